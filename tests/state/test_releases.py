@@ -1,0 +1,199 @@
+"""What each release stored opens whole. `releases/write.py` had the release itself write it."""
+
+import json
+import os
+import tomllib
+from pathlib import Path
+from types import SimpleNamespace
+
+import httpx2
+import pytest
+
+from tests.state.releases import installation, snapshots
+from tests.state.releases.installation import CLIENT_FILES, LOCAL, REMOTE
+from tests.support import (
+    at_terminal,
+    call,
+    cli,
+    connected,
+    error,
+    free_port,
+    over_http,
+    redis_server,
+    team_server,
+    text,
+    value,
+    write_config,
+)
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="the settings hold POSIX paths")
+
+
+@pytest.fixture(params=["0.1.0"])
+def release(request):
+    return Path(__file__).parent / "releases" / request.param
+
+
+@pytest.fixture
+async def redis_url(tmp_path):
+    async with redis_server(port := free_port(), tmp_path):
+        yield f"redis://127.0.0.1:{port}"
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def old(request, release, tmp_path, home, monkeypatch):
+    """A store that the release left ten seconds ago, and what it gave to the user."""
+    given = json.loads((release / "given.json").read_bytes())[request.param]
+    (dump,) = release.glob(f"{request.param}.*")
+    dumped = snapshots.aged(dump.read_text("utf-8"), given["written"], age=10)
+    if request.param == "redis":
+        state = {"state": {"url": request.getfixturevalue("redis_url")}}
+        snapshots.load_redis(dumped, state["state"]["url"])
+    else:
+        state = {}
+        snapshots.load_sqlite(dumped, home / "state" / "state.db")
+    move_in(tmp_path, monkeypatch)
+    write_config(home, **LOCAL | state)
+    pack, done = installation.shop()
+    return SimpleNamespace(**given, state=state, config=LOCAL | state, pack=pack, done=done)
+
+
+def move_in(folder, monkeypatch):
+    for name, setting in installation.environment(folder).items():
+        monkeypatch.setenv(name, setting)
+
+
+def printed(*words):
+    return json.loads(cli(*words, "--json").stdout)
+
+
+def replayed(result):
+    assert value(result)["replayed"] is True
+    return result.content[1].text
+
+
+async def test_stored_results_are_read_by_their_handles(old):
+    async with connected(old.pack, **old.config) as client:
+
+        async def read(handle, **how):
+            result = await client.call_tool("read_result", {"handle": handle, **how})
+            assert not result.is_error, result.content
+            return result.content[-1].text
+
+        assert '{"id":"SO149","for":"Zoë 李"}' in await read(old.handle, page=2)
+        assert await read(old.handle, select="length(@)") == "150"
+        assert await read(old.pending_handle) == "exported"
+        # A new result goes in beside the old ones, and pushes none out.
+        assert value(await call(client, "shop__orders", count=200))["handle"] != old.handle
+        assert "SO77" in await read(old.handle, find="SO77")
+
+
+async def test_keys_replay_their_result_or_error_and_nothing_runs_again(old):
+    async with connected(old.pack, **old.config) as client:
+        assert replayed(await call(client, "shop__order", key="tea", item="thé")) == "ordered thé"
+        assert "send" in replayed(await call(client, "mail__send", key="letter"))
+        failed = error(await call(client, "shop__order", key="jam", item="jam", then="fail"))
+        assert (failed["code"], failed["details"]["replayed"]) == ("OUT_OF_STOCK", True)
+        other = await call(client, "shop__order", key="tea", item="coffee")
+        assert error(other)["code"] == "IDEMPOTENCY_CONFLICT"
+    assert old.done == []
+
+
+async def test_writes_whose_outcome_is_unknown_are_held_until_they_are_checked(old):
+    rice, oil = {"item": "rice", "then": "vanish"}, {"item": "oil", "then": "hang"}
+    async with connected(old.pack, **old.config) as client:
+        for key, arguments in [(None, rice), (None, oil), ("oil", oil)]:
+            held = await call(client, "shop__order", key=key, **arguments)
+            assert error(held)["code"] == "OUTCOME_UNKNOWN"
+        assert old.done == []
+        await call(client, "shop__order", key=old.retry_key, **rice)
+        assert old.done == ["rice"]
+
+
+async def test_approvals_keep_their_answers_and_each_yes_runs_one_call(old):
+    waiting = old.approvals["waiting"]
+    assert [(a["id"], a["arguments"]) for a in printed("approve")] == [(waiting, {"id": "waiting"})]
+    assert at_terminal("approve", waiting, typing="yes").returncode == 0
+    async with connected(old.pack, **old.config) as client:
+        for id in ("approved", "waiting"):
+            assert text(await call(client, "shop__refund", id=id)) == f"refunded {id}"
+            assert (
+                error(await call(client, "shop__refund", id=id))["code"] == "CONFIRMATION_REQUIRED"
+            )
+        declined = await call(client, "shop__refund", id="declined")
+        assert error(declined)["code"] == "CONFIRMATION_DECLINED"
+    assert old.done == ["approved", "waiting"]
+
+
+async def test_seen_ids_and_spent_rates_still_count(old):
+    async with connected(old.pack, **old.config) as client:
+        for id in ("SO149", "SO-900"):
+            assert text(await call(client, "shop__cancel", id=id)) == f"cancelled {id}"
+        assert error(await call(client, "shop__cancel", id="SO150"))["code"] == "UNVERIFIED_ID"
+        assert error(await call(client, "shop__export"))["code"] == "RATE_LIMITED"
+
+
+async def test_a_changed_definition_stays_held_until_it_is_reviewed(old):
+    async with connected(**old.config) as client:
+        assert value(await call(client, "mail__send"))["name"] == "send"
+        assert error(await call(client, "mail__draft"))["code"] == "TOOL_CHANGED"
+        assert "copy it to the author" in at_terminal("approve", "mail", typing="yes").stderr
+        assert value(await call(client, "mail__draft"))["name"] == "draft"
+    assert [(c["tool"], c["change"]) for c in printed("changes")] == [("draft", "changed")]
+
+
+async def test_a_token_and_its_console_session_work_until_it_is_revoked(old):
+    assert [(t["name"], t["role"]) for t in printed("token", "list")] == [("ann", "admin")]
+    async with (
+        team_server(old.pack, **old.config) as team,
+        httpx2.AsyncClient(base_url=f"{team.url}/console/", cookies=old.cookies) as browser,
+    ):
+        async with over_http(team.url, old.token) as client:
+            hers = await call(client, "shop__order", key="tea", item="ann's tea")
+            assert replayed(hers) == "ordered ann's tea"
+        assert "The last jam is gone." in (await browser.get("calls")).text
+        assert "shop" in (await browser.get("./")).text
+        assert old.approvals["waiting"] in (await browser.get("approvals")).text
+        assert cli("token", "revoke", "ann").returncode == 0
+        assert (await browser.get("calls")).headers["location"] == "login"
+
+
+async def test_a_login_is_used_and_refreshed_and_remote_writes_replay(old):
+    with installation.remote_services() as server:
+        vars(server).update(old.issuer)
+        async with connected(**REMOTE | old.state) as client:
+            assert text(await call(client, "crm__read", size=1)) == "x"
+            assert server.seen["refresh_token"] == 0
+            server.access.clear()
+            assert text(await call(client, "crm__read", size=2)) == "xx"
+            assert replayed(await call(client, "crm__write", key="contact", size=3)) == "xxx"
+            assert "41" in replayed(await call(client, "billing__invoice", key="invoice"))
+    assert [server.seen[what] for what in ("refresh_token", "write", "/invoices")] == [1, 0, 0]
+
+
+async def test_the_log_goes_on_after_its_old_entries(old):
+    async with connected(old.pack, **old.config) as client:
+        await call(client, "shop__order", item="salt")
+    lines = cli("log", "--tool", "shop__order", "--since", "1h", "--json").stdout.splitlines()
+    entries = [json.loads(line) for line in lines]
+    assert [(e["caller"], json.loads(e["arguments"])["item"], e["outcome"]) for e in entries] == [
+        ("local", "thé", "ok"),
+        ("local", "jam", "OUT_OF_STOCK"),
+        ("local", "rice", "OUTCOME_UNKNOWN"),
+        ("token:ann", "ann's tea", "ok"),
+        ("local", "salt", "ok"),
+    ]
+    assert "The last jam is gone." in cli("log", "--errors").stdout
+
+
+def test_installed_servers_are_served_and_uninstall_gives_them_back(release, tmp_path, monkeypatch):
+    move_in(tmp_path, monkeypatch)
+    snapshots.load_files(json.loads((release / "install.json").read_bytes()), tmp_path)
+    assert '"draft"' in cli("call", "notes__draft").stdout
+
+    assert printed("uninstall", "cursor")["restored"] == ["notes"]
+    assert printed("uninstall", "codex")["restored"] == ["wiki"]
+    for name, before in CLIENT_FILES.items():
+        assert (tmp_path / name).read_text("utf-8").split() == before.split()
+    for config in ("config.toml", "codex.toml"):
+        assert not tomllib.loads((tmp_path / "home" / config).read_text("utf-8")).get("servers")
