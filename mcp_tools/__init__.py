@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from mcp_tools.config import Config, LocalPath
     from mcp_tools.gateway import Gateway
     from mcp_tools.pack import Context, ToolPack
+    from mcp_tools.roots import Roots
 
 __all__ = [
     "Caller",
@@ -20,6 +21,7 @@ __all__ = [
     "Gateway",
     "LocalPath",
     "Risk",
+    "Roots",
     "ToolError",
     "ToolPack",
 ]
@@ -31,6 +33,7 @@ _LAZY = {
     "Gateway": "gateway",
     "Context": "pack",
     "ToolPack": "pack",
+    "Roots": "roots",
 }
 
 

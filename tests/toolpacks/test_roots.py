@@ -3,8 +3,9 @@ import sys
 
 import pytest
 
+from mcp_tools import Context, Roots, ToolPack
 from mcp_tools.clients.known import CLIENTS, claude_code_settings
-from tests.support import call, error, gateway, over_stdio, text, write_config
+from tests.support import call, error, gateway, over_stdio, text, value, write_config
 from tests.toolpacks.rooted import contents, fill, posix_only, rooted
 from toolpacks import data, files, git
 
@@ -228,3 +229,41 @@ async def test_odd_names_are_only_names(root):
         assert await tools.text("read_file", path=entry["path"]) == "tilde"
         assert await tools.code("read_file", path="a\0b") == "INVALID_ARGUMENTS"
         assert await tools.code("delete", path="x" * 5_000) in ("FILE_ERROR", "NOT_FOUND")
+
+
+async def test_any_pack_is_told_of_the_clients_files(user):
+    pack = ToolPack("notes", "Somebody else's pack.")
+
+    @pack.tool(risk="read")
+    def is_private(ctx: Context, path: str) -> dict:
+        """Check a path against the reserved list alone."""
+        return {"private": any(map((user / path).resolve().is_relative_to, ctx.reserved.private))}
+
+    expected = {str(client.file): True for client in CLIENTS.values()} | {"a.txt": False}
+    async with gateway(pack) as opened:
+        for path, private in expected.items():
+            assert (
+                value(await opened.call("notes__is_private", {"path": path}))["private"] is private
+            )
+
+
+async def test_any_pack_can_make_the_same_check_as_the_built_in_ones(user):
+    pack = ToolPack("notes", "Somebody else's pack.")
+
+    @pack.tool(risk="read")
+    def check(ctx: Context, path: str, write: bool) -> str:
+        """Give the real path."""
+        roots = Roots(ctx, [user])
+        return str(roots.writable(path) if write else roots.readable(path))
+
+    async with gateway(pack) as opened:
+
+        def checked(path, write):
+            return opened.call("notes__check", {"path": path, "write": write})
+
+        for path in (".ssh/key", ".claude.json", "../elsewhere"):
+            assert error(await checked(path, write=False))["code"] == DENIED
+        for path in ("app/.git/config", "app/.mcp.json", "app/.claude/settings.json"):
+            assert text(await checked(path, write=False)) == str(user / path)
+            assert error(await checked(path, write=True))["code"] == DENIED
+        assert text(await checked("a.txt", write=True)) == str(user / "a.txt")

@@ -6,7 +6,6 @@ from typing import Any
 
 from mcp_tools import Code, Context, ToolError
 from toolpacks import _atomic
-from toolpacks._places import is_git_dir
 from toolpacks._roots import Roots
 from toolpacks.files import disk
 from toolpacks.files._pack import pack
@@ -131,7 +130,7 @@ def _check_contents(roots: Roots, top: Path) -> None:
     for path in _contents(top):
         if roots.hides(path):
             raise ToolError(Code.PERMISSION_DENIED, f"{top.name!r} holds private settings.")
-        if is_git_dir(path):
+        if roots.is_git_dir(path):
             raise ToolError(
                 Code.PERMISSION_DENIED,
                 f"{top.name!r} holds {roots.name(path)}, and no tool changes or makes a .git.",
@@ -151,7 +150,7 @@ def _check_modules(roots: Roots, original: Path, place: Path) -> None:
     for path in (original, *_contents(original)):
         there = place / path.relative_to(original)
         is_linked_folder = path.is_dir() and not _is_folder(path)
-        if roots.modules.hold(there / "__init__.py" if is_linked_folder else there):
+        if roots.is_importable(there / "__init__.py" if is_linked_folder else there):
             message = f"{roots.name(there)} is where the gateway loads code from."
             raise ToolError(Code.PERMISSION_DENIED, message)
 

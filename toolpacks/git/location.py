@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mcp_tools import Code, ToolError
-from toolpacks._places import in_git_dir
 from toolpacks._roots import Roots
 from toolpacks.git.process import SETTINGS, GitError, run_git
 
@@ -48,7 +47,7 @@ def _check_store(roots: Roots, store: Path, seen: set[Path]) -> None:
     """Links and alternates make git read and write elsewhere."""
     seen.add(store)
     for reference in _references(store):
-        if not in_git_dir(target := roots.readable(reference)):
+        if not roots.in_git_dir(target := roots.readable(reference)):
             raise ToolError(Code.PERMISSION_DENIED, "A link leads out of the git folder.")
         if target not in seen:
             _check_store(roots, target, seen)

@@ -87,7 +87,7 @@ class Repository:
 
     def pathspec(self, paths: Sequence[str] | None, without: Iterable[str] = ()) -> list[str]:
         """The end of a command line that means these paths, less the gateway's private ones."""
-        private = [path.as_posix() for path in self.roots.private.under(self.top)]
+        private = [path.as_posix() for path in self.roots.private_under(self.top)]
         return [
             "--",
             *(f":(literal){self.path(path)}" for path in paths or ()),

@@ -1,4 +1,4 @@
-"""The gateway's own files, which packs are asked to leave alone."""
+"""The files of the gateway and of the clients, which packs are asked to leave alone."""
 
 import site
 import sys
@@ -8,6 +8,7 @@ from pathlib import Path
 from mcp_tools.config import Config
 from mcp_tools.home import Home
 from mcp_tools.pack import Reserved
+from mcp_tools.places import client_files
 
 
 def reserved_paths(config: Config, home: Home) -> Reserved:
@@ -15,7 +16,8 @@ def reserved_paths(config: Config, home: Home) -> Reserved:
     own = [path for h in homes for path in (h.config_file, h.state, h.cache)]
     documents = [table.spec for table in config.apis.values() if isinstance(table.spec, Path)]
     return Reserved(
-        private=(*own, *filter(None, [config.file])), read_only=(*_code(config), *documents)
+        private=(*own, *filter(None, [config.file]), *client_files()),
+        read_only=(*_code(config), *documents),
     )
 
 

@@ -1,4 +1,4 @@
-"""Places inside a root that hold secrets, or from which something is run."""
+"""The places that no pack should touch: they hold secrets, or something is run from them."""
 
 import os
 import sys
@@ -17,7 +17,10 @@ _PROJECT_CLIENT_FILES = {
 
 
 class Places:
-    """Compared without case, as macOS and Windows do, and by inode, which hard links share."""
+    """Some files and folders, with all that is in them.
+
+    Paths are compared without case, as macOS and Windows do, and by inode, which hard links share.
+    """
 
     def __init__(self, paths: Iterable[Path]) -> None:
         # Every spelling, since a link on the way to a place must not be replaced either.
@@ -80,7 +83,7 @@ class Modules:
 
 
 def client_files() -> Iterator[Path]:
-    """Where MCP clients keep a user's servers, with their secrets."""
+    """Where MCP clients keep a user's servers and logins."""
     home = _home()
 
     def folders(variable: str, *defaults: Path) -> list[Path]:
@@ -95,8 +98,10 @@ def client_files() -> Iterator[Path]:
         yield data / "Claude/claude_desktop_config.json"
         yield data / "Code/User/mcp.json"
     yield from (folder / ".claude.json" for folder in folders("CLAUDE_CONFIG_DIR", home))
-    yield from (f / "settings.json" for f in folders("CLAUDE_CONFIG_DIR", home / ".claude"))
-    yield from (folder / "config.toml" for folder in folders("CODEX_HOME", home / ".codex"))
+    for folder in folders("CLAUDE_CONFIG_DIR", home / ".claude"):
+        yield from (folder / "settings.json", folder / ".credentials.json")
+    for folder in folders("CODEX_HOME", home / ".codex"):
+        yield from (folder / "config.toml", folder / "auth.json")
     yield home / ".cursor/mcp.json"
 
 
