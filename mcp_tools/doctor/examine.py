@@ -14,6 +14,7 @@ from mcp_tools.doctor.sources import check_sources
 from mcp_tools.errors import ConfigError, StoreError
 from mcp_tools.gateway import Gateway
 from mcp_tools.secrets import Secrets, find_secrets
+from mcp_tools.state import flaws_of
 from toolindex.registry import load_strategy
 
 
@@ -29,7 +30,7 @@ async def examine(config_file: Path | None, patience: float) -> Report:
             sources = await check_sources(gateway, patience)
             names = await check_names(gateway.catalog, patience)
             model = await _check_model(gateway, patience)
-            findings = [*check_file(config), *names, *sources, model, store]
+            findings = [*check_file(config), *names, *sources, model, *store]
             context = measure_context(gateway)
     except ConfigError as error:
         mend = "Correct the file, then run this again: sources, model and store were not checked."
@@ -38,20 +39,27 @@ async def examine(config_file: Path | None, patience: float) -> Report:
     return Report([finding.masked(secrets) for finding in findings], context)
 
 
-async def _check_store(gateway: Gateway) -> Finding:
+async def _check_store(gateway: Gateway) -> list[Finding]:
     is_redis = gateway.config.state.url is not None
     try:
+        flaws = [
+            Finding(
+                Level.BROKEN if flaw.is_fatal else Level.WARNING, "store", flaw.cause, flaw.mend
+            )
+            for flaw in await flaws_of(gateway.store)
+        ]
+        if any(finding.level is Level.BROKEN for finding in flaws):
+            return flaws
         await gateway.store.update("doctor", lambda runs: (runs or 0) + 1, ttl=60)
     except StoreError as error:
         mend = (
             f"Check that {gateway.home.state} is writable and its disk has room. If the file is "
             "damaged, stop the server and move it aside; keys, approvals and the log go with it."
         )
-        mend = "Check state.url, and that Redis is running." if is_redis else mend
-        return Finding(Level.BROKEN, "store", str(error), mend)
-    return Finding(
-        Level.OK, "store", f"{'Redis' if is_redis else gateway.home.state} can be read and written."
-    )
+        mend = "Check state.url, and that Redis is running and has room." if is_redis else mend
+        return [Finding(Level.BROKEN, "store", str(error), mend)]
+    where = "Redis" if is_redis else gateway.home.state
+    return [Finding(Level.OK, "store", f"{where} can be read and written."), *flaws]
 
 
 async def _check_model(gateway: Gateway, patience: float) -> Finding:

@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from mcp_tools.errors import ConfigError
+from mcp_tools.state.durability import flaws_of, require_durable
 from mcp_tools.state.sqlite import SqliteStore
 from mcp_tools.state.store import Store
 
-__all__ = ["SqliteStore", "Store", "open_store"]
+__all__ = ["SqliteStore", "Store", "flaws_of", "open_store", "require_durable"]
 
 
 def open_store(url: str | None, folder: Path) -> Store:

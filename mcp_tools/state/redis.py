@@ -5,8 +5,9 @@ import json
 import logging
 import math
 import re
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+import time
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -17,11 +18,15 @@ from redis.backoff import NoBackoff
 from redis.exceptions import RedisError
 
 from mcp_tools.errors import StoreError
+from mcp_tools.state.durability import Flaw, refuse_fatal
+from mcp_tools.state.redis_settings import find_flaws
 from mcp_tools.state.store import MAX_BLOB_BYTES, MAX_STREAM_ENTRIES, Change
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+CHECK_SECONDS = 10.0
+"""How long a check of Redis's settings holds, since they can change while it runs."""
 
 _PREFIX = "mcp-tools:"
 _BATCH = 200
@@ -87,7 +92,7 @@ class RedisStore:
         self._put_blob = self._redis.register_script(_PUT_BLOB)
         self._max_blob_bytes = max_blob_bytes
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._is_checked = False
+        self._checked_until = -math.inf
         self._failure: str | None = None
 
     async def get(self, key: str) -> Any:
@@ -151,6 +156,10 @@ class RedisStore:
                 break
         return found[::-1]
 
+    async def flaws(self) -> list[Flaw]:
+        with self._as_store_error():
+            return await find_flaws(self._redis)
+
     async def aclose(self) -> None:
         with anyio.CancelScope(shield=True):
             await self._redis.aclose()
@@ -158,27 +167,37 @@ class RedisStore:
     @asynccontextmanager
     async def _session(self) -> AsyncIterator[None]:
         """Never cancelled half-way: a caller that leaves must know what it has written."""
+        with self._as_store_error(), anyio.CancelScope(shield=True):
+            if time.monotonic() >= self._checked_until:
+                refuse_fatal(await find_flaws(self._redis))
+                await self._check_format()
+                self._checked_until = time.monotonic() + CHECK_SECONDS
+            yield
+
+    @contextmanager
+    def _as_store_error(self) -> Iterator[None]:
         try:
-            with anyio.CancelScope(shield=True):
-                if not self._is_checked:
-                    await self._check_format()
-                yield
+            yield
         except (RedisError, OSError) as error:
             # Its message names the address, which is for the log and not for callers.
             if str(error) != self._failure:
                 logger.warning("Redis failed: %s", error)
             self._failure = str(error)
+            self._checked_until = -math.inf  # It may come back with other settings.
             raise StoreError(f"Cannot use Redis: {type(error).__name__}.") from error
         self._failure = None
 
     async def _check_format(self) -> None:
-        found = await self._redis.set(f"{_PREFIX}format", FORMAT_VERSION, nx=True, get=True)
+        name = f"{_PREFIX}format"
+        # Reading comes first, since a Redis that is full refuses SET and can still be read.
+        found = await self._redis.get(name) or await self._redis.set(
+            name, FORMAT_VERSION, nx=True, get=True
+        )
         if found and int(found) > FORMAT_VERSION:
             raise StoreError(
                 f"Redis holds format {int(found)}, and this version reads up to {FORMAT_VERSION}. "
                 "Upgrade mcp-tools."
             )
-        self._is_checked = True
 
 
 def _name(kind: str, key: str) -> bytes:

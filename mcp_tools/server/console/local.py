@@ -16,6 +16,7 @@ from mcp_tools.server.console.app import console_app
 from mcp_tools.server.http.hosts import KnownHosts
 from mcp_tools.server.http.run import address_of
 from mcp_tools.server.http.throttle import Throttle
+from mcp_tools.state import require_durable
 from mcp_tools.tool import Caller
 
 
@@ -50,6 +51,7 @@ async def serve_console(
 ) -> None:
     """Serve until a signal. `announce` is given the login link."""
     async with gateway:
+        await require_durable(gateway.store)
         gateway.start()
         console = LocalConsole(gateway)
         config = uvicorn.Config(

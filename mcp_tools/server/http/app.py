@@ -23,6 +23,7 @@ from mcp_tools.server.http.metrics import Metrics
 from mcp_tools.server.http.replies import refusal
 from mcp_tools.server.http.sessions import SessionShares
 from mcp_tools.server.http.throttle import Throttle
+from mcp_tools.state import require_durable
 
 
 class HttpApp:
@@ -45,6 +46,7 @@ class HttpApp:
     @asynccontextmanager
     async def lifespan(self, _: object = None) -> AsyncIterator[None]:
         async with self.gateway as gateway:
+            await require_durable(gateway.store)
             sessions = StreamableHTTPSessionManager(
                 create_server(gateway, lambda context: caller_of(context.request)),
                 stateless=not self.has_sessions,
