@@ -6,13 +6,13 @@ from typing import Any
 from mcp.types import CallToolResult, TextContent
 from pydantic_core import to_json
 
-from mcp_tools.errors import ToolError
+from mcp_tools.errors import Code, ToolError
+from mcp_tools.exact import compact as compact
+
+MAX_RESULT_BYTES = 64 * 2**20
+"""From any source. Each source refuses a larger one as early as it can."""
 
 _NOTE = {"mcp-tools/note": True}
-
-
-def compact(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
 def reply(value: Any) -> CallToolResult:
@@ -30,6 +30,15 @@ def failure(error: ToolError) -> CallToolResult:
         content=[TextContent(text=text.decode())],
         structured_content=json.loads(text),
         is_error=True,
+    )
+
+
+def too_large() -> ToolError:
+    return ToolError(
+        Code.TOO_LARGE,
+        f"The tool ran, but its result is larger than {MAX_RESULT_BYTES // 2**20} MiB.",
+        next="If the call only reads, ask for less. Otherwise do not repeat it.",
+        executed="yes",
     )
 
 

@@ -9,7 +9,7 @@ from mcp.types import (
     TextResourceContents,
 )
 
-from mcp_tools.results.exact import dump
+from mcp_tools.exact import dump
 from mcp_tools.results.text import size
 
 

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
-from mcp_tools.results.exact import dump, parse
+from mcp_tools.exact import dump, parse
 from mcp_tools.results.text import decode, encode, size
 
 _DEEPEST_ROWS = 16
@@ -52,8 +53,8 @@ def pack_rows(rows: list[str], room: int, taken: int = 0) -> list[Page]:
 
 
 def _by_rows(text: str, room: int, front: dict[str, Any]) -> Layout | None:
-    parsed = parse(text)
-    if parsed is None or not parsed.lossless:
+    parsed = parse(text, Decimal)
+    if parsed is None or parsed.has_repeated_keys:
         return None
     if isinstance(parsed.value, dict) and size(text) + size(dump(front)) <= room:
         return None  # An object that fits is clearer in one piece.

@@ -1,14 +1,13 @@
 """What is stored of a large result: the text to page, and whatever that text does not say."""
 
-import json
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from mcp.types import CallToolResult
 
+from mcp_tools.exact import compact, dump, loads, number, parse
 from mcp_tools.replies import split_note
 from mcp_tools.results.blocks import origin_of, shown_text
-from mcp_tools.results.exact import dump, parse
 from mcp_tools.results.text import decode, encode, size
 
 FORMAT_VERSION = 1
@@ -37,9 +36,9 @@ class Record:
         if structured is None:
             return cls(expires, text, _as_array(texts) if len(texts) > 1 else None, front=front)
 
-        value = dump(structured)
         if len(texts) == 1 and repeats(structured, text):
-            return cls(expires, text, None if parse(text) else value, front=front)
+            return cls(expires, text, None if parse(text) else dump(structured), front=front)
+        value = dump(structured)
         if not text or (len(texts) > 1 and _lists_the_blocks(structured, texts)):
             return cls(expires, value, front=front)
         if size(dump(front | {"summary": text})) <= small:
@@ -48,14 +47,23 @@ class Record:
             return cls(expires, text, None if parse(text) else value, front=with_value)
         return cls(expires, text, value, differs=True, front=front)
 
+    @property
+    def json(self) -> str:
+        """What `select` and programs read. It is plain text where the result holds no JSON."""
+        return self.value or self.text
+
+    def whole_value(self) -> Any:
+        parsed = parse(self.json)
+        return parsed.value if parsed else self.text
+
     def to_bytes(self) -> bytes:
         fields = {name: getattr(self, name) for name in self.__slots__}
-        return encode(json.dumps({"version": FORMAT_VERSION, **fields}, ensure_ascii=False))
+        return encode(compact({"version": FORMAT_VERSION, **fields}))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self | None:
         """None for a record in another format, which is as good as expired."""
-        fields = json.loads(decode(data))
+        fields = loads(decode(data))
         return cls(**fields) if fields.pop("version") == FORMAT_VERSION else None
 
 
@@ -86,11 +94,11 @@ def repeats(structured: Any, text: str) -> bool:
         forms += [structured[key] for key in ("content", "result", "text") if key in structured]
     if text in forms or [{"type": "text", "text": text}] in forms:
         return True
-    parsed = parse(text)
-    return parsed is not None and parsed.value in forms
+    # Many servers round the numbers in structured content, and keep them whole in the text.
+    return any((parsed := parse(text, read)) and parsed.value in forms for read in (float, number))
 
 
 def _lists_the_blocks(structured: Any, texts: list[str]) -> bool:
     """Servers made with the Python SDK send a list as a block an item, and whole as `result`."""
     parsed = parse(_as_array(texts))
-    return parsed is not None and parsed.lossless and structured == {"result": parsed.value}
+    return bool(parsed and not parsed.has_repeated_keys and structured == {"result": parsed.value})

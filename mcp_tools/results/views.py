@@ -6,7 +6,7 @@ from typing import Any, Self
 from mcp.types import CallToolResult, TextContent
 
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.results.exact import dump
+from mcp_tools.exact import dump
 from mcp_tools.results.find import MAX_MATCHES, find_in
 from mcp_tools.results.paging import Layout, lay_out
 from mcp_tools.results.record import Record
@@ -36,7 +36,7 @@ class View:
     def of(cls, record: Record, query: Query, page_bytes: int) -> Self:
         room = page_bytes - HEADER_BYTES
         if query.select:
-            text, remark = select_from(record.value or record.text, query.select)
+            text, remark = select_from(record.json, query.select)
             layout = lay_out(text, room, {})
         else:
             layout = lay_out(record.text, room, record.front)

@@ -1,4 +1,8 @@
+import itertools
 import json
+import time
+from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 
@@ -143,7 +147,7 @@ async def test_a_bad_or_runaway_select_is_refused_briefly(results, orders, expre
 
 
 async def test_a_slow_select_is_stopped(results, orders, monkeypatch):
-    monkeypatch.setattr(select, "MAX_SECONDS", -1)
+    monkeypatch.setattr(select, "BASE_SECONDS", -1)
     with pytest.raises(ToolError, match="takes over"):
         await results.read(orders, ADA, select="orders[].id")
 
@@ -152,3 +156,81 @@ async def test_select_on_plain_text_points_to_find(results):
     with pytest.raises(ToolError) as caught:
         await results.read(await stored(results, result_of(LOG)), ADA, select="rows")
     assert "find" in caught.value.next
+
+
+LONG = "[1.123456789012345679,1.123456789012345678,1.1234567890123457,1,0.1,0.100000000000000001]"
+
+
+@pytest.fixture
+async def numbers(results):
+    tenths = ",".join(['{"x":0.10}'] * 3_000)
+    text = f'{{"tenths":[{tenths}],"long":{LONG},"vast":[1e2000,1],"odd":[NaN,2.5]}}'
+    return await stored(results, result_of(text))
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("sum(tenths[].x)", "300.00"),
+        ("avg(tenths[].x)", "0.10"),
+        ("length(tenths[?x == `0.1`])", "3000"),
+        ("sum(long[:2])", "2.246913578024691357"),
+        ("avg(long[:2])", "1.1234567890123456785"),
+        ("long[?@ == `1.123456789012345678`]", "[1.123456789012345678]"),
+        ("long[?@ > `0.1` && @ < `1.0`]", "[0.100000000000000001]"),
+        (
+            "long[?@ < `0.100000000000000001`].[@, `2.000000000000000001`]",
+            "[[0.1,2.000000000000000001]]",
+        ),
+        ("long[?contains(`[1.123456789012345679]`, @)]", "[1.123456789012345679]"),
+        ("sort(long[:3])", "[1.123456789012345678,1.123456789012345679,1.1234567890123457]"),
+        ("sort_by(long, &@)[3]", "1.123456789012345678"),
+        ("[min(long[:3]), max_by(long[:2], &@)]", "[1.123456789012345678,1.123456789012345679]"),
+        ("to_string(long[:1])", '"[1.123456789012345679]"'),
+        ("[to_number('1.123456789012345678'), to_number('NaN')]", "[1.123456789012345678,null]"),
+        ("abs(`-1.12345678901234567890123456789012`)", "1.12345678901234567890123456789012"),
+        ("[ceil(`1.000000000000000001`), floor(`0.999999999999999999`), ceil(`-0.5`)]", "[2,0,0]"),
+        ("[type(long[0]), `1.0` == `true`, !`0.0`]", '["number",false,false]'),
+        ("odd[?@ > `1.5`]", "[2.5]"),
+    ],
+)
+async def test_select_compares_sorts_and_sums_exactly(results, numbers, expression, expected):
+    header, pages = await read_all(results, numbers, select=expression)
+    assert pages == [expected]
+    assert "rounded" not in header["note"]
+
+
+async def test_an_average_that_has_no_end_says_that_it_is_rounded(results, numbers):
+    header, pages = await read_all(results, numbers, select="avg(`[1, 0, 0]`)")
+    assert pages == ["0." + "3" * 34]
+    assert "avg is rounded" in header["note"]
+
+
+async def test_a_sum_that_cannot_be_exact_is_refused(results, numbers):
+    with pytest.raises(ToolError, match="over 1,000 digits"):
+        await results.read(numbers, ADA, select="sum(vast)")
+
+
+async def test_rows_and_the_header_keep_their_digits(results, store, numbers):
+    _, pages = await read_all(results, numbers)
+    assert pages[0].startswith('[{"x":0.10},')
+    assert LONG in (await results.read(numbers, ADA)).content[0].text
+    small = {"x": Decimal("1.123456789012345678")}
+    handle = await stored(results, result_of(LOG, structured_content=small))
+    header = (await Results(store).read(handle, ADA)).content[0].text
+    assert '"structured":{"x":1.123456789012345678}' in header
+
+
+async def test_text_is_preferred_to_structured_content_that_its_server_rounded(results):
+    text = "[" + "1.123456789012345678," * 3_000 + "1]"
+    handle = await stored(results, result_of(text, structured_content=json.loads(text)))
+    assert (await read_all(results, handle, select="[0]"))[1] == ["1.123456789012345678"]
+
+
+async def test_time_spent_waiting_for_the_processor_is_not_blamed_on_select(
+    results, orders, monkeypatch
+):
+    minutes = itertools.count(step=60)
+    clocks = SimpleNamespace(monotonic=lambda: next(minutes), thread_time=time.thread_time)
+    monkeypatch.setattr(select, "time", clocks)
+    assert await read_rows(results, orders, select="orders[?status=='failed'].id") == [1777]

@@ -1,0 +1,89 @@
+"""Reading and writing JSON without losing a digit.
+
+A number that a float would round is a `Decimal`, and is written as a JSON number again.
+"""
+
+import json
+import re
+import secrets
+from collections.abc import Callable
+from decimal import Decimal
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+# Neither json nor the SDK can write a number from its digits. So they write a string that starts
+# with this mark, which no data can guess, and the mark and the quotes are then taken away.
+MARK = secrets.token_hex(8)
+_MARKED = re.compile(rf'"{MARK}([-+.\w]+)"')
+
+
+class Parsed(NamedTuple):
+    value: Any
+    has_repeated_keys: bool
+    """If so, `value` has only the last of each."""
+
+
+def number(digits: str) -> float | Decimal:
+    """A float where that is the same number when it is written again, or else a `Decimal`."""
+    shortest = repr(nearest := float(digits))
+    if shortest == digits or Decimal(shortest) == Decimal(digits):
+        return nearest
+    return Decimal(digits)
+
+
+def parse(text: str, fraction: Callable[[str], Any] = number) -> Parsed | None:
+    """Parse a JSON text, or give None. `fraction` reads each number that is not an integer."""
+    has_repeated_keys = False
+
+    # A hook in Python also lets other threads run during a long parse.
+    def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        nonlocal has_repeated_keys
+        fields = dict(pairs)
+        has_repeated_keys |= len(fields) < len(pairs)
+        return fields
+
+    try:
+        text = text.removeprefix("\ufeff")
+        value = json.loads(text, parse_float=fraction, object_pairs_hook=mapping)
+    except (ValueError, ArithmeticError, RecursionError):
+        return None
+    return Parsed(value, has_repeated_keys)
+
+
+def loads(text: str | bytes) -> Any:
+    """Like `json.loads`, with every digit kept."""
+    return json.loads(text, parse_float=number)
+
+
+def mark(value: object) -> str:
+    """A `Decimal` as a string that `unmark` turns into a number."""
+    if not isinstance(value, Decimal):
+        raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+    return f"{MARK}{value}"
+
+
+def unmark(text: str) -> str:
+    return _MARKED.sub(itemgetter(1), text) if MARK in text else text
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=mark)
+
+
+def compact(value: Any) -> str:
+    """JSON without spaces."""
+    return unmark(_ENCODER.encode(value))
+
+
+def dump(value: Any) -> str:
+    """Like `compact`, with a lone surrogate as its escape, since UTF-8 cannot carry one."""
+    text = compact(value)
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+
+def map_scalars(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of a JSON value, with `change` applied to all but its arrays and objects."""
+    if isinstance(value, dict):
+        return {key: map_scalars(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_scalars(item, change) for item in value]
+    return change(value)
