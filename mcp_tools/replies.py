@@ -1,6 +1,7 @@
 """The shapes of the gateway's own replies."""
 
 import json
+from decimal import Decimal
 from typing import Any
 
 from mcp.types import CallToolResult, TextContent
@@ -8,9 +9,16 @@ from pydantic_core import to_json
 
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.exact import compact as compact
+from mcp_tools.exact import loads, map_scalars, mark, unmark
 
 MAX_RESULT_BYTES = 64 * 2**20
 """From any source. Each source refuses a larger one as early as it can."""
+
+BYTES_META = "mcp-tools/bytes"
+"""In the `_meta` of a block of JSON: the digests of its strings that are bytes, in base64."""
+INLINE_BYTES = 1_024
+"""Inside JSON, a shorter value is a hash or an id rather than a file, and stays in place."""
+NOTE_CHARACTERS = 400
 
 _NOTE = {"mcp-tools/note": True}
 
@@ -48,11 +56,40 @@ def note(text: str) -> TextContent:
 
 
 def split_note(result: CallToolResult) -> tuple[CallToolResult, str | None]:
-    """The result without the note that ends it, and that note."""
-    match result.content:
-        case [*data, TextContent(text=text, meta=meta)] if meta == _NOTE and len(text) < 400:
-            return result.model_copy(update={"content": data}), text
-    return result, None
+    """The result without the notes that end it, and those notes as one text."""
+    data = list(result.content)
+    notes: list[str] = []
+    while data and isinstance(last := data[-1], TextContent) and _is_note(last):
+        notes.append(last.text)
+        data.pop()
+    if not notes:
+        return result, None
+    return result.model_copy(update={"content": data}), " ".join(reversed(notes))
+
+
+def _is_note(block: TextContent) -> bool:
+    return block.meta == _NOTE and len(block.text) < NOTE_CHARACTERS
+
+
+def with_marked_numbers(result: CallToolResult) -> CallToolResult:
+    """For a writer that would make each `Decimal` a string, and whose output gets `unmark`."""
+
+    def marked(value: Any) -> Any:
+        return mark(value) if isinstance(value, Decimal) and value.is_finite() else value
+
+    if result.structured_content is None:
+        return result
+    structured = map_scalars(result.structured_content, marked)
+    return result.model_copy(update={"structured_content": structured})
+
+
+def dump_result(result: CallToolResult) -> str:
+    """JSON that `load_result` reads back with every digit."""
+    return unmark(with_marked_numbers(result).model_dump_json(by_alias=True, exclude_none=True))
+
+
+def load_result(data: str | bytes) -> CallToolResult:
+    return CallToolResult.model_validate(loads(data))
 
 
 def text_of(result: CallToolResult) -> str:

@@ -1,5 +1,7 @@
 """Which parts of a result count against the budget."""
 
+from typing import Any
+
 from mcp.types import (
     CallToolResult,
     ContentBlock,
@@ -10,6 +12,7 @@ from mcp.types import (
 )
 
 from mcp_tools.exact import dump
+from mcp_tools.results.binary import encoded
 from mcp_tools.results.text import size
 
 
@@ -37,7 +40,31 @@ def fits(result: CallToolResult, budget: int) -> bool:
                 return False
             room -= size(text)
     structured = result.structured_content
-    return room >= 0 and (structured is None or size(dump(structured)) <= budget)
+    if room < 0 or least_size(structured, budget) > budget:
+        return False
+    return structured is None or size(dump(structured)) <= budget
+
+
+def weight(result: CallToolResult, enough: int) -> int:
+    """Roughly the bytes of its larger channel. Structured content is counted up to `enough`."""
+    texts = sum(len(shown_text(block) or "") for block in result.content)
+    binary = sum(len(found[1]) for block in result.content if (found := encoded(block)))
+    return max(texts + binary * 3 // 4, least_size(result.structured_content, enough))
+
+
+def least_size(value: Any, enough: int) -> int:
+    """A lower bound on a value's size as JSON. It stops past `enough`, so it is always quick."""
+    total, waiting = 0, [value]
+    while waiting:
+        item = waiting.pop()
+        total += len(item) if isinstance(item, str | list | dict) else 1
+        if total > enough:
+            break
+        if isinstance(item, dict):
+            waiting += [*item, *item.values()]
+        elif isinstance(item, list):
+            waiting += item
+    return total
 
 
 def replace_text(original: CallToolResult, shorter: CallToolResult) -> CallToolResult:

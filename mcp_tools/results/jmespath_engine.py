@@ -157,7 +157,7 @@ class _Interpreter(TreeInterpreter):
             if name.startswith("visit_")
         }
 
-    def visit(self, node: Any, value: Any) -> Any:  # type: ignore[override]
+    def visit(self, node: Any, value: Any) -> Any:
         if node["children"]:
             self._charge(0)
         return self._visitors[node["type"]](node, value)

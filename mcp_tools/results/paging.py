@@ -1,5 +1,6 @@
 """Cutting a text into pages: whole rows where it is JSON, else whole lines."""
 
+import base64
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,14 +16,14 @@ _DEEPEST_ROWS = 16
 class Page(NamedTuple):
     text: str
     first: int
-    """The number of its first row or line, from 1."""
+    """The number of its first row, line or byte, from 1."""
     last: int
 
 
 @dataclass(frozen=True, slots=True)
 class Layout:
     pages: list[Page]
-    unit: Literal["rows", "lines", "matches"]
+    unit: Literal["rows", "lines", "matches", "bytes"]
     front: dict[str, Any] = field(default_factory=dict)
     """Header fields of page 1."""
     path: str | None = None
@@ -33,9 +34,19 @@ class Layout:
 def lay_out(text: str, room: int, front: dict[str, Any]) -> Layout:
     """Page a text, so that a page and what the layout adds to its header fit in `room` bytes."""
     try:
-        return _by_rows(text, room, front) or _by_lines(text, room, front)
+        return _by_rows(text, room, front) or lay_out_lines(text, room, front)
     except RecursionError:
-        return _by_lines(text, room, front)
+        return lay_out_lines(text, room, front)
+
+
+def lay_out_bytes(data: bytes, room: int, front: dict[str, Any]) -> Layout:
+    """Pages of base64 with no padding but at the end: they decode one by one, or joined."""
+    step = (room - size(dump(front))) // 4 * 3
+    pages = [
+        Page(base64.b64encode(data[at : at + step]).decode(), at + 1, min(at + step, len(data)))
+        for at in range(0, len(data), step)
+    ]
+    return Layout(pages, "bytes", front)
 
 
 def pack_rows(rows: list[str], room: int, taken: int = 0) -> list[Page]:
@@ -93,7 +104,7 @@ def _identifier(key: str) -> str:
     return key if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", key) else dump(key)
 
 
-def _by_lines(text: str, room: int, front: dict[str, Any]) -> Layout:
+def lay_out_lines(text: str, room: int, front: dict[str, Any]) -> Layout:
     data = encode(text)
     pages = []
     start, line, limit = 0, 1, room - size(dump(front))

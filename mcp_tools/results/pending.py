@@ -1,8 +1,12 @@
-"""A call that outlasts a client's patience goes on, and `read_result` waits for it."""
+"""Work that outlasts a client's patience goes on, and `read_result` waits for it.
+
+That is a call, with the fitting of its result, or a query of a large result.
+"""
 
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
@@ -10,9 +14,10 @@ from mcp.types import CallToolResult
 
 from mcp_tools.background import Activity
 from mcp_tools.errors import Code, StoreError, ToolError
-from mcp_tools.replies import reply
+from mcp_tools.replies import failure, reply
 from mcp_tools.results.blocks import replace_text
-from mcp_tools.results.service import Results, new_handle, result_expired
+from mcp_tools.results.service import Fitted, Results
+from mcp_tools.results.storage import new_handle, result_expired
 from mcp_tools.state import Store
 from mcp_tools.state.lease import POLL_SECONDS, has_lapsed, new_lease, renewing
 from mcp_tools.tool import Caller, Json
@@ -20,21 +25,38 @@ from mcp_tools.tool import Caller, Json
 logger = logging.getLogger(__name__)
 
 _TTL = 24 * 3600
+_LEAST_READING_SECONDS = 1.0
+"""A read that had to wait for its call still has time to turn a page."""
 
 Work = Callable[[], Awaitable[CallToolResult]]
 
 
 class _Job:
-    def __init__(self, work: Work) -> None:
-        self.work = work
+    def __init__(
+        self, handle: str, work: Callable[[], Awaitable[Fitted]], reading: Json | None = None
+    ) -> None:
+        self.handle = handle
+        self.reading = reading
+        """The arguments of `read_result`, if that is the work."""
         self.scope = anyio.CancelScope()
         self.done = anyio.Event()
-        self.result: CallToolResult | None = None
+        self._work = work
+        self._outcome: Fitted | Exception
 
     async def run(self) -> None:
         with self.scope:
-            self.result = await self.work()
+            try:
+                self._outcome = await self._work()
+            except Exception as error:
+                self._outcome = error
             self.done.set()
+
+    async def outcome(self) -> Fitted:
+        if not self.done.is_set():
+            await self.done.wait()
+        if isinstance(self._outcome, Exception):
+            raise self._outcome
+        return self._outcome
 
 
 class Pending:
@@ -49,39 +71,75 @@ class Pending:
 
     async def run(self, work: Work, caller: Caller) -> CallToolResult:
         """The fitted result of `work`, which must not raise, or a handle if it takes too long."""
-        job = _Job(work)
-        self._tasks.start_soon(job.run)
-        try:
-            with anyio.move_on_after(self._patience):
-                await job.done.wait()
-            if not job.done.is_set():
-                with suppress(StoreError):  # With nowhere to put the result, keep waiting.
-                    return await self._detach(job, caller)
-                await job.done.wait()
-        except BaseException:
-            job.scope.cancel()
-            raise
-        assert job.result is not None
-        return await self._results.fit(job.result, caller)
+        handle = new_handle()
+
+        async def fitted() -> Fitted:
+            return await self._results.fit_under(handle, await work(), caller)
+
+        return await self._within(self._patience, _Job(handle, fitted), caller)
 
     async def read(
         self, handle: str, caller: Caller, page: int, find: str | None, select: str | None
     ) -> CallToolResult:
         """A page of a stored result, once its call has ended."""
-        key = _key(handle, caller)
         with anyio.move_on_after(self._patience) as waiting:
-            while (record := await self._store.get(key)) and not has_lapsed(record["lease"]):
-                await anyio.sleep(POLL_SECONDS)
+            record = await self._wait_for(handle, caller)
         if waiting.cancelled_caught:
             return _pending(handle)
-        rest = await self._rest_of(record, key) if record else None
-        if rest and rest.is_error:
+        rest = await self._rest_of(record, handle, caller) if record else None
+        is_bare = page == 1 and not (find or select)
+        reading: Json = {"handle": handle, "page": page, "find": find, "select": select}
+        if rest and record and (earlier := record.get("reading")):
+            # The handle of a slow query stands for that query of the first handle's result.
+            query = {"find": find, "select": select} if find or select else {}
+            reading = earlier | {"page": page} | query
+            if is_bare or reading == earlier:
+                return rest
+        elif rest and rest.is_error:
             return rest
-        shown = await self._results.read(handle, caller, page=page, find=find, select=select)
-        return replace_text(rest, shown) if rest and page == 1 and not (find or select) else shown
 
-    async def _rest_of(self, record: Json, key: str) -> CallToolResult:
-        """What pages do not hold: an ended call's error, or its images and `_meta`."""
+        async def shown() -> Fitted:
+            return Fitted(await self._results.read(caller=caller, **reading), is_stored=True)
+
+        seconds = max(waiting.deadline - anyio.current_time(), _LEAST_READING_SECONDS)
+        found = await self._within(seconds, _Job(new_handle(), shown, reading), caller)
+        return replace_text(rest, found) if rest and is_bare else found
+
+    async def value(self, result: CallToolResult | str, caller: Caller) -> Any:
+        """`Results.value`, which also waits for a handle's call, and raises its failure."""
+        if isinstance(result, str) and (record := await self._wait_for(result, caller)):
+            rest = await self._rest_of(record, result, caller)
+            if reading := record.get("reading"):
+                result = reading["handle"]
+            elif rest.is_error:
+                raise ToolError(**rest.structured_content["error"])
+        return await self._results.value(result, caller)
+
+    async def _within(self, seconds: float, job: _Job, caller: Caller) -> CallToolResult:
+        self._tasks.start_soon(job.run)
+        try:
+            with anyio.move_on_after(seconds):
+                await job.done.wait()
+            if not job.done.is_set():
+                with suppress(StoreError):  # With nowhere to put the result, keep waiting.
+                    await self._renew(_key(job.handle, caller))
+                    self._tasks.start_soon(self._keep, job, caller)
+                    return _pending(job.handle)
+            return (await job.outcome()).reply
+        except BaseException:
+            job.scope.cancel()
+            raise
+
+    async def _wait_for(self, handle: str, caller: Caller) -> Json | None:
+        """The record of work that is no longer running. None if the handle was never pending."""
+        key = _key(handle, caller)
+        record: Json | None
+        while (record := await self._store.get(key)) and not has_lapsed(record["lease"]):
+            await anyio.sleep(POLL_SECONDS)
+        return record
+
+    async def _rest_of(self, record: Json, handle: str, caller: Caller) -> CallToolResult:
+        """What pages do not hold: a call's error, or its images and `_meta`, or a query's reply."""
         if not record.get("ended"):
             raise ToolError(
                 Code.OUTCOME_UNKNOWN,
@@ -89,15 +147,9 @@ class Pending:
                 next="If the call changes something, check whether it did before you repeat it.",
                 executed="unknown",
             )
-        if (data := await self._store.get_blob(key)) is None:
+        if (data := await self._store.get_blob(_key(handle, caller))) is None:
             raise result_expired()
         return CallToolResult.model_validate_json(data)
-
-    async def _detach(self, job: _Job, caller: Caller) -> CallToolResult:
-        handle = new_handle()
-        await self._renew(_key(handle, caller))
-        self._tasks.start_soon(self._keep, job, handle, caller)
-        return _pending(handle)
 
     async def _renew(self, key: str) -> None:
         def extend(old: Json | None) -> Json:
@@ -105,26 +157,30 @@ class Pending:
 
         await self._store.update(key, extend, _TTL)
 
-    async def _keep(self, job: _Job, handle: str, caller: Caller) -> None:
+    async def _keep(self, job: _Job, caller: Caller) -> None:
+        key = _key(job.handle, caller)
+        ended = {"lease": 0, "ended": True, "reading": job.reading}
         with self._activity:
-            await self._store_outcome(job, handle, caller)
+            try:
+                async with renewing(lambda: self._renew(key)):
+                    rest = await self._store_pages(job, caller)
+                    data = rest.model_dump_json(by_alias=True).encode()
+                    await self._store.put_blob(key, data, _TTL, caller.id)
+                await self._store.update(key, lambda _: ended, _TTL)
+            except Exception as error:  # Its lease lapses, which tells the reader.
+                logger.warning("The result of a long call was not stored: %s", error)
 
-    async def _store_outcome(self, job: _Job, handle: str, caller: Caller) -> None:
-        key = _key(handle, caller)
+    async def _store_pages(self, job: _Job, caller: Caller) -> CallToolResult:
+        """Make the job's result readable by its handle, and return what pages do not hold."""
         try:
-            async with renewing(lambda: self._renew(key)):
-                await job.done.wait()
-                assert job.result is not None
-                if job.result.is_error:
-                    rest = await self._results.fit(job.result, caller)
-                else:
-                    await self._results.keep(job.result, caller, handle)
-                    rest = replace_text(job.result, CallToolResult(content=[]))
-                data = rest.model_dump_json(by_alias=True).encode()
-                await self._store.put_blob(key, data, _TTL, caller.id)
-            await self._store.update(key, lambda _: {"lease": 0, "ended": True}, _TTL)
-        except Exception as error:  # Its lease lapses, which tells the reader.
-            logger.warning("The result of a long call was not stored: %s", error)
+            fitted, is_stored = await job.outcome()
+        except ToolError as error:
+            return failure(error)
+        if job.reading or fitted.is_error:
+            return fitted
+        if not is_stored:
+            await self._results.keep(fitted, caller, job.handle)
+        return replace_text(fitted, CallToolResult(content=[]))
 
 
 def _key(handle: str, caller: Caller) -> str:

@@ -6,9 +6,10 @@ from typing import Any, Self
 from mcp.types import CallToolResult
 
 from mcp_tools.exact import compact, dump, loads, number, parse
-from mcp_tools.replies import split_note
+from mcp_tools.replies import NOTE_CHARACTERS, split_note
 from mcp_tools.results.blocks import origin_of, shown_text
 from mcp_tools.results.text import decode, encode, size
+from mcp_tools.text import shorten
 
 FORMAT_VERSION = 1
 
@@ -30,7 +31,7 @@ class Record:
         small = page_bytes // 4
         result, remark = split_note(result)
         texts, front = _texts(result, small)
-        front |= {"remark": remark} if remark else {}
+        front |= {"remark": shorten(remark, max(small, NOTE_CHARACTERS))} if remark else {}
         text = "\n".join(texts)
         structured = result.structured_content
         if structured is None:
@@ -51,6 +52,10 @@ class Record:
     def json(self) -> str:
         """What `select` and programs read. It is plain text where the result holds no JSON."""
         return self.value or self.text
+
+    @property
+    def length(self) -> int:
+        return max(len(self.text), len(self.json))
 
     def whole_value(self) -> Any:
         parsed = parse(self.json)

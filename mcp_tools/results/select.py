@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from anyio import from_thread
+
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.exact import dump, parse
 from mcp_tools.results.jmespath_engine import AVERAGE_DIGITS, SUM_DIGITS, Expression
@@ -14,6 +16,7 @@ from mcp_tools.results.text import abridge
 
 BASE_SECONDS = 10
 SECONDS_PER_MEGABYTE = 2
+_CHECK_EVERY = 0.1
 _SURROGATE = re.compile("[\\ud800-\\udfff]")  # Can be sent only as a JSON escape.
 _EXAMPLE = "rows[?status=='failed'].{id: id, total: total}"
 _REPEATED = "Where an object repeats a key, select sees the last; the pages hold all."
@@ -27,7 +30,10 @@ def compile_select(expression: str) -> Expression:
 
 
 def select_from(json: str, expression: str) -> tuple[str, str]:
-    """The selected part of a JSON text, and a remark for the model, which may be empty."""
+    """The selected part of a JSON text, and a remark for the model, which may be empty.
+
+    It must run in a worker thread, and stops when the task that waits for it is cancelled.
+    """
     compiled = compile_select(expression)
     parsed = parse(json, decimal.Decimal)
     if parsed is None:
@@ -79,17 +85,17 @@ class _Meter:
         self._characters_left = 4 * length + 4_000_000
         self._seconds = BASE_SECONDS + SECONDS_PER_MEGABYTE * (length // 1_000_000)
         self._thread_deadline = time.thread_time() + self._seconds
-        self._next_check = time.monotonic() + self._seconds
+        self._next_check = 0.0
 
     def charge(self, characters: int) -> None:
         self._characters_left -= characters
         if self._characters_left < 0:
             raise _runaway("builds far more than the result holds")
-        # The wall clock is much cheaper to read, and never runs slower than the thread's.
-        if time.monotonic() > self._next_check:
-            if (seconds_left := self._thread_deadline - time.thread_time()) <= 0:
+        if time.monotonic() > self._next_check:  # Much cheaper to read than the thread's clock.
+            from_thread.check_cancelled()
+            if time.thread_time() > self._thread_deadline:
                 raise _runaway(f"takes over {self._seconds} s of computing")
-            self._next_check = time.monotonic() + seconds_left
+            self._next_check = time.monotonic() + _CHECK_EVERY
 
 
 def _runaway(cause: str) -> ToolError:

@@ -1,30 +1,39 @@
 """Fits results to the budget, and reads the stored ones."""
 
 import logging
-import re
-import secrets
 import time
-from collections import OrderedDict
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
-from anyio import to_thread
+from anyio import CapacityLimiter, to_thread
 from mcp.types import CallToolResult
 
 from mcp_tools.errors import Code, StoreError, ToolError
-from mcp_tools.results.blocks import fits, replace_text
+from mcp_tools.exact import dump
+from mcp_tools.replies import MAX_RESULT_BYTES, failure, text_of, too_large
+from mcp_tools.results.binary import Binary, decoded, encoded, has_binary, set_aside
+from mcp_tools.results.blocks import fits, replace_text, weight
 from mcp_tools.results.record import Record
 from mcp_tools.results.shorten import error_in, shorten
+from mcp_tools.results.storage import Storage, Stored, new_handle, result_expired
 from mcp_tools.results.text import abridge
-from mcp_tools.results.views import Query, View
+from mcp_tools.results.views import Query, View, ViewCache
 from mcp_tools.state import Store
-from mcp_tools.tool import Caller
+from mcp_tools.tool import Caller, Json
 
 logger = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 MIN_PAGE_BYTES = 1_000
-MAX_QUERY_CHARACTERS = 2_000
-CACHED_VIEWS = 16
-CACHED_CHARACTERS = 16_000_000
-_HANDLE = re.compile(r"r_[0-9a-f]{32}")
+HEAVY_BYTES = 1_000_000
+HEAVY_AT_ONCE = 2
+
+
+class Fitted(NamedTuple):
+    reply: CallToolResult
+    is_stored: bool
 
 
 class Results:
@@ -33,16 +42,34 @@ class Results:
     def __init__(self, store: Store, page_bytes: int = 24_000, *, ttl: float = 24 * 3600) -> None:
         if page_bytes < MIN_PAGE_BYTES:
             raise ValueError(f"page_bytes must be at least {MIN_PAGE_BYTES}, got {page_bytes}.")
-        self._store = store
+        self._storage = Storage(store, ttl)
         self._page_bytes = page_bytes
         self._ttl = ttl
-        self._views: OrderedDict[tuple[str, Query], View] = OrderedDict()
+        self._views = ViewCache()
+        self._heavy_threads = CapacityLimiter(HEAVY_AT_ONCE)
 
     async def fit(self, result: CallToolResult, caller: Caller) -> CallToolResult:
         """The result itself if it is within the budget. If not, store it and return its start."""
-        if fits(result, self._page_bytes):
-            return result
-        return replace_text(result, await self._first_page(result, caller))
+        return (await self.fit_under(new_handle(), result, caller)).reply
+
+    async def fit_under(self, handle: str, result: CallToolResult, caller: Caller) -> Fitted:
+        """Like `fit`, for a handle that the caller may be given before the reply is ready."""
+        if not has_binary(result) and fits(result, self._page_bytes):
+            return Fitted(result, is_stored=False)
+        try:
+            if weight(result, HEAVY_BYTES) > MAX_RESULT_BYTES:
+                raise too_large()
+            return await self._fit_text(handle, await self._store_binary(result, caller), caller)
+        except StoreError as cause:
+            return Fitted(await self._without_storing(result, cause), is_stored=False)
+        except ToolError as refusal:
+            return Fitted(failure(refusal), is_stored=False)
+
+    async def keep(self, result: CallToolResult, caller: Caller, handle: str) -> Record:
+        """Store a result of any size under a handle."""
+        record = await self._record(result)
+        await self._storage.put(handle, caller, record)
+        return record
 
     async def read(
         self,
@@ -54,105 +81,97 @@ class Results:
         select: str | None = None,
     ) -> CallToolResult:
         """One page of a stored result, or of what `select`, then `find`, leave of it."""
-        for name, text in (("find", find), ("select", select)):
-            if text and len(text) > MAX_QUERY_CHARACTERS:
-                raise ToolError(
-                    Code.INVALID_ARGUMENTS,
-                    f"{name} is longer than {MAX_QUERY_CHARACTERS} characters.",
-                    next=f"Call again with a shorter {name}.",
-                )
-        if not _HANDLE.fullmatch(handle):
-            raise result_expired()
-        key, query = _key(handle, caller), Query(find or None, select or None)
-        view = self._views.get((key, query))
+        query = Query(find or None, select or None)
+        view = self._views.get(handle, caller, query)
         if view is None:
-            view = await to_thread.run_sync(View.of, await self._load(key), query, self._page_bytes)
+            view = await self._view(await self._storage.load(handle, caller), query)
         if view.expires <= time.time():
             raise result_expired()
-        self._remember(key, view)
+        self._views.put(handle, caller, view)
         return view.page(handle, page)
 
-    async def keep(self, result: CallToolResult, caller: Caller, handle: str) -> None:
-        """Store a result of any size under a handle that the caller already has."""
-        await self._put(handle, caller, await self._record(result))
+    async def value(self, result: CallToolResult | str, caller: Caller) -> Any:
+        """The whole of a result, or of the stored one with this handle, for a program.
 
-    async def _record(self, result: CallToolResult) -> Record:
-        expires = time.time() + self._ttl
-        return await to_thread.run_sync(
-            lambda: Record.of(result, expires=expires, page_bytes=self._page_bytes)
-        )
+        It is JSON, with a `Decimal` for each number that a float would round; or else text; or
+        bytes, where the result is one binary block.
+        """
+        if isinstance(result, str):
+            stored = await self._storage.load(result, caller)
+        elif len(result.content) == 1 and (found := encoded(result.content[0])):
+            return (await self._compute(len(found[1]), decoded, *found))[1]
+        else:
+            stored = await self._record(result)
+        return await self._compute(stored.length, stored.whole_value)
 
-    async def _put(self, handle: str, caller: Caller, record: Record) -> None:
-        data = await to_thread.run_sync(record.to_bytes)
-        await self._store.put_blob(_key(handle, caller), data, self._ttl, caller.id)
+    async def _compute(self, length: int, function: Callable[..., T], *arguments: Any) -> T:
+        """Large work waits its turn, which bounds memory and leaves threads for everyone else."""
+        limiter = self._heavy_threads if length > HEAVY_BYTES else None
+        return await to_thread.run_sync(function, *arguments, limiter=limiter)
 
-    async def _first_page(self, result: CallToolResult, caller: Caller) -> CallToolResult:
-        handle = new_handle()
-        key, budget, error = _key(handle, caller), self._page_bytes, error_in(result)
-        record = await self._record(result)
+    async def _store_binary(self, result: CallToolResult, caller: Caller) -> CallToolResult:
+        if not has_binary(result):
+            return result
+        pieces: dict[str, Binary] = {}
+
+        def keep(media_type: str, data: bytes) -> str:
+            pieces[handle := new_handle()] = Binary(time.time() + self._ttl, media_type, data)
+            return handle
+
+        described = await to_thread.run_sync(set_aside, result, keep)
+        for handle, piece in pieces.items():
+            await self._storage.put(handle, caller, piece)
+        return described
+
+    async def _fit_text(self, handle: str, result: CallToolResult, caller: Caller) -> Fitted:
+        if fits(result, self._page_bytes):
+            return Fitted(result, is_stored=False)
+        error = error_in(result)
+        # Reading a pending call's handle gives its error again, so the whole of that needs another.
+        handle = new_handle() if result.is_error else handle
         try:
-            await self._put(handle, caller, record)
+            record = await self.keep(result, caller, handle)
         except StoreError as cause:
-            logger.warning("A large result could not be stored: %s", cause)
-            added = {"truncated": True, "note": "Shortened. The rest could not be stored."}
-            return await to_thread.run_sync(shorten, error or _lost(record, cause), added, budget)
+            shorter = await self._without_storing(result, cause)
+        else:
+            shorter = await self._start_of(record, error, handle, caller)
+        return Fitted(replace_text(result, shorter), not (result.is_error or shorter.is_error))
+
+    async def _start_of(
+        self, record: Record, error: Json | None, handle: str, caller: Caller
+    ) -> CallToolResult:
         if error:
             note = "Shortened. Call read_result with this handle for all of it."
             added = {"truncated": True, "handle": handle, "note": note}
-            return await to_thread.run_sync(shorten, error, added, budget)
-        view = await to_thread.run_sync(View.of, record, Query(), budget)
-        self._remember(key, view)
+            return await to_thread.run_sync(shorten, error, added, self._page_bytes)
+        view = await self._view(record, Query())
+        self._views.put(handle, caller, view)
         return view.page(handle, 1)
 
-    async def _load(self, key: str) -> Record:
-        try:
-            data = await self._store.get_blob(key)
-        except StoreError as cause:
-            raise ToolError(
-                Code.SOURCE_UNAVAILABLE,
-                f"The store of results cannot be read: {cause}",
-                next="Call read_result again shortly.",
-                retryable=True,
-            ) from cause
-        if data is None or (record := await to_thread.run_sync(Record.from_bytes, data)) is None:
-            raise result_expired()
+    async def _without_storing(self, result: CallToolResult, cause: StoreError) -> CallToolResult:
+        logger.warning("A large result could not be stored: %s", cause)
+        added = {"truncated": True, "note": "Shortened. The rest could not be stored."}
+        error = error_in(result) or _lost(result, cause)
+        return await to_thread.run_sync(shorten, error, added, self._page_bytes)
+
+    async def _record(self, result: CallToolResult) -> Record:
+        make = partial(Record.of, expires=time.time() + self._ttl, page_bytes=self._page_bytes)
+        record = await self._compute(weight(result, HEAVY_BYTES), make, result)
+        if record.length > MAX_RESULT_BYTES:
+            raise too_large()
         return record
 
-    def _remember(self, key: str, view: View) -> None:
-        """Keep the latest views, so that turning a page costs no reading or parsing."""
-        is_new = (key, view.query) not in self._views
-        self._views[key, view.query] = view
-        self._views.move_to_end((key, view.query))
-        while is_new and len(self._views) > 1 and self._cache_is_full():
-            self._views.popitem(last=False)
-
-    def _cache_is_full(self) -> bool:
-        characters = sum(view.characters for view in self._views.values())
-        return len(self._views) > CACHED_VIEWS or characters > CACHED_CHARACTERS
+    async def _view(self, stored: Stored, query: Query) -> View:
+        return await self._compute(stored.length, View.of, stored, query, self._page_bytes)
 
 
-def new_handle() -> str:
-    return f"r_{secrets.token_hex(16)}"
-
-
-def _key(handle: str, caller: Caller) -> str:
-    # With the owner in the key, another caller's handle is simply not there.
-    return f"result:{handle}:{caller.id}"
-
-
-def result_expired() -> ToolError:
-    return ToolError(
-        Code.RESULT_EXPIRED,
-        "You have no stored result with this handle. It has expired, or the handle is wrong.",
-        next="Check the handle. If the call that gave it only reads, make that call again.",
-    )
-
-
-def _lost(record: Record, cause: StoreError) -> dict[str, object]:
+def _lost(result: CallToolResult, cause: StoreError) -> dict[str, object]:
+    structured = result.structured_content
+    text = text_of(result) or ("" if structured is None else dump(structured))
     return ToolError(
         Code.TOO_LARGE,
-        f"The tool ran, but its result is over the budget and could not be stored ({cause}). "
-        f"Its start and end: {abridge(record.text, 2_000)}",
+        f"The tool ran, but its result is too large to send and could not be stored ({cause})."
+        + (f" Its start and end: {abridge(text, 2_000)}" if text else ""),
         next="If the call changed something, do not repeat it. If it only reads, ask for less.",
         executed="yes",
     ).to_dict()

@@ -1,5 +1,6 @@
 """A stored result as the model reads it: whole, or narrowed by `select` and then `find`."""
 
+from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,11 +8,16 @@ from mcp.types import CallToolResult, TextContent
 
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.exact import dump
+from mcp_tools.results.binary import Binary
 from mcp_tools.results.find import MAX_MATCHES, find_in
-from mcp_tools.results.paging import Layout, lay_out
+from mcp_tools.results.paging import Layout, lay_out, lay_out_bytes, lay_out_lines
 from mcp_tools.results.record import Record
 from mcp_tools.results.select import select_from
+from mcp_tools.tool import Caller
 
+MAX_QUERY_CHARACTERS = 2_000
+CACHED_VIEWS = 16
+CACHED_CHARACTERS = 16_000_000
 HEADER_BYTES = 450
 """Kept on every page for the header's counts and its longest note."""
 
@@ -20,6 +26,15 @@ HEADER_BYTES = 450
 class Query:
     find: str | None = None
     select: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("find", "select"):
+            if len(getattr(self, name) or "") > MAX_QUERY_CHARACTERS:
+                raise ToolError(
+                    Code.INVALID_ARGUMENTS,
+                    f"{name} is longer than {MAX_QUERY_CHARACTERS} characters.",
+                    next=f"Call again with a shorter {name}.",
+                )
 
     def __str__(self) -> str:
         return " and ".join(name for name in ("find", "select") if getattr(self, name))
@@ -33,8 +48,28 @@ class View:
     expires: float
 
     @classmethod
-    def of(cls, record: Record, query: Query, page_bytes: int) -> Self:
+    def of(cls, stored: Record | Binary, query: Query, page_bytes: int) -> Self:
         room = page_bytes - HEADER_BYTES
+        if isinstance(stored, Record):
+            return cls._of_text(stored, query, room)
+        front = {"type": stored.media_type}
+        if (text := _as_text(stored.data)) is not None:
+            if query.select:
+                return cls._of_text(Record(stored.expires, text), query, room)
+            layout = lay_out_lines(text, room, front)  # Rows would not join to the same bytes.
+            layout = find_in(layout, query.find, room) if query.find else layout
+            return cls(query, layout, "", stored.expires)
+        if str(query):
+            raise ToolError(
+                Code.INVALID_ARGUMENTS,
+                f"{query} cannot be used: this is {stored.media_type} data, and not UTF-8 text.",
+                next="Ask the tool for a text format, or read the pages for the bytes in base64.",
+            )
+        layout = lay_out_bytes(stored.data, room, front)
+        return cls(query, layout, "The data is base64.", stored.expires)
+
+    @classmethod
+    def _of_text(cls, record: Record, query: Query, room: int) -> Self:
         if query.select:
             text, remark = select_from(record.json, query.select)
             layout = lay_out(text, room, {})
@@ -89,7 +124,35 @@ class View:
             return f"{'Last page' if number > 1 else 'Complete'}: {extent}."
         if pages[number].first == page.last:
             extent += "; the last line goes on"
-        then = (
-            f" and the same {self.query}" if str(self.query) else ", or narrow with find or select"
-        )
+        narrow = "" if unit == "bytes" else ", or narrow with find or select"
+        then = f" and the same {self.query}" if str(self.query) else narrow
         return f"Truncated: {extent}. Call read_result with page={number + 1}{then}."
+
+
+def _as_text(data: bytes) -> str | None:
+    try:
+        return None if b"\0" in data else data.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+class ViewCache:
+    """The latest views, so that turning a page costs no reading or parsing."""
+
+    def __init__(self) -> None:
+        self._views: OrderedDict[tuple[str, str, Query], View] = OrderedDict()
+
+    def get(self, handle: str, caller: Caller, query: Query) -> View | None:
+        return self._views.get((handle, caller.id, query))
+
+    def put(self, handle: str, caller: Caller, view: View) -> None:
+        key = (handle, caller.id, view.query)
+        is_new = key not in self._views
+        self._views[key] = view
+        self._views.move_to_end(key)
+        while is_new and len(self._views) > 1 and self._is_full():
+            self._views.popitem(last=False)
+
+    def _is_full(self) -> bool:
+        characters = sum(view.characters for view in self._views.values())
+        return len(self._views) > CACHED_VIEWS or characters > CACHED_CHARACTERS

@@ -11,6 +11,7 @@ from mcp.server.stdio import stdio_server
 
 from mcp_tools.gateway import Gateway
 from mcp_tools.server.app import create_server
+from mcp_tools.server.digits import UnmarkingStream, marking_numbers
 
 logger = logging.getLogger(__name__)
 
@@ -47,5 +48,6 @@ async def serve_stdio(gateway: Gateway) -> None:
     async with gateway, stdio_server(_take_input()) as (incoming, outgoing):
         sys.stdout = sys.stderr  # For good: a buffered print must not reach the wire at exit.
         gateway.tasks.start_soon(start_soon)
-        server = create_server(gateway)
-        await server.run(incoming, outgoing, server.create_initialization_options())
+        server = marking_numbers(create_server(gateway))
+        options = server.create_initialization_options()
+        await server.run(incoming, UnmarkingStream(outgoing), options)

@@ -1,6 +1,7 @@
 """From the service's answer to a result, or to the error that matches it."""
 
 import base64
+import re
 from contextlib import suppress
 
 import httpx2
@@ -32,6 +33,8 @@ _BY_STATUS = {
     429: (Code.RATE_LIMITED, "Wait, then call again."),
     **dict.fromkeys(_CUT_OFF, _LATER),
 }
+_NEVER_TEXT = re.compile(r"audio/(?!.*mpegurl)|video/|application/pdf")
+"""A file of these types may happen to be valid UTF-8."""
 _WORTH_SHOWING = ("location", "etag", "last-modified", "content-type", "content-length")
 
 
@@ -70,8 +73,9 @@ def _block(answer: Answer) -> types.ContentBlock:
         shown = _WORTH_SHOWING if response.request.method == "HEAD" else _WORTH_SHOWING[:2]
         headers = {name: response.headers[name] for name in shown if name in response.headers}
         return types.TextContent(text=compact({"status": response.status_code, **headers}))
-    media_type = response.headers.get("content-type", "application/octet-stream").partition(";")[0]
-    if (text := _text(answer)) is not None and not media_type.startswith("audio/"):
+    named = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+    media_type = named or "application/octet-stream"
+    if not _NEVER_TEXT.match(media_type) and (text := _text(answer)) is not None:
         return types.TextContent(text=text)
     data = base64.b64encode(answer.content).decode()
     if media_type.startswith("image/"):

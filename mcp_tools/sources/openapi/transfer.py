@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import httpx2
 
-from mcp_tools.errors import Code, ToolError
+from mcp_tools.sources.body import read_body
 
 MAX_BYTES = 64 * 2**20
+"""Of a document."""
 _MAX_REDIRECTS = 5
 
 
@@ -27,7 +28,7 @@ async def exchange(client: httpx2.AsyncClient, request: httpx2.Request) -> Answe
         async with aclosing(await client.send(request, stream=True)) as response:
             following = response.next_request
             if redirects == _MAX_REDIRECTS or not (following and _may_follow(request, following)):
-                return Answer(response, await _content(response))
+                return Answer(response, await read_body(response))
         if "cookie" in request.headers:
             following.headers["cookie"] = request.headers["cookie"]
         request, redirects = following, redirects + 1
@@ -36,17 +37,3 @@ async def exchange(client: httpx2.AsyncClient, request: httpx2.Request) -> Answe
 def _may_follow(request: httpx2.Request, following: httpx2.Request) -> bool:
     """A write that is turned into a GET would look as if it had been done."""
     return following.method == request.method and same_origin(request.url, following.url)
-
-
-async def _content(response: httpx2.Response) -> bytes:
-    content = bytearray()
-    async for chunk in response.aiter_bytes():
-        content += chunk
-        if len(content) > MAX_BYTES:
-            raise ToolError(
-                Code.TOO_LARGE,
-                f"The answer is larger than {MAX_BYTES // 2**20} MiB.",
-                next="If the call only reads, ask for less. Otherwise do not repeat it.",
-                executed="yes",
-            )
-    return bytes(content)

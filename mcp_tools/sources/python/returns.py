@@ -1,21 +1,26 @@
 """What a function returned, as a tool result."""
 
+import base64
 from collections import abc
-from itertools import islice
+from dataclasses import fields, is_dataclass
+from decimal import Decimal
 from typing import Any, get_args, get_origin
 
 import pydantic_core
 from mcp import types
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.replies import text_of
-from mcp_tools.text import shorten
+from mcp_tools.exact import map_scalars
+from mcp_tools.replies import BYTES_META, INLINE_BYTES, MAX_RESULT_BYTES, text_of, too_large
+from mcp_tools.text import digest, shorten
 from mcp_tools.tool import Json
 
 MAX_YIELDED = 1_000_000
 
 _STREAMS = (abc.Iterator, abc.Iterable, abc.Generator, abc.AsyncIterator, abc.AsyncGenerator)
+_SMALL_BYTES = 20_000
+_ANY: TypeAdapter[Any] = TypeAdapter(Any)
 _BLOCKS = get_args(types.ContentBlock)
 
 
@@ -40,36 +45,120 @@ class Returns:
 
     def result(self, value: Any) -> types.CallToolResult:
         if isinstance(value, abc.Iterator):
-            value = list(islice(value, MAX_YIELDED + 1))
-            check_count(value)
+            yielded = Yielded()
+            for item in value:
+                yielded.add(item)
+            value = yielded.items
         try:
             return _as_result(self._adapter.validate_python(value))
         except ValidationError as error:
             first = error.errors()[0]
             where = ".".join(map(str, ("result", *first["loc"])))
             raise _invalid(f"does not match its declared type. {where}: {first['msg']}") from None
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise _invalid(f"cannot be written as JSON: {error}") from None
 
 
-def check_count(items: list[Any]) -> None:
-    if len(items) > MAX_YIELDED:
-        raise _invalid(f"has more than {MAX_YIELDED:,} items")
+class Yielded:
+    """A generator's items. It is stopped at the first that is past a limit."""
+
+    def __init__(self) -> None:
+        self.items: list[Any] = []
+        self._survey = _Survey()
+
+    def add(self, item: Any) -> None:
+        if len(self.items) == MAX_YIELDED:
+            raise _invalid(f"has more than {MAX_YIELDED:,} items")
+        self._survey.add(item)
+        self.items.append(item)
+
+
+def is_small(value: Any) -> bool:
+    """Whether writing it out takes less time than handing it to a thread is worth."""
+    try:
+        _Survey(room=_SMALL_BYTES).add(value)
+    except (ToolError, RecursionError):
+        return False
+    return not isinstance(value, abc.Iterator)
+
+
+class _Survey:
+    """Refuses a value that is too large before it is written out, and finds the files in it."""
+
+    def __init__(self, room: int = MAX_RESULT_BYTES) -> None:
+        self.files: list[bytes] = []
+        self._room = room
+
+    def add(self, value: Any) -> None:
+        if isinstance(value, str):
+            self._room -= len(value)
+        elif isinstance(value, int | float | None):
+            self._room -= 1
+        elif isinstance(value, bytes | bytearray):
+            self._room -= len(value)
+            if len(value) > INLINE_BYTES:
+                self.files.append(bytes(value))
+        else:
+            for part in _parts(value):
+                self._room -= 1
+                self.add(part)
+        if self._room < 0:
+            raise too_large()
+
+
+def _parts(value: Any) -> abc.Iterable[Any]:
+    if isinstance(value, dict):
+        return value.values()
+    if isinstance(value, list | tuple | set | frozenset):
+        return value
+    if isinstance(value, BaseModel):
+        return (item for name, item in value if not _is_excluded(value, name))
+    if is_dataclass(value):
+        return (getattr(value, field.name, None) for field in fields(value))
+    return ()
+
+
+def _is_excluded(model: BaseModel, name: str) -> bool:
+    field = type(model).model_fields.get(name)
+    return bool(field and field.exclude)
 
 
 def _as_result(value: Any) -> types.CallToolResult:
     if isinstance(value, types.CallToolResult):
         if value.is_error:  # As an error, it gets a code, is masked and is logged as a failure.
             raise ToolError(Code.TOOL_ERROR, text_of(value) or "The tool failed.", executed="yes")
-        return value
+        structured = map_scalars(value.structured_content, _json_scalar)
+        return value.model_copy(update={"structured_content": structured})
     blocks = value if isinstance(value, list) and value else [value]
     if all(isinstance(block, _BLOCKS) for block in blocks):
         return types.CallToolResult(content=blocks)
+    return types.CallToolResult(content=[_as_text(value)])
+
+
+def _json_scalar(value: Any) -> Any:
+    """In structured content, a `Decimal` stays a number."""
+    if isinstance(value, str | int | float | None) or (
+        isinstance(value, Decimal) and value.is_finite()
+    ):
+        return value
+    return pydantic_core.to_jsonable_python(value, bytes_mode="base64")
+
+
+def _as_text(value: Any) -> types.TextContent:
+    """Bytes are base64, for programs. `_meta` says which, so that a model gets a handle instead."""
+    survey = _Survey()
+    survey.add(value)
+    files = [bytes(value)] if isinstance(value, bytes | bytearray) else survey.files
     if isinstance(value, str):
         data = value.encode(errors="replace")  # A lone surrogate could not be sent.
     else:
-        data = pydantic_core.to_json(value, bytes_mode="base64", inf_nan_mode="strings")
-    return types.CallToolResult(content=[types.TextContent(text=data.decode())])
+        # A model would write its bytes as UTF-8, or fail to, so it is taken apart first.
+        plain = _ANY.dump_python(value, by_alias=True) if files else value
+        data = pydantic_core.to_json(plain, bytes_mode="base64", inf_nan_mode="strings")
+    if len(data) - sum(map(len, files)) // 3 > MAX_RESULT_BYTES:
+        raise too_large()
+    digests = [digest(base64.urlsafe_b64encode(file).decode()) for file in files]
+    return types.TextContent(text=data.decode(), _meta={BYTES_META: digests} if files else None)
 
 
 def _invalid(cause: str) -> ToolError:

@@ -8,14 +8,15 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager
 from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import anyio
+import anyio.lowlevel
 import anyio.to_process
 import anyio.to_thread
 from mcp.types import CallToolResult
@@ -25,12 +26,13 @@ from mcp_tools.errors import Code, ToolError
 from mcp_tools.pack import Context, Declaration
 from mcp_tools.sources.python.function import FunctionTool
 from mcp_tools.sources.python.loading import FILE_MODULE_PREFIX, import_file
-from mcp_tools.sources.python.returns import MAX_YIELDED, check_count
+from mcp_tools.sources.python.returns import Yielded, is_small
 from mcp_tools.tool import Json
 
 logger = logging.getLogger(__name__)
 
 _MAX_WORKERS = 8
+_ITEMS_PER_TURN = 1_000
 
 
 class Runner:
@@ -72,15 +74,21 @@ class Runner:
 async def _run_async(tool: FunctionTool, arguments: dict[str, Any]) -> CallToolResult:
     with _tool_failures(asyncio.current_task()):
         value = tool.declaration.function(**arguments)
-        if not inspect.isasyncgen(value):
-            return tool.returns.result(await value)
-        items = []
-        async for item in value:
-            items.append(item)
-            if len(items) > MAX_YIELDED:
-                break
-        check_count(items)
-        return tool.returns.result(items)
+        value = await (_gather(value) if inspect.isasyncgen(value) else value)
+        if is_small(value):
+            return tool.returns.result(value)
+        # Checking and writing a large value would hold up every other call.
+        return await anyio.to_thread.run_sync(tool.returns.result, value, abandon_on_cancel=True)
+
+
+async def _gather(items: AsyncGenerator[Any, Any]) -> list[Any]:
+    yielded = Yielded()
+    async with aclosing(items):
+        async for item in items:
+            yielded.add(item)
+            if not len(yielded.items) % _ITEMS_PER_TURN:
+                await anyio.lowlevel.checkpoint()  # A generator may never wait for anything.
+    return yielded.items
 
 
 def _run_plain(tool: FunctionTool, arguments: dict[str, Any]) -> CallToolResult:

@@ -11,10 +11,12 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
 from mcp_tools.config import ServerConfig
+from mcp_tools.errors import ToolError
 from mcp_tools.sources.source import Host
+from mcp_tools.sources.upstream.bodies import checked
 from mcp_tools.sources.upstream.failures import RequestError, SessionLostError, explain, refusal
+from mcp_tools.sources.upstream.messages import EndlessMessageError
 from mcp_tools.sources.upstream.oauth import Login, can_log_in
-from mcp_tools.sources.upstream.stdio import MAX_MESSAGE_BYTES
 
 _TIMEOUT = httpx2.Timeout(None, connect=15)  # Each call has a deadline of its own.
 _GOODBYE_TIMEOUT = httpx2.Timeout(2)
@@ -34,7 +36,7 @@ async def http_transport(
         transport = sse_client(
             table.url,
             httpx_client_factory=lambda *_, **__: client,
-            max_sse_event_size=MAX_MESSAGE_BYTES,
+            max_sse_event_size=None,  # The client limits each message.
         )
         async with transport as streams:
             try:
@@ -47,7 +49,7 @@ async def http_transport(
         streamable_http_client(
             table.url,
             http_client=http_client,
-            max_sse_event_size=MAX_MESSAGE_BYTES,
+            max_sse_event_size=None,  # The client limits each message.
             keep_open_on_network_error=True,
         ) as streams,
     ):
@@ -68,12 +70,18 @@ class _Client(httpx2.AsyncClient):
         auth = self._login.auth if self._login else None
         super().__init__(headers=table.headers, timeout=_TIMEOUT, auth=auth)
 
-    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+    async def send(
+        self, request: httpx2.Request, *, stream: bool = False, **options: Any
+    ) -> httpx2.Response:
         if request.method == "DELETE":
             request.extensions["timeout"] = _GOODBYE_TIMEOUT.as_dict()
         try:
-            response = await super().send(request, **options)
+            response = await checked(await super().send(request, stream=True, **options))
             await self._check(response)
+            if not stream:
+                await response.aread()
+        except ToolError as error:
+            raise RequestError(error) from None
         except OAuthError as error:
             assert self._login is not None
             if isinstance(error, AuthorizationRequiredError):
@@ -123,7 +131,7 @@ class _Events(httpx2.AsyncByteStream):
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         try:
-            with suppress(httpx2.TransportError):
+            with suppress(httpx2.TransportError, EndlessMessageError):
                 async for chunk in self._stream:
                     yield chunk
         finally:

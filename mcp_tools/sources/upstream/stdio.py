@@ -3,22 +3,20 @@
 import json
 import logging
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
-from anyio.streams.buffered import BufferedByteReceiveStream
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
 from mcp_tools.config import ServerConfig
+from mcp_tools.sources.upstream.messages import EndlessMessageError, seal_digits, split
 from mcp_tools.sources.upstream.process import exited, running
 
 logger = logging.getLogger(__name__)
-
-MAX_MESSAGE_BYTES = 256 * 2**20
 
 _CLOSED = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
@@ -34,10 +32,11 @@ async def stdio_transport(
         assert process.stdout is not None
         with to_session:
             try:
-                await _receive(process.stdout, to_session)
-            except anyio.DelimiterNotFound:
-                on_end(f"sent a message of more than {MAX_MESSAGE_BYTES:,} bytes")
-            except (anyio.IncompleteRead, *_CLOSED):
+                with suppress(*_CLOSED):
+                    await _receive(process.stdout, to_session)
+            except EndlessMessageError as error:
+                on_end(str(error))
+            else:
                 with anyio.move_on_after(0.5):
                     await process.wait()
                 on_end(_how_it_ended(process))
@@ -65,11 +64,10 @@ def _how_it_ended(process: Process) -> str:
 async def _receive(
     stdout: ByteReceiveStream, to_session: MemoryObjectSendStream[SessionMessage | Exception]
 ) -> None:
-    lines = BufferedByteReceiveStream(stdout)
-    while True:
-        line = await lines.receive_until(b"\n", MAX_MESSAGE_BYTES)
-        if message := _parse(line):
-            await to_session.send(message)
+    async with aclosing(split(stdout, b"\n")) as lines:
+        async for line in lines:
+            if message := _parse(await seal_digits(line)):
+                await to_session.send(message)
 
 
 def _parse(line: bytes) -> SessionMessage | None:

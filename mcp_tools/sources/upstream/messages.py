@@ -1,0 +1,143 @@
+"""What is done to an upstream's messages before the SDK parses them, on any transport.
+
+The SDK would hold a message of any size, and read each number as a float.
+"""
+
+import logging
+import re
+from collections.abc import AsyncGenerator, AsyncIterable
+from decimal import Decimal
+from typing import Any
+
+import anyio.to_thread
+from mcp.types import CallToolResult
+
+from mcp_tools.exact import MARK, compact, loads, map_scalars, number, parse
+from mcp_tools.replies import MAX_RESULT_BYTES
+
+logger = logging.getLogger(__name__)
+
+MAX_SKIPPED_BYTES = 16 * MAX_RESULT_BYTES
+TOO_LARGE = "The reply is over the gateway's size limit."
+"""The message of the protocol error that takes the place of such a reply."""
+
+_QUICK_BYTES = 100_000
+_LONG_NUMBER = re.compile(rb"\d(?:[\d.]{15}|[eE][-+]?\d{3})")
+
+# A reply has its id either before its body or after it, so only its two edges are kept.
+_EDGE_BYTES = 300
+_VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
+_ID = rb'"id"\s*:\s*(\d+|"[\w-]*")'
+_REPLY_START = re.compile(
+    rb'[^{]*\{\s*(?:(?:%b|%b)\s*,\s*)*"(?:result|error)"' % (_VERSION, _ID),
+)
+_REPLY_END = re.compile(rb"%b\s*(?:,\s*%b\s*)?\}\s*\Z" % (_ID, _VERSION))
+
+
+class EndlessMessageError(Exception):
+    def __init__(self) -> None:
+        super().__init__(f"sent a message of more than {MAX_SKIPPED_BYTES:,} bytes")
+
+
+async def split(
+    chunks: AsyncIterable[bytes], end: bytes, prefix: bytes = b""
+) -> AsyncGenerator[bytes]:
+    """The messages of a stream, each without its `end`.
+
+    One that is too large is never held. If it is a reply, `prefix` and an error take its place,
+    so that its own call fails and the connection goes on.
+    """
+    buffer = bytearray()
+    oversized: _Oversized | None = None
+    async for chunk in chunks:
+        searched = max(0, len(buffer) - len(end) + 1)
+        buffer += chunk
+        while (at := buffer.find(end, searched)) >= 0:
+            message = bytes(memoryview(buffer)[:at])
+            del buffer[: at + len(end)]
+            if oversized is None:
+                yield message
+            elif error := oversized.error(tail=message[-_EDGE_BYTES:]):
+                yield prefix + error
+            searched, oversized = 0, None
+        if oversized or len(buffer) > MAX_RESULT_BYTES:
+            oversized = oversized or _Oversized(head=bytes(buffer[:_EDGE_BYTES]))
+            oversized.drop_from(buffer)
+            if error := oversized.error():
+                yield prefix + error
+
+
+class _Oversized:
+    """A message that is being skipped."""
+
+    def __init__(self, head: bytes) -> None:
+        logger.warning("Skipping a message of more than %s bytes.", f"{MAX_RESULT_BYTES:,}")
+        self._unanswered = _REPLY_START.match(_unframed(head))
+        self._dropped = 0
+
+    def drop_from(self, buffer: bytearray) -> None:
+        self._dropped += len(buffer) - _EDGE_BYTES
+        del buffer[:-_EDGE_BYTES]
+        if self._dropped > MAX_SKIPPED_BYTES:
+            raise EndlessMessageError
+
+    def error(self, tail: bytes = b"") -> bytes | None:
+        """The error that stands for it: once, as soon as its id is known."""
+        if not self._unanswered:
+            return None
+        found = self._unanswered if self._unanswered[1] else _REPLY_END.search(_unframed(tail))
+        if not found:
+            return None
+        self._unanswered = None
+        error = {"code": -32603, "message": TOO_LARGE}
+        return compact({"jsonrpc": "2.0", "id": loads(found[1]), "error": error}).encode()
+
+
+def _unframed(edge: bytes) -> bytes:
+    """An event may spread its JSON over several lines of data."""
+    return edge.replace(b"\ndata:", b"")
+
+
+async def seal_digits(message: bytes) -> bytes:
+    """The message, with the numbers that a float would round put out of the SDK's reach."""
+    if len(message) > _QUICK_BYTES:
+        return await anyio.to_thread.run_sync(_sealed, message)
+    return _sealed(message)
+
+
+async def unseal_digits(result: CallToolResult) -> CallToolResult:
+    """The result with its structured content as it was sent. Long numbers are `Decimal`."""
+    match result.structured_content:
+        case {"sealedBy": mark, "json": str(text)} if mark == MARK:
+            if parsed := await anyio.to_thread.run_sync(parse, text):
+                return result.model_copy(update={"structured_content": parsed.value})
+    return result
+
+
+def _sealed(message: bytes) -> bytes:
+    if not _LONG_NUMBER.search(message):
+        return message
+    would_round = False
+
+    def read(digits: str) -> float | Decimal:
+        nonlocal would_round
+        would_round |= isinstance(value := number(digits), Decimal)
+        return value
+
+    parsed = parse(message.decode(errors="replace"), read)
+    if not (parsed and would_round):
+        return message
+    match parsed.value:
+        case {"result": dict(result)}:
+            if (structured := result.get("structuredContent")) is not None:
+                result["structuredContent"] = {"sealedBy": MARK, "json": compact(structured)}
+            _spell_out(result, "_meta")
+        case {"error": dict(error)}:
+            _spell_out(error, "data")
+    return compact(parsed.value).encode(errors="replace")
+
+
+def _spell_out(fields: dict[str, Any], key: str) -> None:
+    """Outside a result's own data, a long number goes on as a string of its digits."""
+    if key in fields:
+        fields[key] = map_scalars(fields[key], lambda x: str(x) if isinstance(x, Decimal) else x)
