@@ -196,7 +196,7 @@ async def test_images_go_as_images_and_what_the_api_would_refuse_is_named(api):
         assert (await s.run()).answer == "Nice."
     sent = json.dumps(s.mock.requests[-1].body)
     image = f'"data": "{small}"' if api == "anthropic" else f'"data:image/png;base64,{small}"'
-    assert (sent.count(image), sent.count("image/tiff data"), sent.count("too large")) == (2, 2, 2)
+    assert (sent.count(image), sent.count("image/tiff"), sent.count("Stored, not")) == (2, 2, 4)
     assert len(sent) < 20_000
 
 

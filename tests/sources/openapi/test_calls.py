@@ -286,7 +286,7 @@ async def test_any_body_is_delivered(answered):
     assert (await answered(200, b"\x89PNG", h_content_type="image/png")).content[
         0
     ].data == "iVBORw=="
-    assert (await answered(200, b"\xff\0")).content[0].resource.blob == "/wA="
+    assert value(await answered(200, b"\xff\0"))["bytes"] == 2
 
 
 @pytest.mark.parametrize(

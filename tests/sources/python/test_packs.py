@@ -82,7 +82,7 @@ async def test_arguments_arrive_as_python_values():
     [
         (date(2026, 1, 2), "2026-01-02"),
         (Decimal("0.10"), "0.10"),
-        (b"\xfb\xff\xfe", "-__-"),
+        ([b"\xfb\xff\xfe"], ["-__-"]),
         (Order(id="天", placed=date(2026, 1, 2)), {"id": "天", "placed": "2026-01-02"}),
         ({"x": float("nan"), "y": [float("inf")]}, {"x": "NaN", "y": ["Infinity"]}),
         (None, None),
