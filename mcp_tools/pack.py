@@ -1,12 +1,12 @@
 """What a pack's author uses: `ToolPack` and `Context`."""
 
-import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from mcp_tools.call import Call
+from mcp_tools.exact import loads
 from mcp_tools.tool import Caller, Risk
 
 if TYPE_CHECKING:
@@ -162,6 +162,6 @@ class Context:
         if inner.tool.output_schema == {"type": "string"}:
             return text
         try:
-            return json.loads(text)
+            return loads(text)
         except ValueError:
             return text

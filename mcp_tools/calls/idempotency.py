@@ -13,7 +13,7 @@ from mcp_tools.call import Call
 from mcp_tools.calls.outcome import outcome_unknown
 from mcp_tools.calls.stage import Proceed
 from mcp_tools.errors import Code, StoreError, ToolError
-from mcp_tools.replies import compact, text_of
+from mcp_tools.replies import compact, dump_result, load_result, text_of
 from mcp_tools.results.record import repeats
 from mcp_tools.secrets import Secrets
 from mcp_tools.state import Store
@@ -113,7 +113,7 @@ class _Claim:
                 next="Do not run it again. Read the current state with another tool.",
                 executed="yes",
             )
-        return _with_header(header, CallToolResult.model_validate_json(data))
+        return _with_header(header, load_result(data))
 
     def _require_same_call(self, record: Json) -> None:
         if record["intent"] != self._call.intent:
@@ -136,7 +136,7 @@ class _Claim:
     async def _record_of(self, outcome: CallToolResult | ToolError | None) -> Json | None:
         done = self._base | {"at": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
         if isinstance(outcome, CallToolResult):
-            data = outcome.model_dump_json(by_alias=True, exclude_none=True)
+            data = dump_result(outcome)
             if len(data) <= _INLINE_BYTES:
                 return done | {"result": data}
             with suppress(StoreError):

@@ -7,6 +7,7 @@ import jinja2
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from mcp_tools.catalog.describe import summarize
+from mcp_tools.exact import mark, unmark
 from mcp_tools.schemas import signature
 from mcp_tools.text import spelt
 
@@ -22,7 +23,7 @@ _HEADERS = {
 
 
 def indented(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=2)
+    return unmark(json.dumps(value, ensure_ascii=False, indent=2, default=mark))
 
 
 def milliseconds(ms: float | None) -> str:

@@ -15,6 +15,7 @@ from mcp_tools.gateway import Gateway
 from mcp_tools.identity import Identities
 from mcp_tools.server.app import create_server
 from mcp_tools.server.console import console_routes
+from mcp_tools.server.digits import UnmarkingApp, marking_numbers
 from mcp_tools.server.http.bearer import METADATA_PATH, Bearer, caller_of, resource_metadata
 from mcp_tools.server.http.drain import Drain
 from mcp_tools.server.http.health import Health
@@ -48,13 +49,13 @@ class HttpApp:
         async with self.gateway as gateway:
             await require_durable(gateway.store)
             sessions = StreamableHTTPSessionManager(
-                create_server(gateway, lambda context: caller_of(context.request)),
+                marking_numbers(create_server(gateway, lambda context: caller_of(context.request))),
                 stateless=not self.has_sessions,
                 max_request_body_size=gateway.config.http.max_body_bytes,
                 max_sessions=None,  # The limit is for each caller.
             )
             async with sessions.run():
-                self._app = self._wire(SessionShares(StreamableHTTPASGIApp(sessions)))
+                self._app = self._wire(SessionShares(UnmarkingApp(StreamableHTTPASGIApp(sessions))))
                 gateway.start()
                 yield
                 await self.drain()

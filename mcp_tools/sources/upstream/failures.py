@@ -7,8 +7,9 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from pydantic import ValidationError
 
 from mcp_tools.errors import Code, Executed, ToolError, passing_failure
-from mcp_tools.replies import text_of
+from mcp_tools.replies import text_of, too_large
 from mcp_tools.sources.retry_after import retry_after
+from mcp_tools.sources.upstream import messages
 from mcp_tools.sources.upstream.oauth_store import without_tokens
 
 
@@ -60,6 +61,8 @@ def _explain(name: str, cause: BaseException) -> ToolError:
             return unavailable(name, "dropped the connection.", "unknown")
         case MCPError(code=types.INTERNAL_ERROR, message="Server returned an error response"):
             return unavailable(name, "answered with an HTTP error.", "unknown")
+        case MCPError(message=messages.TOO_LARGE):
+            return too_large()
         case MCPError():
             details = {"protocol_code": cause.code} | ({"data": cause.data} if cause.data else {})
             return ToolError(Code.TOOL_ERROR, cause.message, executed="yes", details=details)

@@ -16,6 +16,7 @@ from mcp_tools.sources.upstream.definitions import Definitions
 from mcp_tools.sources.upstream.failures import explain, own_failure, unavailable
 from mcp_tools.sources.upstream.list_changes import LIST_CHANGES, listen_for_changes
 from mcp_tools.sources.upstream.listing import keep_raw_tools, list_everything
+from mcp_tools.sources.upstream.messages import unseal_digits
 from mcp_tools.sources.upstream.questions import Questions
 from mcp_tools.tool import Caller
 from mcp_tools.version import VERSION
@@ -54,7 +55,7 @@ class UpstreamSource:
                 input_responses=None if call.parent else call.channel.early_answers,
             )
 
-        result = await self.request(send, call.caller, call.channel)
+        result = await unseal_digits(await self.request(send, call.caller, call.channel))
         if result.is_error:
             raise own_failure(result)
         return result
