@@ -5,10 +5,12 @@ import hashlib
 import os
 import stat
 from functools import partial
+from pathlib import Path
 
 import anyio
 import pytest
 
+from tests.support import error
 from tests.toolpacks.rooted import contents, fill, posix_only, rooted
 from toolpacks import _atomic
 from toolpacks.files import disk, pack, patterns
@@ -296,3 +298,94 @@ async def test_a_pipe_never_hangs_a_call(root):
             assert await tools.code("copy", source=source, destination="copy") == "WRONG_KIND"
         assert paths(await tools.json("search_text", query="todo", path="src")) == ["src/app.py"]
     assert not (root / "copy").exists()
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "count", "after"),
+    [
+        ("a\r\nb\r\n", "\r\n", "\n", 2, "a\nb\n"),
+        ("a\r\nb\r\n", "a\r\nb\r\n", "a\nb\n", 1, "a\nb\n"),
+        ("a\r\nb\r\n", "\r", "", 2, "a\nb\n"),
+        ("a\nb\r\nc\n", "\n", "\r\n", 2, "a\r\nb\r\nc\r\n"),
+        ("a\rb\r", "\r", "\n", 2, "a\nb\n"),
+        ("a\nb\n", "b", "50%\r100%", 1, "a\n50%\r100%\n"),
+        ("a\r\nb\r\n", "a\r\nb", "a\nc", 1, "a\r\nc\r\n"),
+        ('h\r\n"x\ny"\r\nz', "x\ny", "x\nw", 1, 'h\r\n"x\nw"\r\nz'),
+        ('h\r\n"x\ny"\r\nz', "z", "z\nq", 1, 'h\r\n"x\ny"\r\nz\r\nq'),
+        ('h\r\n"x\ny"\r\nz', "z", '"p\nq"\r\n', 1, 'h\r\n"x\ny"\r\n"p\nq"\r\n'),
+    ],
+)
+async def test_an_edit_changes_the_line_ends_that_it_means_to(root, before, old, new, count, after):
+    fill(root, {"f": before})
+    async with rooted(pack, root) as tools:
+        done = await tools.json("edit_file", path="f", edits=[swap(old, new, replace_all=True)])
+    assert (done["replacements"], (root / "f").read_bytes()) == ([count], after.encode())
+
+
+async def test_a_change_of_line_ends_that_is_not_made_fails(root):
+    fill(root, {"unix": "a\n", "windows": "a\r\n"})
+    async with rooted(pack, root) as tools:
+        assert await tools.code("edit_file", path="unix", edits=[swap("\r\n", "\n")]) == "NO_MATCH"
+        assert await tools.code("overwrite_file", path="windows", content="a\n") == "NO_CHANGE"
+
+
+async def test_what_another_program_saves_during_an_edit_is_kept(root, monkeypatch):
+    async with rooted(pack, root) as tools:
+        monkeypatch.setattr(disk, "sync", lambda _: (root / "notes.md").write_text("theirs"))
+        assert (
+            await tools.code("edit_file", path="notes.md", edits=[swap("one", "1")]) == "CONFLICT"
+        )
+    assert (root / "notes.md").read_text() == "theirs"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "codec", "words"),
+    [("cp1250", "cp1250", "Łódź"), ("gbk", "gbk", "朱镕基"), ("shift_jis", "cp932", "①髙橋")],
+)
+async def test_the_error_for_another_encoding_settles_it(root, encoding, codec, words):
+    fill(root, {"f": f"name\n{words}\n".encode(codec)})
+    async with rooted(pack, root) as tools:
+        refusal = error(await tools.result("read_file", path="f"))
+        assert refusal["details"]["readings"][encoding] == words
+        assert await tools.text("read_file", path="f", encoding=encoding) == f"name\n{words}\n"
+        assert await tools.code("read_file", path="f", encoding="hex") == "INVALID_ARGUMENTS"
+
+
+async def test_the_encoding_setting_is_every_tools_default(root):
+    tables = {"files": {"roots": [str(root)], "encoding": "windows-1251"}}
+    async with rooted(pack, root, packs=tables) as tools:
+        await tools.json("create_file", path="f", content="чай\n")
+        await tools.json("overwrite_file", path="f", content="чай\nсок\n")
+        await tools.json("append_to_file", path="f", content="хлеб\n")
+        await tools.json("edit_file", path="f", edits=[swap("сок", "квас")])
+        assert await tools.text("read_file", path="f") == "чай\nквас\nхлеб\n"
+        assert paths(await tools.json("search_text", query="квас")) == ["f"]
+        await tools.json("create_file", path="marked", content="чай", encoding="utf-8-sig")
+        assert await tools.text("read_file", path="marked") == "чай"
+    assert (root / "f").read_bytes() == "чай\nквас\nхлеб\n".encode("cp1251")
+    assert (root / "marked").read_bytes() == "чай".encode("utf-8-sig")
+
+
+async def test_an_edit_keeps_the_bytes_of_other_lines(root):
+    fill(root, {"f": b"\xfb\xfc\r\nold\r\n"})  # As Windows writes 髙.
+    async with rooted(pack, root) as tools:
+        await tools.json("edit_file", path="f", edits=[swap("old", "new")], encoding="shift_jis")
+    assert (root / "f").read_bytes() == b"\xfb\xfc\r\nnew\r\n"
+
+
+async def test_a_folder_that_cannot_be_entered_is_named(root, monkeypatch):
+    def iterdir(folder, real=Path.iterdir):
+        if folder.name == "ui":  # A mode would not stop root.
+            raise PermissionError
+        return real(folder)
+
+    expected = {"total": 1, "first": {"src/ui": "PERMISSION_DENIED"}}
+    async with rooted(pack, root) as tools:
+        monkeypatch.setattr(Path, "iterdir", iterdir)
+        for tool, arguments in {
+            "file_info": {},
+            "find_files": {},
+            "list_folder": {"depth": 5},
+            "search_text": {"query": "axb"},
+        }.items():
+            assert (await tools.json(tool, path="src", **arguments))["not_searched"] == expected

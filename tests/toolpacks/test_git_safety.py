@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support import error
+from tests.support import error, write_config
 from tests.toolpacks.rooted import commit, contents, fill, git, isolate_git, posix_only, rooted
 from toolpacks.git import pack
 
@@ -243,3 +243,37 @@ async def test_a_switch_does_not_change_a_pack_file(repo):
     async with rooted(pack, repo, packs={"own": {"path": str(repo / "own.py")}}) as tools:
         assert await tools.code("switch_branch", name="other") == DENIED
     assert (repo / "own.py").read_text() == source
+
+
+async def test_a_file_that_needs_a_filter_is_not_said_to_have_changed(repo):
+    commit(repo, "Media", {".gitattributes": "*.psd filter=lfs", "x.psd": "pointer"})
+    git(repo, "config", "filter.lfs.process", "not-installed")
+    fill(repo, {"x.psd": "what the pointer stands for", "a.txt": "uno\n"})
+    async with rooted(pack, repo) as tools:
+        found = await tools.json("status")
+        shown, _, last_line = (await tools.text("diff")).rpartition("\n")
+    assert (found["unstaged"], found["not_compared"]) == ({"a.txt": "modified"}, ["x.psd"])
+    assert "+uno" in shown
+    assert "x.psd" not in shown
+    assert last_line.endswith("x.psd")
+
+
+async def test_the_config_cannot_be_read_under_its_earlier_name(repo):
+    config = write_config(fill(repo / "etc", {}), packs={"git": {"roots": [str(repo)]}})
+    config.rename(repo / "old.toml")
+    before = commit(repo, "Add the config", {"notes": "kept"})
+    (repo / "old.toml").rename(config)
+    commit(repo, "Move it", {})
+    async with rooted(pack, repo, config_in=repo / "etc") as tools:
+        for tool in ("show_file", "blame"):
+            assert await tools.code(tool, path="old.toml", revision=before) == "PERMISSION_DENIED"
+        assert "+kept" in (added := await tools.text("show_commit", revision=before))
+        assert "roots" not in added + await tools.text("show_commit")
+        assert (await tools.json("log", changed_text="roots"))["commits"] == []
+
+
+async def test_an_old_version_is_read_in_its_encoding(repo):
+    commit(repo, "Tea", {"tea": "чай".encode("cp1251")})
+    async with rooted(pack, repo) as tools:
+        assert await tools.code("show_file", path="tea") == "NOT_TEXT"
+        assert await tools.text("show_file", path="tea", encoding="cp1251") == "чай"

@@ -6,6 +6,7 @@ from typing import Any
 
 from mcp_tools import Code, Context, ToolError
 from toolpacks import _atomic
+from toolpacks._locks import LOCK_ERRORS
 from toolpacks._roots import Roots
 from toolpacks.files import disk
 from toolpacks.files._pack import pack
@@ -25,7 +26,7 @@ def create_folder(ctx: Context, path: str) -> dict[str, Any]:
         path: The new folder: absolute, or relative to the first root.
     """
     roots = Roots(ctx)
-    with disk.changing(path):
+    with disk.changing(roots, path):
         folder = roots.writable(path)
         existed = folder.is_dir()
         folder.mkdir(parents=True, exist_ok=True)
@@ -47,7 +48,7 @@ def copy(ctx: Context, source: str, destination: str) -> dict[str, Any]:
         destination: The whole path of the copy, its own name included.
     """
     roots = Roots(ctx)
-    with disk.changing(source):
+    with disk.changing(roots, source):
         original, target = roots.readable(source), roots.writable(destination)
         disk.expect(original, "file", "folder")
         _check_contents(roots, original)
@@ -72,7 +73,7 @@ def move(ctx: Context, source: str, destination: str) -> dict[str, Any]:
         destination: Its whole new path, its own name included.
     """
     roots = Roots(ctx)
-    with disk.changing(source):
+    with disk.changing(roots, source):
         original, target = _removable(roots, source), roots.writable(destination)
         with disk.explained(destination):
             _check_target(roots, original, target)
@@ -90,7 +91,9 @@ def move(ctx: Context, source: str, destination: str) -> dict[str, Any]:
 @pack.tool(
     risk="destructive",
     examples=["remove the old log file", "delete the build directory and everything in it"],
-    errors=disk.PATH_ERRORS | {"NOT_EMPTY": "The folder has contents, and recursive is false."},
+    errors=disk.PATH_ERRORS
+    | LOCK_ERRORS
+    | {"NOT_EMPTY": "The folder has contents, and recursive is false."},
 )
 def delete(ctx: Context, path: str, recursive: bool = False) -> dict[str, Any]:
     """Delete a file or folder for good. It does not go to the trash.
@@ -103,12 +106,13 @@ def delete(ctx: Context, path: str, recursive: bool = False) -> dict[str, Any]:
         recursive: Delete a folder even if it has contents.
     """
     roots = Roots(ctx)
-    with disk.changing(path):
+    with disk.changing(roots, path):
         target = _removable(roots, path)
         if not recursive and any(_contents(target)):
             advice = "Set recursive to delete it with all that is in it."
             raise ToolError("NOT_EMPTY", f"{path} is not empty.", next=advice)
-        _remove(target)
+        # Unlike rmtree, rmdir fails if another program has just put something there.
+        target.rmdir() if _is_folder(target) and not recursive else _remove(target)
     return {"deleted": roots.name(target)}
 
 

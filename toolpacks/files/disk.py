@@ -3,14 +3,14 @@
 import os
 import shutil
 import stat
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-from mcp_tools import Code, ToolError
+from mcp_tools import Code, Roots, ToolError
 from toolpacks._atomic import rename_new, staged, sync
+from toolpacks._locks import LOCK_ERRORS, locked
 
 Kind = Literal["file", "folder", "link", "special"]
 
@@ -21,10 +21,9 @@ PATH_ERRORS = {
     "WRONG_KIND": "The path is a folder, file, pipe or device where another kind is needed.",
     "FILE_ERROR": "The system failed, as on a full disk.",
 }
-EXISTS_ERRORS = PATH_ERRORS | {"CONFLICT": "Something is already at the new path."}
+EXISTS_ERRORS = PATH_ERRORS | LOCK_ERRORS | {"CONFLICT": "Something is already at the new path."}
 
 _JUNCTION = 0xA0000003  # The reparse tag of Windows' other kind of link.
-_one_change_at_a_time = threading.Lock()
 
 
 def kind_of(status: os.stat_result) -> Kind:
@@ -76,9 +75,9 @@ def explained(given: str) -> Iterator[None]:
 
 
 @contextmanager
-def changing(given: str) -> Iterator[None]:
+def changing(roots: Roots, given: str) -> Iterator[None]:
     """Check paths inside this, so that no other call can move a link in after the check."""
-    with _one_change_at_a_time, explained(given):
+    with explained(given), locked(roots.folders):
         yield
 
 
@@ -95,7 +94,8 @@ def create(path: Path, data: bytes) -> None:
         rename_new(scratch, path)
 
 
-def replace(path: Path, data: bytes) -> None:
+def replace(path: Path, data: bytes, *, was: bytes) -> None:
+    """Save new contents, unless the file no longer holds what they were made from."""
     status = expect(path, "file")
     if not os.access(path, os.W_OK):  # A rename would not ask.
         raise PermissionError("The file is read-only")
@@ -107,6 +107,12 @@ def replace(path: Path, data: bytes) -> None:
                 os.chown(scratch, status.st_uid, status.st_gid)
         shutil.copystat(path, scratch)
         os.utime(scratch)
+        if read_bytes(path) != was:  # An editor takes no lock of ours.
+            raise ToolError(
+                Code.CONFLICT,
+                f"Another program changed {path.name!r} during the call. Its version was kept.",
+                next="Read the file again, then repeat the change.",
+            )
         scratch.replace(path)
 
 

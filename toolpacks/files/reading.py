@@ -10,11 +10,11 @@ from pydantic import Field
 
 from mcp_tools import Code, Context, ToolError
 from toolpacks._roots import Roots
-from toolpacks.files._pack import pack
+from toolpacks.files._pack import FileEncoding, pack
 from toolpacks.files.disk import PATH_ERRORS, expect, explained, read_bytes
-from toolpacks.files.document import TEXT_ERRORS, Document, Encoding
+from toolpacks.files.document import TEXT_ERRORS, Document
 from toolpacks.files.patterns import PATTERN_ERRORS, time_limit
-from toolpacks.files.walking import GENERATED, Entry, walk
+from toolpacks.files.walking import GENERATED, Entry, not_searched, walk
 
 _MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, which is what models' APIs take.
 _IMAGE_SIGNATURES = {
@@ -35,7 +35,7 @@ def read_file(
     path: str,
     start_line: int = 1,
     line_count: Annotated[int, Field(ge=1)] | None = None,
-    encoding: Encoding = "utf-8",
+    encoding: FileEncoding = None,
 ) -> str:
     """Read the contents of a text file, whole or a range of its lines.
 
@@ -46,10 +46,10 @@ def read_file(
         start_line: The first line to read, from 1. A negative one counts from the end: -50
             reads the last 50 lines.
         line_count: How many lines to read. Leave it out for all the rest.
-        encoding: The file's encoding, unless it starts with a byte order mark.
     """
     with explained(path):
-        lines = Document.read(Roots(ctx).readable(path), encoding).lines()
+        file = Roots(ctx).readable(path)
+        lines = Document.read(file, encoding or ctx.settings.encoding).lines()
     if start_line > max(len(lines), 1):
         raise ToolError(Code.INVALID_ARGUMENTS, f"{path} has only {len(lines)} lines.")
     return "".join(lines[start_line - 1 if start_line > 0 else start_line :][:line_count])
@@ -99,13 +99,15 @@ def list_folder(
         limit: The most entries to list. The shallowest are kept.
     """
     roots = Roots(ctx)
+    unread: dict[str, str] = {}
     with explained(path):
-        entries = walk(roots, roots.readable(path), depth=depth, closed=GENERATED)
+        entries = walk(roots, roots.readable(path), unread, depth=depth, closed=GENERATED)
         found = list(islice(entries, limit + 1))
     return {
         "roots": roots.folders,
         "entries": [entry.describe(roots) for entry in sorted(found[:limit])],
         "more": len(found) > limit,
+        **not_searched(unread),
     }
 
 
@@ -124,6 +126,7 @@ def file_info(ctx: Context, path: str, checksum: bool = False) -> dict[str, Any]
         checksum: Also compute a file's SHA-256.
     """
     roots = Roots(ctx)
+    unread: dict[str, str] = {}
     with explained(path), time_limit() as deadline:
         target = roots.readable(path)
         entry = Entry(target, target.lstat())
@@ -135,9 +138,9 @@ def file_info(ctx: Context, path: str, checksum: bool = False) -> dict[str, Any]
                 info["sha256"] = hashlib.file_digest(file, "sha256").hexdigest()
         if entry.kind == "folder":
             info |= {"files": 0, "bytes": 0}
-            for inner in walk(roots, target):
+            for inner in walk(roots, target, unread):
                 deadline.remaining()
                 if inner.kind == "file":
                     info["files"] += 1
                     info["bytes"] += inner.status.st_size
-    return info
+    return info | not_searched(unread)

@@ -9,11 +9,11 @@ from pydantic import Field
 
 from mcp_tools import Context, ToolError
 from toolpacks._roots import Roots
-from toolpacks.files._pack import pack
+from toolpacks.files._pack import FileEncoding, pack
 from toolpacks.files.disk import PATH_ERRORS, expect, explained
-from toolpacks.files.document import Document, Encoding
+from toolpacks.files.document import Document
 from toolpacks.files.patterns import PATTERN_ERRORS, Pattern, time_limit
-from toolpacks.files.walking import GENERATED, Entry, walk
+from toolpacks.files.walking import GENERATED, Entry, not_searched, walk
 
 Expression = Annotated[str, Field(min_length=1, max_length=1_000)]
 Limit = Annotated[int, Field(ge=1, le=10_000)]
@@ -52,11 +52,13 @@ def find_files(
         include_generated: Also look in .git, node_modules, .venv and __pycache__.
     """
     roots = Roots(ctx)
+    unread: dict[str, str] = {}
     with explained(path), time_limit() as deadline:
         names = Pattern.glob(glob, deadline)
-        found = list(_named(roots, roots.readable(path), names, include_generated))
+        found = list(_named(roots, roots.readable(path), names, include_generated, unread))
     first = heapq.nsmallest(limit, found, key=_ORDERS[order])
-    return {"entries": [entry.describe(roots) for entry in first], "total": len(found)}
+    entries = [entry.describe(roots) for entry in first]
+    return {"entries": entries, "total": len(found), **not_searched(unread)}
 
 
 @pack.tool(
@@ -78,7 +80,7 @@ def search_text(
     context_lines: Annotated[int, Field(ge=0, le=20)] = 0,
     limit: Limit = 100,
     include_generated: bool = False,
-    encoding: Encoding = "utf-8",
+    encoding: FileEncoding = None,
 ) -> dict[str, Any]:
     """Search inside files for text or a regular expression, like grep, and list matching lines.
 
@@ -93,10 +95,9 @@ def search_text(
         context_lines: How many lines to show before and after each match.
         limit: The most lines to return.
         include_generated: Also look in .git, node_modules, .venv and __pycache__.
-        encoding: The encoding of files that do not start with a byte order mark.
     """
     roots = Roots(ctx)
-    skipped: dict[str, str] = {}
+    unread: dict[str, str] = {}
     # ASCII is found whatever a file's encoding is. Other text would be missed in silence.
     errors = "replace" if query.isascii() else "strict"
 
@@ -104,9 +105,9 @@ def search_text(
         for file in files:
             try:
                 with explained(roots.name(file)):
-                    lines = Document.read(file, encoding, errors).lines()
+                    lines = Document.read(file, encoding or ctx.settings.encoding, errors).lines()
             except ToolError as error:
-                skipped[roots.name(file)] = error.code
+                unread[roots.name(file)] = error.code
                 continue
             for match in _matching_lines(lines, pattern, context_lines):
                 yield {"path": roots.name(file), **match}
@@ -117,17 +118,16 @@ def search_text(
         top = roots.readable(path)
         files: Iterable[Path] = [top]
         if Entry(top, expect(top, "file", "folder")).kind == "folder":
-            entries = _named(roots, top, Pattern.glob(glob, deadline), include_generated)
+            entries = _named(roots, top, Pattern.glob(glob, deadline), include_generated, unread)
             files = (entry.path for entry in entries if entry.kind == "file")
         found = list(islice(matches(files, pattern), limit + 1))
-    answer = {"matches": found[:limit], "more": len(found) > limit}
-    if skipped:
-        answer["not_searched"] = {"total": len(skipped), "first": dict(islice(skipped.items(), 5))}
-    return answer
+    return {"matches": found[:limit], "more": len(found) > limit, **not_searched(unread)}
 
 
-def _named(roots: Roots, top: Path, glob: Pattern, include_generated: bool) -> Iterator[Entry]:
-    for entry in walk(roots, top, closed=() if include_generated else GENERATED):
+def _named(
+    roots: Roots, top: Path, glob: Pattern, include_generated: bool, unread: dict[str, str]
+) -> Iterator[Entry]:
+    for entry in walk(roots, top, unread, closed=() if include_generated else GENERATED):
         if glob.matches("/".join(entry.path.parts[len(top.parts) :])):
             yield entry
 

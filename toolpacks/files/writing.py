@@ -5,10 +5,16 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from mcp_tools import Code, Context, ToolError
+from toolpacks._encoding import Encoding
+from toolpacks._locks import LOCK_ERRORS
 from toolpacks._roots import Roots
 from toolpacks.files import disk
-from toolpacks.files._pack import pack
-from toolpacks.files.document import LINE_END, TEXT_ERRORS, Document, Encoding
+from toolpacks.files._pack import FileEncoding, pack
+from toolpacks.files.document import LINE_END, TEXT_ERRORS, Document
+
+_REPLACE_ERRORS = (
+    TEXT_ERRORS | LOCK_ERRORS | {"CONFLICT": "Another program changed the file during the call."}
+)
 
 
 class Edit(BaseModel):
@@ -22,19 +28,24 @@ class Edit(BaseModel):
 @pack.tool(
     risk="write",
     examples=["save this text as notes.md", "write a new script to disk"],
-    errors=disk.EXISTS_ERRORS,
+    errors=disk.EXISTS_ERRORS | {"NOT_TEXT": "The text does not fit the encoding."},
 )
-def create_file(ctx: Context, path: str, content: str) -> dict[str, Any]:
-    """Write a new text file in UTF-8, and make any folders that it needs.
+def create_file(
+    ctx: Context, path: str, content: str, encoding: Encoding | None = None
+) -> dict[str, Any]:
+    """Write a new text file, and make any folders that it needs.
 
     It refuses a path that exists. To replace a file, use overwrite_file.
 
     Args:
         path: The new file: absolute, or relative to the first root.
         content: Its whole text.
+        encoding: Such as "cp1252", or "utf-8-sig" for a byte order mark. If left out, UTF-8 or
+            what the user has set.
     """
-    roots, data = Roots(ctx), Document().encode(content)
-    with disk.changing(path):
+    roots = Roots(ctx)
+    data = Document.empty(encoding or ctx.settings.encoding).saved_with(content)
+    with disk.changing(roots, path):
         disk.create(file := roots.writable(path), data)
     return {"created": roots.name(file), "bytes": len(data)}
 
@@ -42,10 +53,10 @@ def create_file(ctx: Context, path: str, content: str) -> dict[str, Any]:
 @pack.tool(
     risk="write",
     examples=["add a line to the end of my todo list", "append an entry to the journal file"],
-    errors=TEXT_ERRORS,
+    errors=TEXT_ERRORS | LOCK_ERRORS,
 )
 def append_to_file(
-    ctx: Context, path: str, content: str, encoding: Encoding = "utf-8"
+    ctx: Context, path: str, content: str, encoding: FileEncoding = None
 ) -> dict[str, Any]:
     """Add text at the end of an existing file, starting on a new line.
 
@@ -54,21 +65,21 @@ def append_to_file(
     Args:
         path: The file: absolute, or relative to the first root.
         content: The text to add. Its line ends are changed to the file's own.
-        encoding: The file's encoding, unless it starts with a byte order mark.
     """
     roots = Roots(ctx)
-    with disk.changing(path):
-        document = Document.read(file := roots.writable(path), encoding)
+    with disk.changing(roots, path):
+        document = Document.read(file := roots.writable(path), encoding or ctx.settings.encoding)
         if document.text[-1:] not in "\r\n" and content[:1] not in "\r\n":
             content = f"\n{content}"
-        disk.append(file, data := document.encode(document.with_own_line_ends(content)))
+        content = document.with_own_line_ends(content, len(document.text))
+        disk.append(file, data := document.encode(content))
     return {"appended": roots.name(file), "bytes": len(data)}
 
 
 @pack.tool(
     risk="destructive",
     examples=["fix the typo in this file", "find and replace a string in settings.py"],
-    errors=TEXT_ERRORS
+    errors=_REPLACE_ERRORS
     | {
         "NO_MATCH": "An old_text is not in the file.",
         "AMBIGUOUS_MATCH": "An old_text occurs more than once, and replace_all is false.",
@@ -78,36 +89,36 @@ def edit_file(
     ctx: Context,
     path: str,
     edits: Annotated[list[Edit], Field(min_length=1, max_length=100)],
-    encoding: Encoding = "utf-8",
+    encoding: FileEncoding = None,
 ) -> dict[str, Any]:
     """Change parts of a text file, by replacing exact passages with new text.
 
     Either every edit is made or none is. Use it for small changes; to replace all of a file, use
-    overwrite_file.
+    overwrite_file. New lines end as those around them do, unless an edit changes only line ends.
 
     Args:
         path: The file: absolute, or relative to the first root.
         edits: The replacements, each applied to the result of the one before.
-        encoding: The file's encoding, unless it starts with a byte order mark.
     """
     roots, counts = Roots(ctx), []
-    with disk.changing(path):
-        document = Document.read(file := roots.writable(path), encoding)
+    with disk.changing(roots, path):
+        document = Document.read(file := roots.writable(path), encoding or ctx.settings.encoding)
         for number, edit in enumerate(edits, 1):
             text, count = _apply(edit, number, document)
             document = replace(document, text=text)
             counts.append(count)
-        disk.replace(file, document.bom + document.encode(document.text))
+        disk.replace(file, document.saved_with(document.text), was=document.data)
     return {"edited": roots.name(file), "replacements": counts}
 
 
 @pack.tool(
     risk="destructive",
     examples=["replace the whole file with this new version", "rewrite config.yaml from scratch"],
-    errors=TEXT_ERRORS,
+    errors=_REPLACE_ERRORS
+    | {"NO_CHANGE": "Only the line ends differ, and the file keeps its own."},
 )
 def overwrite_file(
-    ctx: Context, path: str, content: str, encoding: Encoding = "utf-8"
+    ctx: Context, path: str, content: str, encoding: FileEncoding = None
 ) -> dict[str, Any]:
     """Replace the entire contents of an existing text file. The old contents are lost.
 
@@ -116,18 +127,27 @@ def overwrite_file(
     Args:
         path: The file: absolute, or relative to the first root.
         content: Its whole new text. Its line ends are changed to the file's own.
-        encoding: The file's encoding, unless it starts with a byte order mark.
     """
     roots = Roots(ctx)
-    with disk.changing(path):
-        document = Document.read(file := roots.writable(path), encoding)
-        data = document.bom + document.encode(document.with_own_line_ends(content))
-        disk.replace(file, data)
+    with disk.changing(roots, path):
+        document = Document.read(file := roots.writable(path), encoding or ctx.settings.encoding)
+        text = document.with_own_line_ends(content)
+        if text == document.text != content:
+            raise ToolError(
+                "NO_CHANGE",
+                f"{path} already has this text, apart from its line ends, which it keeps.",
+                next=r'To change them with edit_file, replace "\r\n" by "\n", or the reverse.',
+            )
+        disk.replace(file, data := document.saved_with(text), was=document.data)
     return {"overwritten": roots.name(file), "bytes": len(data)}
 
 
 def _apply(edit: Edit, number: int, document: Document) -> tuple[str, int]:
-    passage = re.compile(LINE_END.join(map(re.escape, re.split(LINE_END, edit.old_text))))
+    is_literal = _is_about_line_ends(edit)
+    if is_literal:  # A \n that starts the passage is a whole line end, not half of one.
+        passage = re.compile(r"(?!(?<=\r)\n)" + re.escape(edit.old_text))
+    else:
+        passage = re.compile(LINE_END.join(map(re.escape, re.split(LINE_END, edit.old_text))))
     if not (first := passage.search(document.text)):
         raise ToolError(
             "NO_MATCH",
@@ -140,8 +160,21 @@ def _apply(edit: Edit, number: int, document: Document) -> tuple[str, int]:
             f"The old_text of edit {number} occurs more than once. Nothing was changed.",
             next="Include more of the text around it, or set replace_all.",
         )
-    new_text = document.with_own_line_ends(edit.new_text)
-    growth = sum(len(new_text) - len(found[0]) for found in passage.finditer(document.text))
-    if len(document.text) + growth > disk.MAX_BYTES:
-        raise ToolError(Code.TOO_LARGE, f"Edit {number} would make the file too large.")
-    return passage.subn(lambda _: new_text, document.text)
+    size = len(document.text)
+
+    def replacement(found: re.Match[str]) -> str:
+        nonlocal size
+        new = edit.new_text
+        if not is_literal:
+            new = document.with_own_line_ends(new, found.start())
+        if (size := size + len(new) - len(found[0])) > disk.MAX_BYTES:
+            raise ToolError(Code.TOO_LARGE, f"Edit {number} would make the file too large.")
+        return new
+
+    return passage.subn(replacement, document.text)
+
+
+def _is_about_line_ends(edit: Edit) -> bool:
+    """Most edits write \\n or \\r\\n for whichever the file has. These mean them literally."""
+    old, new = (text.replace("\r\n", "\n") for text in (edit.old_text, edit.new_text))
+    return "\r" in old + new or (old == new and edit.old_text != edit.new_text)

@@ -3,8 +3,9 @@ from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 from mcp_tools import Code, Context, ToolError
+from toolpacks._locks import LOCK_ERRORS
 from toolpacks.git._pack import Repo, Word, pack
-from toolpacks.git.repository import REPO_ERRORS, REVISION_ERRORS, Repository
+from toolpacks.git.repository import REPO_ERRORS, REVISION_ERRORS, Repository, changing
 from toolpacks.git.skipped import FILTER_ERRORS, hooks, refuse_filtered
 
 _NAME_ERRORS = {"INVALID_BRANCH": "Git does not allow the name for a branch."}
@@ -46,7 +47,10 @@ def list_branches(
 @pack.tool(
     risk="write",
     examples=["start a new feature branch", "make a branch from the v2.0 tag"],
-    errors=REVISION_ERRORS | _NAME_ERRORS | {"CONFLICT": "The branch already exists."},
+    errors=REVISION_ERRORS
+    | LOCK_ERRORS
+    | _NAME_ERRORS
+    | {"CONFLICT": "The branch already exists."},
 )
 def create_branch(
     ctx: Context, name: Word, repo: Repo = ".", start: Word = "HEAD"
@@ -59,18 +63,18 @@ def create_branch(
         name: The new branch, such as "fix/login".
         start: The commit, tag or branch where it starts, such as "origin/main".
     """
-    repository = Repository(ctx, repo)
-    if _tip(repository, name):
-        raise ToolError(Code.CONFLICT, f"The branch {name} already exists.")
-    commit = repository.commit(start)
-    repository.run("branch", "--no-track", "--", name, commit)
-    return {"created": name, "commit": commit} | _skipped(repository)
+    with changing(ctx, repo) as repository:
+        if _tip(repository, name):
+            raise ToolError(Code.CONFLICT, f"The branch {name} already exists.")
+        commit = repository.commit(start)
+        repository.run("branch", "--no-track", "--", name, commit)
+        return {"created": name, "commit": commit} | _skipped(repository)
 
 
 @pack.tool(
     risk="write",
     examples=["check out the main branch", "go back to my feature branch"],
-    errors=REVISION_ERRORS | _NAME_ERRORS | FILTER_ERRORS,
+    errors=REVISION_ERRORS | LOCK_ERRORS | _NAME_ERRORS | FILTER_ERRORS,
 )
 def switch_branch(ctx: Context, name: Word, repo: Repo = ".") -> dict[str, Any]:
     """Check out an existing local branch, and update the working files to match it.
@@ -81,21 +85,21 @@ def switch_branch(ctx: Context, name: Word, repo: Repo = ".") -> dict[str, Any]:
     Args:
         name: The local branch.
     """
-    repository = Repository(ctx, repo)
-    if not (tip := _tip(repository, name)):
-        advice = "See list_branches, or make it with create_branch."
-        raise ToolError("UNKNOWN_REVISION", f"There is no local branch {name}.", next=advice)
-    # Without an index, as after a clone with no checkout, git writes every file.
-    current = repository.find("HEAD") if (repository.git_dir / "index").exists() else None
-    names = repository.changed(current or repository.empty_tree(), tip, "--")
-    for changed in names:
-        repository.roots.writable(repository.top / changed, follow=False)
-    refuse_filtered(repository, names)
-    with TemporaryDirectory() as folder:  # The new branch may bring attributes of its own.
-        repository.raw("read-tree", tip, index=(index := Path(folder, "index")))
-        refuse_filtered(repository, names, index)
-    repository.run("switch", "--quiet", "--no-guess", "--no-overwrite-ignore", "--", name)
-    return {"branch": name, "commit": tip} | _skipped(repository, "post-checkout")
+    with changing(ctx, repo) as repository:
+        if not (tip := _tip(repository, name)):
+            advice = "See list_branches, or make it with create_branch."
+            raise ToolError("UNKNOWN_REVISION", f"There is no local branch {name}.", next=advice)
+        # Without an index, as after a clone with no checkout, git writes every file.
+        current = repository.find("HEAD") if (repository.git_dir / "index").exists() else None
+        names = repository.changed(current or repository.empty_tree(), tip, "--")
+        for changed in names:
+            repository.roots.writable(repository.top / changed, follow=False)
+        refuse_filtered(repository, names)
+        with TemporaryDirectory() as folder:  # The new branch may bring attributes of its own.
+            repository.raw("read-tree", tip, index=(index := Path(folder, "index")))
+            refuse_filtered(repository, names, index)
+        repository.run("switch", "--quiet", "--no-guess", "--no-overwrite-ignore", "--", name)
+        return {"branch": name, "commit": tip} | _skipped(repository, "post-checkout")
 
 
 def _tip(repository: Repository, name: str) -> str | None:

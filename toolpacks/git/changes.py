@@ -11,6 +11,7 @@ from toolpacks.git.repository import REPO_ERRORS, REVISION_ERRORS, Repository
 from toolpacks.git.skipped import filtered
 
 _VERBS = {"M": "modified", "A": "added", "D": "deleted", "T": "type changed"}
+_MAX_LEFT_OUT = 200  # Each is named on git's command line.
 _UNDER_WAY = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
@@ -49,10 +50,11 @@ def patch(
     paths: Sequence[str] | None,
     summary: bool,
     context_lines: int = 3,
+    without: Sequence[str] = (),
 ) -> str:
     # A hard link to a private file can have any name.
     names = repository.changed(*compared, *repository.pathspec(paths))
-    pathspec = repository.pathspec(paths, without=filter(repository.is_private, names))
+    pathspec = repository.pathspec(paths, without=[*without, *filter(repository.is_private, names)])
     form = "--stat=200" if summary else f"--unified={context_lines}"
     return repository.run("diff", *DIFF_OPTIONS, "--find-renames", form, *compared, *pathspec)
 
@@ -70,12 +72,16 @@ def status(ctx: Context, repo: Repo = ".") -> dict[str, Any]:
     repository = Repository(ctx, repo)
     found = changes(repository, untracked="normal")
     tracked = [change for change in found if change.staged != "?" and not change.is_conflict]
+    unstaged = {change.name: change.unstaged for change in tracked if change.unstaged != " "}
+    unsure = filtered(repository, [name for name, letter in unstaged.items() if letter == "M"])
+    for name in unsure:
+        del unstaged[name]
     answer: dict[str, Any] = {
         "repo": repository.roots.name(repository.top),
         "branch": repository.branch(),
         "commit": repository.find("HEAD"),
         "staged": {printable(c.name): _VERBS[c.staged] for c in tracked if c.staged != " "},
-        "unstaged": {printable(c.name): _VERBS[c.unstaged] for c in tracked if c.unstaged != " "},
+        "unstaged": {printable(name): _VERBS[letter] for name, letter in unstaged.items()},
         "untracked": [printable(change.name) for change in found if change.staged == "?"],
         "conflicts": [printable(change.name) for change in found if change.is_conflict],
     }
@@ -84,8 +90,9 @@ def status(ctx: Context, repo: Repo = ".") -> dict[str, Any]:
     for marker, operation in _UNDER_WAY.items():
         if (repository.git_dir / marker).exists():
             answer.setdefault("in_progress", operation)
-    if unsure := filtered(repository, [c.name for c in tracked if c.unstaged == "M"]):
-        answer["note"] = f"Compared without their filter, so perhaps unchanged: {unsure[:20]}"
+    if unsure:
+        answer["not_compared"] = list(map(printable, unsure))
+        answer["note"] = _not_compared(unsure)
     return answer
 
 
@@ -122,4 +129,17 @@ def diff(
     compared = ["--cached"] if staged else []
     if revision:
         compared.append(repository.span(revision))
-    return patch(repository, compared, paths, summary, context_lines) or "No differences."
+    unsure = []
+    if not staged and ".." not in (revision or ""):
+        names = repository.changed("--diff-filter=d", *compared, *repository.pathspec(paths))
+        unsure = filtered(repository, [name for name in names if not repository.is_private(name)])
+    if len(unsure) > _MAX_LEFT_OUT:
+        raise ToolError(Code.TOO_LARGE, _not_compared(unsure), next="Give paths that need none.")
+    found = patch(repository, compared, paths, summary, context_lines, without=unsure)
+    return found + _not_compared(unsure) if unsure else found or "No differences."
+
+
+def _not_compared(names: Sequence[str]) -> str:
+    """Without its filter, a file would seem changed even where it is not."""
+    listed = ", ".join(map(printable, names[:20])) + (", …" if len(names) > 20 else "")
+    return f"These may have changed, but comparing them needs a filter, and none is run: {listed}"

@@ -5,10 +5,11 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from mcp_tools import Code, Context, ToolError
+from toolpacks._locks import LOCK_ERRORS
 from toolpacks._roots import printable
 from toolpacks.git._pack import Paths, Repo, pack
 from toolpacks.git.changes import changes
-from toolpacks.git.repository import REPO_ERRORS, Repository
+from toolpacks.git.repository import REPO_ERRORS, Repository, changing
 from toolpacks.git.skipped import FILTER_ERRORS, hooks, refuse_filtered, signs_commits
 
 _COMMIT_HOOKS = (
@@ -20,7 +21,7 @@ _COMMIT_HOOKS = (
 @pack.tool(
     risk="write",
     examples=["git add these files", "stage all my changes for the next commit"],
-    errors=REPO_ERRORS | FILTER_ERRORS | {"NOT_FOUND": "A path matches nothing."},
+    errors=REPO_ERRORS | LOCK_ERRORS | FILTER_ERRORS | {"NOT_FOUND": "A path matches nothing."},
 )
 def stage(ctx: Context, paths: Paths, repo: Repo = ".") -> dict[str, Any]:
     """Add new, changed and deleted files to the index, like git add. Ignored files are left out.
@@ -30,31 +31,33 @@ def stage(ctx: Context, paths: Paths, repo: Repo = ".") -> dict[str, Any]:
     Args:
         paths: Files or folders, from the top of the repository; not globs. ["."] is everything.
     """
-    repository = Repository(ctx, repo)
-    found = changes(repository, paths)
-    known = {str(p) for c in found for p in (PurePosixPath(c.name), *PurePosixPath(c.name).parents)}
-    for path in paths:
-        if repository.path(path) not in known and not os.path.lexists(repository.top / path):
-            raise ToolError(Code.NOT_FOUND, f"{path} matches nothing.", next="See status.")
-    # A name that ends in a slash is another repository.
-    pending = [c for c in found if c.unstaged != " " and not c.name.endswith("/")]
-    gone = [c.name for c in pending if c.unstaged == "D" and not c.is_conflict]
-    present = [c.name for c in pending if c.unstaged != "D" or c.is_conflict]
-    refuse_filtered(repository, present)
-    # Not `git add`, which runs git in each submodule, under that submodule's config.
-    repository.names("update-index", "--force-remove", "-z", "--stdin", given=gone)
-    options = ["--add", "--remove", "--replace", "-z", "--stdin"]
-    repository.names("update-index", *options, given=present)
-    answer: dict[str, Any] = {"staged": [printable(change.name) for change in pending]}
-    if not pending:
-        answer["note"] = "These paths are unchanged, already staged, or ignored."
-    return answer
+    with changing(ctx, repo) as repository:
+        found = changes(repository, paths)
+        known = {
+            str(p) for c in found for p in (PurePosixPath(c.name), *PurePosixPath(c.name).parents)
+        }
+        for path in paths:
+            if repository.path(path) not in known and not os.path.lexists(repository.top / path):
+                raise ToolError(Code.NOT_FOUND, f"{path} matches nothing.", next="See status.")
+        # A name that ends in a slash is another repository.
+        pending = [c for c in found if c.unstaged != " " and not c.name.endswith("/")]
+        gone = [c.name for c in pending if c.unstaged == "D" and not c.is_conflict]
+        present = [c.name for c in pending if c.unstaged != "D" or c.is_conflict]
+        refuse_filtered(repository, present)
+        # Not `git add`, which runs git in each submodule, under that submodule's config.
+        repository.names("update-index", "--force-remove", "-z", "--stdin", given=gone)
+        options = ["--add", "--remove", "--replace", "-z", "--stdin"]
+        repository.names("update-index", *options, given=present)
+        answer: dict[str, Any] = {"staged": [printable(change.name) for change in pending]}
+        if not pending:
+            answer["note"] = "These paths are unchanged, already staged, or ignored."
+        return answer
 
 
 @pack.tool(
     risk="write",
     examples=["undo git add for this file", "remove everything from the staging area"],
-    errors=REPO_ERRORS,
+    errors=REPO_ERRORS | LOCK_ERRORS,
 )
 def unstage(ctx: Context, paths: Paths, repo: Repo = ".") -> dict[str, Any]:
     """Take files out of the index, so that the next commit leaves their changes out.
@@ -64,13 +67,13 @@ def unstage(ctx: Context, paths: Paths, repo: Repo = ".") -> dict[str, Any]:
     Args:
         paths: Files or folders, from the top of the repository; not globs. ["."] is everything.
     """
-    repository = Repository(ctx, repo)
-    found = changes(repository, paths, untracked="no")
-    names = [change.name for change in found if change.staged != " " and not change.is_conflict]
-    if names:
-        options = ["--quiet", "--pathspec-from-file=-", "--pathspec-file-nul"]
-        repository.names("reset", *options, given=(f":(literal){name}" for name in names))
-    return {"unstaged": list(map(printable, names))}
+    with changing(ctx, repo) as repository:
+        found = changes(repository, paths, untracked="no")
+        names = [change.name for change in found if change.staged != " " and not change.is_conflict]
+        if names:
+            options = ["--quiet", "--pathspec-from-file=-", "--pathspec-file-nul"]
+            repository.names("reset", *options, given=(f":(literal){name}" for name in names))
+        return {"unstaged": list(map(printable, names))}
 
 
 @pack.tool(
@@ -81,6 +84,7 @@ def unstage(ctx: Context, paths: Paths, repo: Repo = ".") -> dict[str, Any]:
         "check in these changes",
     ],
     errors=REPO_ERRORS
+    | LOCK_ERRORS
     | {
         "NOTHING_STAGED": "The index has no changes.",
         "WOULD_SKIP_HOOKS": "The repository has commit hooks or signs, and skip_hooks is false.",
@@ -101,26 +105,27 @@ def commit(
         message: A short subject line; then, if needed, a blank line and a body.
         skip_hooks: Commit without the repository's hooks and signature. Only if the user agrees.
     """
-    repository = Repository(ctx, repo)
-    names = _ready(repository)
-    skipped = [f"{event} hook" for event in hooks(repository, *_COMMIT_HOOKS)]
-    skipped += ["signature"] if signs_commits(repository) else []
-    if skipped and not skip_hooks:
-        raise ToolError(
-            "WOULD_SKIP_HOOKS",
-            f"The commit would skip the repository's {', '.join(skipped)}. Nothing was committed.",
-            next="Ask the user to commit it themselves, or whether to set skip_hooks.",
-            details={"skipped": skipped},
-        )
-    # With --allow-empty, git never falls back on a status, which would enter submodules.
-    options = ["--quiet", "--no-status", "--allow-empty", "--cleanup=whitespace", "--file=-"]
-    repository.raw("commit", *options, stdin=message.encode(errors="replace"))
-    answer = {
-        "commit": repository.commit("HEAD"),
-        "branch": repository.branch(),
-        "files": list(map(printable, names)),
-    }
-    return answer | ({"skipped": skipped} if skipped else {})
+    with changing(ctx, repo) as repository:
+        names = _ready(repository)
+        skipped = [f"{event} hook" for event in hooks(repository, *_COMMIT_HOOKS)]
+        skipped += ["signature"] if signs_commits(repository) else []
+        if skipped and not skip_hooks:
+            raise ToolError(
+                "WOULD_SKIP_HOOKS",
+                f"The commit would skip the repository's {', '.join(skipped)}. "
+                "Nothing was committed.",
+                next="Ask the user to commit it themselves, or whether to set skip_hooks.",
+                details={"skipped": skipped},
+            )
+        # With --allow-empty, git never falls back on a status, which would enter submodules.
+        options = ["--quiet", "--no-status", "--allow-empty", "--cleanup=whitespace", "--file=-"]
+        repository.raw("commit", *options, stdin=message.encode(errors="replace"))
+        answer = {
+            "commit": repository.commit("HEAD"),
+            "branch": repository.branch(),
+            "files": list(map(printable, names)),
+        }
+        return answer | ({"skipped": skipped} if skipped else {})
 
 
 def _ready(repository: Repository) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from mcp_tools import Code, Context, ToolError
+from toolpacks._encoding import Encoding, decode
 from toolpacks.git._pack import Paths, Repo, Word, pack
 from toolpacks.git.changes import patch
 from toolpacks.git.process import DIFF_OPTIONS
@@ -105,9 +106,18 @@ def show_commit(
     risk="read",
     examples=["what did this file look like in v1.0", "get a deleted file's old contents from git"],
     errors=REVISION_ERRORS
-    | {"NOT_FOUND": "The commit has no such file.", "NOT_TEXT": "The file is not UTF-8 text."},
+    | {
+        "NOT_FOUND": "The commit has no such file.",
+        "NOT_TEXT": "The file is binary, or is in another encoding.",
+    },
 )
-def show_file(ctx: Context, path: Word, repo: Repo = ".", revision: Word = "HEAD") -> str:
+def show_file(
+    ctx: Context,
+    path: Word,
+    repo: Repo = ".",
+    revision: Word = "HEAD",
+    encoding: Encoding = "utf-8",
+) -> str:
     """Read a file as it was at a commit, tag or branch, without checking it out.
 
     Use it for an earlier version. For only what has changed since then, use diff.
@@ -115,16 +125,16 @@ def show_file(ctx: Context, path: Word, repo: Repo = ".", revision: Word = "HEAD
     Args:
         path: The file, from the top of the repository.
         revision: The commit: a hash, a branch, a tag, or such as "HEAD~2".
+        encoding: For a file with no byte order mark, such as "cp1252" or "shift_jis".
     """
     repository = Repository(ctx, repo)
     blob = f"{repository.commit(revision)}:{repository.path(path)}"
     if repository.ask("cat-file", "-t", blob) != "blob":
         advice = "Give its path from the top of the repository; log shows when it existed."
         raise ToolError(Code.NOT_FOUND, f"{revision} has no file {path}.", next=advice)
-    try:
-        return repository.raw("cat-file", "blob", blob).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise ToolError("NOT_TEXT", f"{path} is not UTF-8 text at {revision}.") from None
+    return decode(
+        repository.raw("cat-file", "blob", blob), encoding, name=path, code="NOT_TEXT"
+    ).text
 
 
 @pack.tool(

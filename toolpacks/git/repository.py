@@ -2,10 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from mcp_tools import Code, Context, ToolError
+from toolpacks._locks import locked
 from toolpacks._roots import Roots
 from toolpacks.git.location import locate
 from toolpacks.git.process import DIFF_OPTIONS, GitError, disarming, run_git
@@ -83,11 +86,15 @@ class Repository:
         path = self.roots.readable(self.top / given, follow=False)
         if not path.is_relative_to(self.top):
             raise ToolError(Code.PERMISSION_DENIED, f"{given} is outside the repository.")
-        return path.relative_to(self.top).as_posix()
+        if (name := path.relative_to(self.top).as_posix()) in self._former_private_names:
+            message = f"{given} is an earlier name of the gateway's or a client's config."
+            raise ToolError(Code.PERMISSION_DENIED, message)
+        return name
 
     def pathspec(self, paths: Sequence[str] | None, without: Iterable[str] = ()) -> list[str]:
         """The end of a command line that means these paths, less the gateway's private ones."""
         private = [path.as_posix() for path in self.roots.private_under(self.top)]
+        private += self._former_private_names
         return [
             "--",
             *(f":(literal){self.path(path)}" for path in paths or ()),
@@ -99,3 +106,25 @@ class Repository:
 
     def changed(self, *compared: str) -> list[str]:
         return self.names("diff", *DIFF_OPTIONS, "--name-only", "--no-renames", "-z", *compared)
+
+    @cached_property
+    def _former_private_names(self) -> set[str]:
+        """What tracked private files were called before a rename. History has them there too."""
+        private = [p for p in self.roots.private_under(self.top) if (self.top / p).is_file()]
+        if not private or not self.find("HEAD"):
+            return set()
+        tracked = self.names(
+            "ls-files", "-z", "--", *(f":(literal){p.as_posix()}" for p in private)
+        )
+        options = [*DIFF_OPTIONS, "--follow", "--name-only", "--format=", "-z", "HEAD", "--"]
+        names = (
+            name for file in tracked for name in self.names("log", *options, f":(literal){file}")
+        )
+        return {name for name in names if name and not os.path.lexists(self.top / name)}
+
+
+@contextmanager
+def changing(ctx: Context, given: str) -> Iterator[Repository]:
+    """A repository that no other call changes between this one's checks and its last command."""
+    with locked(Roots(ctx).folders):
+        yield Repository(ctx, given)
