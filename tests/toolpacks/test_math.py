@@ -1,8 +1,12 @@
+import json
 import math
 import random
 import statistics
 
 import pytest
+
+from tests.support import error, text
+from tests.toolpacks.conftest import run
 
 
 @pytest.mark.parametrize(
@@ -118,6 +122,16 @@ async def test_calculate_refuses_what_it_cannot_get_right(fail, code, expression
         (1, "MB", "Mb", 8),
         (100, "Mbps", "MB/s", 12.5),
         (1, "cup", "fl oz", 8),
+        (1, "gallon", "pints", 8),
+        (2, "years", "months", 24),
+        (1, "century", "years", 100),
+        (24, "bbl/day", "barrels/hour", 1),
+        (1, "oil barrel", "US gallons", 42),
+        (1, "US fl oz", "ml", 29.5735295625),
+        (1, "metric ton", "kg", 1_000),
+        (1, "troy ounce", "g", 31.1034768),
+        (1, "Nm", "N*cm", 100),
+        (1, "PS", "W", 735.49875),
         (1, "imperial_gallon", "ml", 4546.09),
         (1, "kW*h", "J", 3_600_000),
         (1, "W/(m^2*K)", "mW/(cm^2*K)", 0.1),
@@ -142,6 +156,11 @@ async def test_convert_units_spells_out_what_it_understood(call):
         ("degC", "delta_degF", "INCOMPATIBLE_UNITS"),
         ("USD", "EUR", "UNKNOWN_UNIT"),
         ("mb", "kb", "UNKNOWN_UNIT"),
+        ("mbps", "kbps", "UNKNOWN_UNIT"),
+        ("KB", "byte", "UNKNOWN_UNIT"),
+        ("mt", "kg", "UNKNOWN_UNIT"),
+        ("gr", "kg", "UNKNOWN_UNIT"),
+        ("MBtu", "kWh", "UNKNOWN_UNIT"),
         ("m**9**9**9", "m", "UNKNOWN_UNIT"),
         ("minute⁹⁹⁹⁹⁹⁹⁹⁹⁹", "s", "UNKNOWN_UNIT"),
         ("(m", "m", "UNKNOWN_UNIT"),
@@ -257,3 +276,66 @@ async def test_a_large_sum_keeps_its_cents(call):
 async def test_a_calorie_is_not_guessed(fail):
     found = await fail("math__convert_units", value=250, from_unit="calories", to_unit="kJ")
     assert "kcal" in found["next"]
+
+
+async def digits(tool, **arguments):
+    """The reply, with its numbers as they are written."""
+    return json.loads(text(await run(f"math__{tool}", arguments)), parse_float=str, parse_int=str)
+
+
+async def test_no_digit_of_a_large_whole_number_is_lost():
+    odd = 9007199254740993
+    found = await digits("statistics", numbers=[odd + 1, odd])
+    assert (found["min"], found["sum"]) == (str(odd), str(2 * odd + 1))
+    assert (found["mean"], found["population_stdev"]) == (f"{odd}.5", "0.5")
+    assert (await digits("statistics", numbers=[odd, odd, odd + 1]))["mean"] == f"{odd}.333"
+    fit = await digits("fit_line", x=[odd, odd + 1], y=[0, 1])
+    assert (fit["slope"], fit["intercept"]) == ("1", f"-{odd}")
+    solved = await digits("solve_linear_system", coefficients=[[1]], constants=[odd])
+    assert solved["solution"] == [str(odd)]
+    converted = await digits("convert_units", value=odd, from_unit="byte", to_unit="bit")
+    assert converted["value"] == str(odd * 8)
+    assert (await digits("calculate", expression="10^30 + 1/3"))["result"] == f"{10**30}.333"
+
+
+async def test_no_digit_of_a_long_decimal_is_lost():
+    long = "1.123456789012345678"
+    assert (await digits("statistics", numbers=[long, 1]))["sum"] == "2.123456789012345678"
+    assert (await digits("statistics", numbers=[1e15, 0.01]))["sum"] == "1000000000000000.01"
+    assert (await digits("statistics", numbers=[0, 2e-200]))["population_stdev"] == "1e-200"
+    assert (await digits("calculate", expression="x", variables={"x": long}))["result"] == long
+    converted = await digits("convert_units", value=1, from_unit="PiB", to_unit="TB")
+    assert converted["value"] == "1125.899906842624"
+
+
+@pytest.mark.parametrize("number", ["1,5", "nan", "1e999999999", "1/3", "9" * 150, 1e101, True])
+async def test_what_is_not_a_number_in_range_is_refused(number):
+    assert (
+        error(await run("math__statistics", {"numbers": [number]}))["code"] == "INVALID_ARGUMENTS"
+    )
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "values"),
+    [
+        ("bbl", "litres", ["158.987294928", "117.347765304", "119.240471196"]),
+        ("gal", "L", ["3.785411784", "4.54609"]),
+        ("pints", "ml", ["473.176473", "568.26125"]),
+        ("fl oz", "ml", ["29.5735295625", "28.4130625"]),
+        ("cup", "ml", ["236.5882365", "250"]),
+        ("tbsp", "ml", ["14.78676478125", "15"]),
+        ("ton", "kg", ["907.18474", "1016.0469088", "1000"]),
+        ("kiloton", "kg", ["907184.74", "1016046.9088", "1000000"]),
+        ("cwt", "lb", ["100", "112"]),
+        ("hp", "W", ["745.69987158227022", "735.49875"]),
+        ("year", "days", ["365.25", "365"]),
+        ("month", "days", ["30.4375", "30"]),
+        ("km/L", "mpg", ["2.35214583333333", "2.82480936331822"]),
+    ],
+)
+async def test_a_unit_with_several_meanings_is_asked_about(fail, source, target, values):
+    found = await fail("math__convert_units", value=1, from_unit=source, to_unit=target)
+    options = found["details"]["options"]
+    assert [option["value"] for option in options] == values
+    for option in options:
+        assert (await digits("convert_units", **option | {"value": 1}))["value"] == option["value"]

@@ -3,6 +3,10 @@ from datetime import datetime
 
 import pytest
 
+from mcp_tools import Caller
+from tests.support import error, gateway, value
+from toolpacks.time import pack
+
 NEW_YORK = "America/New_York"
 
 
@@ -42,13 +46,13 @@ async def test_convert(call, moment, source, target, expected):
 )
 async def test_a_skipped_or_repeated_time_is_never_guessed(fail, moment, code, options):
     day_before = f"{moment[:4]}-{'03-07' if '-03-' in moment else '10-31'}{moment[10:]}"
-    for error in (
+    for refusal in (
         await fail("time__convert", time=moment, from_zone=NEW_YORK, to_zones=["UTC"]),
         await fail("time__add", start=day_before, days=1, zone=NEW_YORK),
         await fail("time__difference", start=moment, end="2027-01-01", zone=NEW_YORK),
     ):
-        assert error["code"] == code
-        assert [option[11:] for option in error["details"]["options"]] == options
+        assert refusal["code"] == code
+        assert [option[11:] for option in refusal["details"]["options"]] == options
 
 
 @pytest.mark.parametrize("zone", ["EST", "IST", "CET", "Mars/Olympus", "../zone.tab", "", None])
@@ -239,3 +243,42 @@ async def test_working_days_need_a_region_where_none_keeps_only_the_nationwide_o
     assert "GB-ENG" in (await fail("time__add_business_days", country="UK", **easter))["next"]
     found = await call("time__add_business_days", country="GB-ENG", **easter)
     assert found["date"] == "2027-03-30"
+
+
+async def test_no_digit_of_a_time_is_lost(call):
+    async def converted(time):
+        return (await call("time__convert", time=time, to_zones=["UTC"]))["from"]
+
+    assert (await converted("1700000000123"))["unix"] == 1700000000.123
+    assert (await converted("2023-11-14T22:13:20.123456000Z"))["unix"] == 1700000000.123456
+    assert (await converted("9999999999.000001"))["time"].endswith(":39.000001+00:00")
+    assert (await converted("@-0.5"))["time"] == "1969-12-31T23:59:59.500000+00:00"
+    span = await call("time__difference", start="0001-01-01", end="9001-01-01T00:00:00.000001")
+    assert span["total_seconds"] == "284012524800.000001"
+    span = await call("time__difference", start="2026-01-01", end="2026-01-01T00:00:00.0009")
+    assert span["total_hours"] == 2.5e-7
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"start": "2026-03-14T15:30:00.123456789Z"}, "microsecond"),
+        ({"start": "1700000000.123456789"}, "microsecond"),
+        ({"start": "2026-03-14T15:30", "seconds": 1e-7}, "microsecond"),
+        ({"start": "202603141530"}, "@202603141.530"),
+    ],
+)
+async def test_a_time_that_would_be_cut_or_misread_is_refused(fail, arguments, cause):
+    assert cause in (await fail("time__add", **arguments))["message"]
+
+
+async def test_a_servers_zone_is_not_taken_for_its_callers():
+    async with gateway(pack) as opened:
+
+        def until(end, **more):
+            arguments = {"start": "now", "end": end, **more}
+            return opened.call("time__difference", arguments, caller=Caller("token:ann", "user"))
+
+        assert error(await until("2999-12-25"))["code"] == "UNKNOWN_ZONE"
+        assert value(await until("2999-12-25", zone="Asia/Tokyo"))["whole_days"] > 0
+        assert value(await until("2999-12-25T00:00Z"))["whole_days"] > 0

@@ -1,12 +1,14 @@
 from fractions import Fraction
 from typing import Annotated, Any
 
+from mcp.types import TextContent
 from pydantic import Field
 
 from mcp_tools import ToolError
-from toolpacks.math._pack import RANGE_ERRORS, Finite, as_written, pack, tidy
+from toolpacks.math._pack import pack
+from toolpacks.math.numbers import RANGE_ERRORS, Number, reply
 
-Row = Annotated[list[Finite], Field(min_length=1, max_length=20)]
+Row = Annotated[list[Number], Field(min_length=1, max_length=20)]
 
 
 @pack.tool(
@@ -21,7 +23,7 @@ Row = Annotated[list[Finite], Field(min_length=1, max_length=20)]
 )
 def solve_linear_system(
     coefficients: Annotated[list[Row], Field(min_length=1, max_length=20)], constants: Row
-) -> dict[str, Any]:
+) -> TextContent:
     """Solve simultaneous linear equations for their unknowns, exactly.
 
     To evaluate a formula whose values are all known, use calculate.
@@ -38,10 +40,7 @@ def solve_linear_system(
             "The rows must be equally long, with one constant for each row.",
             next="Write 0 where an equation lacks an unknown.",
         )
-    rows = [
-        [as_written(number) for number in (*row, constant)]
-        for row, constant in zip(coefficients, constants, strict=True)
-    ]
+    rows = [[*row, constant] for row, constant in zip(coefficients, constants, strict=True)]
     rank = _eliminate(rows, unknowns)
     if any(row[-1] for row in rows[rank:]):
         raise ToolError("NO_SOLUTION", "The equations contradict each other.", next="Check them.")
@@ -52,10 +51,10 @@ def solve_linear_system(
             next="Add an equation, or fix the value of an unknown.",
         )
     solution = [row[-1] for row in rows[:rank]]
-    answer: dict[str, Any] = {"solution": [tidy(value) for value in solution]}
+    answer: dict[str, Any] = {"solution": solution}
     if 1 < max(value.denominator for value in solution) < 10**30:
         answer["fractions"] = [str(value) for value in solution]
-    return answer
+    return reply(answer)
 
 
 def _eliminate(rows: list[list[Fraction]], columns: int) -> int:

@@ -1,6 +1,7 @@
 from typing import Any, Literal
 
 from toolpacks.math._pack import pack
+from toolpacks.math.numbers import Variable
 
 
 @pack.tool(
@@ -19,14 +20,14 @@ from toolpacks.math._pack import pack
 )
 def calculate(
     expression: str,
-    variables: dict[str, float | int] | None = None,
+    variables: dict[str, Variable] | None = None,
     angles: Literal["radians", "degrees"] = "radians",
 ) -> dict[str, Any]:
     """Evaluate an arithmetic expression exactly, with decimals, fractions and big integers.
 
     Use it for any sum, percentage, power or formula. For quantities with units use convert_units;
     to summarise a list of numbers, statistics. The result is a string, so no digit is lost. Where
-    it is not exact it has 20 significant digits.
+    it is not exact it has 20 significant digits or more.
 
     Args:
         expression: Such as "(1 + 0.05/12)^36 * 2500", in at most 2,000 characters. Operators:
@@ -34,15 +35,16 @@ def calculate(
             log10, log2, log(x, base), sin, cos, tan, asin, acos, atan, atan2, sinh, cosh, tanh,
             abs, floor, ceil, round(x, places) (halves away from zero), min, max, sum, factorial,
             comb, perm, gcd, lcm. No thousands separators.
-        variables: Values for names in the expression, such as {"r": 2.5}.
+        variables: Values for names in the expression, such as {"r": 2.5}. Give a decimal of over
+            15 digits as a string.
         angles: The unit that trigonometric functions take and their inverses give.
     """
     from toolpacks.math.expression import Evaluator
-    from toolpacks.math.reals import to_decimal
+    from toolpacks.math.reals import to_digits
 
     evaluator = Evaluator(variables or {}, degrees=angles == "degrees")
     value = evaluator.evaluate(expression)
-    digits, is_complete = to_decimal(value, exact=evaluator.exact)
+    digits, is_complete = to_digits(value, exact=evaluator.exact)
     answer = {"result": digits, "exact": is_complete and evaluator.exact}
     if evaluator.exact and not is_complete and max(abs(value.numerator), value.denominator) < 1e30:
         answer["fraction"] = str(value)

@@ -26,7 +26,7 @@ _SYNTAX = (
 
 
 class Evaluator:
-    def __init__(self, variables: Mapping[str, float], *, degrees: bool) -> None:
+    def __init__(self, variables: Mapping[str, Fraction], *, degrees: bool) -> None:
         self._variables = variables
         self._reals = Reals()
         self._functions = functions(self._reals, degrees=degrees)
@@ -95,7 +95,7 @@ class Evaluator:
 
     def _named(self, name: str) -> Fraction:
         if name in self._variables:
-            return _decimal(repr(self._variables[name]))
+            return self._variables[name]
         mp = self._reals.mp
         constants = {"pi": lambda: +mp.pi, "tau": lambda: 2 * mp.pi, "e": lambda: +mp.e}
         if name not in constants:

@@ -2,9 +2,11 @@ import math
 from fractions import Fraction
 from typing import Annotated, Any
 
+from mcp.types import TextContent
 from pydantic import Field
 
-from toolpacks.math._pack import as_written, pack, tidy
+from toolpacks.math._pack import pack
+from toolpacks.math.numbers import as_written, reply
 
 
 @pack.tool(
@@ -20,7 +22,7 @@ def loan_payment(
     annual_rate_percent: Annotated[float, Field(ge=0, le=1_000)],
     months: Annotated[int, Field(ge=1, le=1_200)],
     schedule: bool = False,
-) -> dict[str, Any]:
+) -> TextContent:
     """Work out the monthly payment and total interest of a fixed-rate loan or mortgage.
 
     Interest is a twelfth of the annual rate each month, rounded to cents, and the last payment
@@ -50,7 +52,7 @@ def loan_payment(
         total_paid=paid,
         total_interest=paid - borrowed,
     )
-    return summary | {"schedule": rows} if schedule else summary
+    return reply(summary | {"schedule": rows} if schedule else summary)
 
 
 def _whole_cents(cents: Fraction) -> int:
@@ -58,4 +60,4 @@ def _whole_cents(cents: Fraction) -> int:
 
 
 def _money(**cents: int) -> dict[str, Any]:
-    return {name: tidy(Fraction(amount, 100)) for name, amount in cents.items()}
+    return {name: Fraction(amount, 100) for name, amount in cents.items()}

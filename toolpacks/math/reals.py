@@ -91,15 +91,16 @@ def _check_range(value: Fraction) -> Fraction:
     return value
 
 
-def to_decimal(value: Fraction, *, exact: bool) -> tuple[str, bool]:
+def to_digits(value: Fraction, *, exact: bool) -> tuple[str, bool]:
     """The value in decimal digits, and whether those are all of them."""
     top, bottom = Decimal(value.numerator), Decimal(value.denominator)
     if bottom == 1 and (exact or abs(value) < 10**_RANGE):
         return str(top), True
-    context = Context(prec=100)
+    context = Context(prec=max(top.adjusted() - bottom.adjusted(), 0) + 100)
     number = context.divide(top, bottom)
     if not (is_complete := not context.flags[Inexact]):
-        context.prec = SHOWN_DIGITS
+        # An exact value keeps its whole part: 10^30 + 1/3 is not 1e+30.
+        context.prec = max(SHOWN_DIGITS, number.adjusted() + 4 if exact else 0)
         number = context.divide(top, bottom)
     number = context.normalize(number)
     return f"{number:f}" if -10 < number.adjusted() < context.prec else f"{number:e}", is_complete

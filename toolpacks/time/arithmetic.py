@@ -1,9 +1,17 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from mcp_tools import ToolError
+from mcp_tools import Context, ToolError
 from toolpacks.time._pack import pack
-from toolpacks.time.moments import TIME_ERRORS, is_date, place, read_time, show, within_calendar
+from toolpacks.time.moments import (
+    TIME_ERRORS,
+    in_seconds,
+    is_date,
+    place,
+    read_time,
+    show,
+    within_calendar,
+)
 from toolpacks.time.zones import zone_named
 
 
@@ -46,6 +54,9 @@ def add(
     """
     from dateutil.relativedelta import relativedelta
 
+    if round(seconds, 9) != round(seconds, 6):
+        message = "The seconds are finer than a microsecond."
+        raise ToolError("INVALID_TIME", message, next="Round them to six decimals.")
     dates_only = is_date(start) and not (hours or minutes or seconds)
     [moment] = _read(start, zone=None if dates_only else zone)
     with within_calendar():
@@ -70,7 +81,7 @@ def add(
     ],
     errors=TIME_ERRORS,
 )
-def difference(start: str, end: str, zone: str | None = None) -> dict[str, Any]:
+def difference(ctx: Context, start: str, end: str, zone: str | None = None) -> dict[str, Any]:
     """Measure the time between two dates or times: an age, a countdown or a duration.
 
     It gives whole years, months and days by the calendar, and the totals that really pass, all
@@ -84,13 +95,19 @@ def difference(start: str, end: str, zone: str | None = None) -> dict[str, Any]:
     """
     from dateutil.relativedelta import relativedelta
 
+    if ctx.caller.id != "local" and zone is None and _is_now(start) != _is_now(end):
+        # On a server, the machine's zone says nothing of where the caller's date begins.
+        other = read_time(end if _is_now(start) else start, None)
+        if other.tzinfo is None:
+            message = "Nothing says which zone the other time is in."
+            raise ToolError("UNKNOWN_ZONE", message, next="Give the user's zone.")
     first, last = _read(start, end, zone=zone)
     if (first.tzinfo is None) != (last.tzinfo is None):
         raise ToolError(
             "UNKNOWN_ZONE", "Only one of the times has an offset.", next="Give the other's zone."
         )
     with within_calendar():
-        seconds = (_steady(last) - _steady(first)).total_seconds()
+        elapsed = _steady(last) - _steady(first)
         last = last.astimezone(first.tzinfo) if first.tzinfo else last
         since, until = first.replace(tzinfo=None), last.replace(tzinfo=None)
         span = relativedelta(until, since)
@@ -98,15 +115,19 @@ def difference(start: str, end: str, zone: str | None = None) -> dict[str, Any]:
         "calendar": {"years": span.years, "months": span.months, "days": span.days},
         "whole_days": int((until - since) / timedelta(days=1)),
         "dates_apart": (until.date() - since.date()).days,
-        "total_hours": round(seconds / 3600, 6),
-        "total_seconds": seconds,
+        "total_hours": elapsed / timedelta(hours=1),
+        "total_seconds": in_seconds(elapsed),
     }
 
 
 def _read(*texts: str, zone: str | None) -> list[datetime]:
-    if zone is None and any(text.strip().lower() == "now" for text in texts):
+    if zone is None and any(map(_is_now, texts)):
         zone = "local"
     return [read_time(text, zone_named(zone) if zone else None) for text in texts]
+
+
+def _is_now(text: str) -> bool:
+    return text.strip().lower() == "now"
 
 
 def _steady(moment: datetime) -> datetime:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 from mcp_tools import ToolError
@@ -18,6 +20,7 @@ TIME_ERRORS = {
     "AMBIGUOUS_TIME": "The clocks pass that time twice in that zone.",
 }
 _CLOCK = r"\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?"
+_DATE_AND_TIME_IN_DIGITS = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d[0-5]\d"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -34,10 +37,15 @@ def read_time(text: str, zone: tzinfo | None) -> datetime:
     """A moment, in `zone` if there is one. It is naive if neither the text nor `zone` places it."""
     text = re.sub(r"(^|[T ])(\d:)", r"\g<1>0\2", text.strip().upper())  # 9:30 is 09:30.
     with readable(text):
+        if re.search(r"\.\d{6}0*[1-9]", text):
+            raise ValueError("it is finer than a microsecond, so round it to six decimals")
         if text == "NOW":
             moment = datetime.now(UTC).replace(microsecond=0)
-        elif re.fullmatch(r"\d{9,10}(\.\d+)?|@-?\d+", text):
-            moment = _EPOCH + timedelta(seconds=float(text.removeprefix("@")))
+        elif re.fullmatch(r"(\d{9,10}|@-?\d+)(\.\d+)?", text):
+            microseconds = Fraction(text.removeprefix("@")) * 1_000_000
+            moment = _EPOCH + timedelta(microseconds=int(microseconds))
+        elif re.fullmatch(_DATE_AND_TIME_IN_DIGITS, text):
+            raise ValueError(f"it may be a date and time, or the timestamp @{text[:9]}.{text[9:]}")
         elif re.fullmatch(r"\d{12,13}", text):
             moment = _EPOCH + timedelta(milliseconds=int(text))
         elif re.fullmatch(_CLOCK, text):
@@ -81,13 +89,21 @@ def place(wall: datetime, zone: tzinfo) -> datetime:
     )
 
 
+def in_seconds(span: timedelta) -> int | float | str:
+    """Exactly. Microseconds over centuries are more digits than a float holds, so they are text."""
+    seconds = Decimal(span // timedelta(microseconds=1)).scaleb(-6)
+    if not span.microseconds:
+        return int(seconds)
+    return float(seconds) if Decimal(repr(float(seconds))) == seconds else str(seconds)
+
+
 def show(moment: date) -> dict[str, Any]:
     weekday = WEEKDAYS[moment.weekday()]
     if not isinstance(moment, datetime):
         return {"date": moment.isoformat(), "weekday": weekday}
     shown: dict[str, Any] = {"time": moment.isoformat(), "weekday": weekday}
     if moment.tzinfo:
-        unix = (moment - _EPOCH) // timedelta(seconds=1)
+        unix = in_seconds(moment - _EPOCH)
         shown |= {"zone": str(moment.tzinfo), "abbreviation": moment.tzname(), "unix": unix}
     return shown
 
