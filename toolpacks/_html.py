@@ -1,16 +1,18 @@
 """Reading HTML."""
 
+import re
 import warnings
 from contextlib import suppress
 from urllib.parse import urljoin
 
-from bs4 import BeautifulSoup, UnusualUsageWarning
+from bs4 import BeautifulSoup, Tag, UnusualUsageWarning
 from markdownify import MarkdownConverter
 
-from toolpacks._limits import depth_limit
+from toolpacks._html_tables import simplify_tables, table_as_markdown
+from toolpacks._limits import check_size, depth_limit
 
 
-def parse(html: str | bytes, url: str = "") -> BeautifulSoup:
+def parse(html: str, url: str = "") -> BeautifulSoup:
     """A page without its scripts and styles, and with its links made absolute."""
     with warnings.catch_warnings(action="ignore", category=UnusualUsageWarning):
         page = BeautifulSoup(html, "lxml")
@@ -34,11 +36,43 @@ def to_markdown(page: BeautifulSoup) -> str:
     for numbered in page.select("ol[start]"):
         if not str(numbered["start"]).isdecimal():  # The converter fails on the likes of ².
             del numbered["start"]
-    converter = MarkdownConverter(
-        heading_style="atx", bullets="-", escape_misc=True, sup_symbol="<sup>", sub_symbol="<sub>"
-    )
     with depth_limit():
-        return str(converter.convert_soup(page)).strip()
+        simplify_tables(page)
+        return str(_Converter().convert_soup(page)).strip()
+
+
+class _Converter(MarkdownConverter):
+    """The library writes a table cell by cell. This keeps the cells until their table is whole."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            heading_style="atx",
+            bullets="-",
+            escape_misc=True,
+            sup_symbol="<sup>",
+            sub_symbol="<sub>",
+        )
+        self._cells: dict[int, str] = {}
+        self._size = 0
+
+    def convert_td(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        if "table" not in parent_tags:
+            return f" {text} "
+        # The library leaves a bar as it is in code and in links, where it would end the cell.
+        self._cells[id(el)] = re.sub(r"(?<!\\)\|", r"\|", " ".join(text.split()))
+        return ""
+
+    convert_th = convert_td
+
+    def convert_tr(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        return text
+
+    def convert_table(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        """`text` is what is in no cell, such as the caption. Browsers show it above the table."""
+        table = table_as_markdown(el, self._cells, inline="_inline" in parent_tags)
+        self._size += len(table)
+        check_size(self._size)
+        return "\n\n" + f"{text.strip()}\n\n{table}".strip() + "\n\n"
 
 
 def _resolve(base: str, link: str) -> str:

@@ -31,9 +31,6 @@ ROUTES = {
         gzip.compress(JSON.encode()),
     ),
     "/text": (200, {"Content-Type": "text/plain"}, "a < é".encode()),
-    "/latin": (200, {"Content-Type": "text/html; charset=iso-8859-1"}, "€5".encode("cp1252")),
-    "/marked": (200, {"Content-Type": "text/plain"}, "€5".encode("utf-16")),
-    "/hex": (200, {"Content-Type": "text/plain; charset=hex"}, b"ab"),
     "/image": (200, {"Content-Type": "image/png"}, b"\x89PNG"),
     "/bomb": (200, {"Content-Encoding": "gzip"}, gzip.compress(bytes(6_000_000))),
     "/broken": (200, {"Content-Encoding": "gzip"}, b"not gzip"),
@@ -155,16 +152,61 @@ async def test_each_tool_gives_its_result():
         assert error(await call("fetch_json", "/api", query="$."))["code"] == "INVALID_QUERY"
         for name, path in [
             ("fetch_page", "/image"),
-            ("fetch_page", "/hex"),
             ("fetch_json", "/shop/"),
             ("list_links", "/api"),
         ]:
             assert error(await call(name, path))["code"] == "UNSUPPORTED_CONTENT"
 
 
-@pytest.mark.parametrize("path", ["/latin", "/marked"])
-async def test_text_is_decoded_as_a_browser_would(no_worker, path):
-    assert text(await fetch(SITE + path)).endswith("\n€5")
+def content_type(charset):
+    return f'<META HTTP-EQUIV="Content-Type" CONTENT="text/html; charset={charset}">'
+
+
+@pytest.mark.parametrize(
+    ("header", "start", "body", "expected"),
+    [
+        ("text/html", "<meta charset=gb2312>", "朱镕基".encode("gbk") + b"\x80", "朱镕基€"),
+        ("text/html; charset=GB2312", "", "朱镕基".encode("gbk"), "朱镕基"),
+        ("text/html", "<meta charset=iso-8859-1>", b"\x805", "€5"),
+        ("text/html; charset=iso-8859-1", "<meta charset=utf-8>", b"\x805", "€5"),
+        ("text/html", content_type("Shift_JIS"), "①髙".encode("cp932"), "①髙"),
+        ("text/html", content_type("euc-jp"), b"\xad\xa1\xfc\xe2\xb6\xb6", "①髙橋"),
+        ("text/html", content_type("iso-2022-jp"), b"\x1b$B-!\x1b(I1\x1b(B", "①ｱ"),
+        ("text/html", content_type("big5"), "€臺".encode("cp950"), "€臺"),
+        ("text/html; charset=x-cp1251", "", "чай".encode("cp1251"), "чай"),
+        ("text/html; charset=hex", "<meta charset=koi8-r>", "чай".encode("koi8-r"), "чай"),
+        ("text/html", "<!-- <meta charset=gbk> --><meta charset=cp1250>", b"\xa3", "Ł"),
+        ("text/html", f"<style>{' ' * 5_000}</style><meta charset=cp1250>", b"\xa3", "Ł"),
+        ("text/html", "<meta charset=utf-16>", "é".encode(), "é"),
+        ("text/html", "<meta charset=utf-8>", "é".encode() + b"\xff!", "é\ufffd!"),
+        ("text/html", "", "é\0!".encode(), "é\ufffd!"),
+        ("text/html; charset=gbk", "", "<p>é".encode("utf-8-sig"), "é"),
+        ("text/plain", "", "€5".encode("utf-16"), "€5"),
+        ("text/xml", '<?xml version="1.0" encoding="cp1250"?>\n', b"\xa3", "Ł"),
+        ("", "<!DOCTYPE html><meta charset=cp1250><p>", b"\xa3", "Ł"),
+    ],
+    ids=lambda part: ascii(part)[:30],
+)
+async def test_text_is_decoded_as_a_browser_would(
+    no_worker, monkeypatch, header, start, body, expected
+):
+    monkeypatch.setitem(ROUTES, "/page", (200, {"Content-Type": header}, start.encode() + body))
+    assert text(await fetch(f"{SITE}/page")).endswith(f"\n{expected}")
+
+
+async def test_an_encoding_that_nothing_names_is_asked_about(monkeypatch):
+    body = "<p>чай".encode("cp1251")
+    monkeypatch.setitem(ROUTES, "/page", (200, {"Content-Type": "text/html"}, body))
+    assert (await failure(f"{SITE}/page"))["details"]["readings"]["cp1251"] == "<p>чай"
+    async with gateway(pack) as opened:
+        found = await opened.call("web__fetch_page", {"url": f"{SITE}/page", "encoding": "cp1251"})
+    assert text(found).endswith("\nчай")
+
+
+async def test_an_error_page_is_decoded_too(monkeypatch):
+    headers = {"Content-Type": "text/html; charset=gb2312"}
+    monkeypatch.setitem(ROUTES, "/page", (404, headers, "未找到".encode("gbk")))
+    assert (await failure(f"{SITE}/page"))["details"]["body"] == "未找到"
 
 
 async def test_every_tool_is_a_guarded_write(network):

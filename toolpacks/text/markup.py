@@ -5,7 +5,7 @@ from toolpacks.text._pack import TIMEOUT, pack
 @pack.tool(
     risk="read",
     examples=["turn this HTML into Markdown", "strip the tags from an HTML email"],
-    errors={"TOO_LARGE": "The HTML is nested too deeply."},
+    errors={"TOO_LARGE": "The HTML is nested too deeply, or a table is too large."},
     isolated=True,
     timeout=TIMEOUT,
 )

@@ -10,6 +10,7 @@ import httpx2
 from mcp_tools import ToolError
 from toolpacks.web._pack import Settings
 from toolpacks.web.addresses import Address, allowed_addresses
+from toolpacks.web.decoding import as_text, declared_codec
 from toolpacks.web.readers import Download
 
 MAX_REDIRECTS = 10
@@ -107,12 +108,14 @@ async def _read(url: httpx2.URL, response: httpx2.Response, max_bytes: int) -> D
     if not response.is_success:
         status = response.status_code
         may_pass = status in (408, 429, 502, 503, 504)
+        excerpt = bytes(body[:limit])
+        codec = declared_codec(excerpt, response.charset_encoding, is_html=True) or "utf-8"
         raise ToolError(
             "HTTP_ERROR",
             f"{url.host} answered {status} {httpx2.codes.get_reason_phrase(status)}.",
             next="Try later." if may_pass else "Check the URL, or try another source.",
             retryable=may_pass,
-            details={"status": status, "body": body[:limit].decode(errors="replace")},
+            details={"status": status, "body": as_text(excerpt, codec)},
         )
     if len(body) > limit:
         raise ToolError(
@@ -121,8 +124,7 @@ async def _read(url: httpx2.URL, response: httpx2.Response, max_bytes: int) -> D
             next="Fetch something smaller. The user can raise max_bytes under [packs.web].",
         )
     media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    charset = response.encoding if response.charset_encoding else None
-    return Download(str(url), media_type, charset, bytes(body))
+    return Download(str(url), media_type, response.charset_encoding, bytes(body))
 
 
 @cache

@@ -1,18 +1,21 @@
 """A download as Markdown, links or JSON."""
 
 import json
+import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
-
-import webencodings
 
 from mcp_tools import ToolError
 from toolpacks import _json
+from toolpacks._encoding import codec_of
+from toolpacks.web.decoding import as_text, declared_codec
 
 if TYPE_CHECKING:
     from bs4 import BeautifulSoup
 
 _HTML = ("text/html", "application/xhtml+xml")
+_STARTS_AS_HTML = re.compile(rb"\s*<(!doctype html|html|head|body)\b", re.IGNORECASE)
 _TEXT_ENDINGS = ("json", "xml", "yaml", "toml", "javascript")
 
 
@@ -23,27 +26,32 @@ class Download:
     media_type: str
     charset: str | None
     body: bytes
+    encoding: str | None = None
+    """What the caller says it is, which overrides what the server says."""
 
     @property
+    def is_page(self) -> bool:
+        if self.media_type:
+            return self.media_type in _HTML
+        return _STARTS_AS_HTML.match(self.body) is not None
+
+    @cached_property
     def text(self) -> str:
-        """As a browser reads it: a byte order mark comes first, and Latin-1 is Windows-1252."""
-        try:
-            return str(webencodings.decode(self.body, self.charset or "utf-8")[0])
-        except LookupError:
-            raise _unsupported(self, "in a known character set") from None
+        if self.encoding:
+            return as_text(self.body, codec_of(self.encoding))
+        return as_text(self.body, declared_codec(self.body, self.charset, is_html=self.is_page))
 
     def page(self) -> "BeautifulSoup":
         from toolpacks._html import parse
 
-        # Without a charset in the header, the page's own meta tag may name one.
-        return parse(self.text if self.charset else self.body, self.url)
+        return parse(self.text, self.url)
 
 
 def as_markdown(download: Download) -> str:
     from toolpacks._html import to_markdown
 
     kind = download.media_type
-    if kind not in _HTML:
+    if not download.is_page:
         if kind and not (kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS)):
             raise _unsupported(download, "a page or text")
         return f"URL: {download.url}\n\n{download.text}"
@@ -56,7 +64,7 @@ def as_markdown(download: Download) -> str:
 
 
 def as_links(download: Download, containing: str) -> list[dict[str, str]]:
-    if download.media_type not in _HTML:
+    if not download.is_page:
         raise _unsupported(download, "an HTML page")
     links: dict[str, str] = {}
     for anchor in download.page().select("a[href]"):
