@@ -1,11 +1,15 @@
-"""Calls that wait for a person's yes."""
+"""Requests for a person's yes, and the answers to them.
+
+waiting ──yes──▶ approved ◀──▶ spent     spent as its call is sent; given back if it was not
+   └────────────────┴────────────┴──no──▶ declined, until the request expires
+"""
 
 import json
 import secrets
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 from mcp_tools.call import Call
 from mcp_tools.state import Store
@@ -14,20 +18,22 @@ from mcp_tools.tool import Json
 
 _PREFIX = "approval:"
 
+State = Literal["waiting", "approved", "spent", "declined"]
+
 
 @dataclass(frozen=True)
 class Approval:
     id: str
-    """Short, for a person to type. The model sees it."""
+    """Short, for a person to type. The model sees it, and it comes again when the call does."""
     token: str
-    """Ties an answer to this very request. The model never sees it."""
+    """Ties a yes to this very request. The model never sees it."""
     fingerprint: str
     caller: str
     tool: str
     risk: str
     arguments: Json
     expires: float
-    state: Literal["waiting", "approved", "declined"] = "waiting"
+    state: State = "waiting"
 
     @property
     def question(self) -> str:
@@ -36,6 +42,11 @@ class Approval:
         return spelt(
             f"Run {self.tool} ({self.risk}) for {self.caller}, with these arguments?\n{shown}"
         )
+
+    @property
+    def is_open(self) -> bool:
+        """Whether an answer can still decide if its call runs."""
+        return self.state in ("waiting", "approved")
 
 
 class Approvals:
@@ -46,7 +57,7 @@ class Approvals:
         self._ttl = ttl
 
     async def request(self, call: Call) -> Approval:
-        """The open request for this very call, or a new one."""
+        """The request that stands for this very call, or a new one."""
         new = Approval(
             id=call.fingerprint[:10],
             token=secrets.token_urlsafe(24),
@@ -58,31 +69,67 @@ class Approvals:
             expires=time.time() + self._ttl,
         )
 
-        def keep_or_open(old: Json | None) -> Json:
-            return old if old and old["fingerprint"] == new.fingerprint else asdict(new)
+        def keep_or_open(old: Approval | None) -> Approval:
+            return (
+                old if old and old.fingerprint == new.fingerprint and old.state != "spent" else new
+            )
 
-        return Approval(**await self._store.update(_PREFIX + new.id, keep_or_open, self._ttl))
+        return keep_or_open(await self._change(new, keep_or_open))
 
     async def decide(self, approval: Approval, approved: bool) -> bool:
-        """Record a person's answer. False if that request is no longer waiting."""
-        decided = asdict(replace(approval, state="approved" if approved else "declined"))
-        return await self._swap(approval, decided, ttl=approval.expires - time.time())
+        """Record a person's answer. False if it came too late to decide whether the call runs.
 
-    async def use(self, approval: Approval) -> bool:
-        """Spend it. Of several callers that hold the same approval, one gets True."""
-        return await self._swap(approval, None)
+        A yes settles this request and no other. A no settles whichever stands for the same call.
+        """
+        if approved:
+            return await self._advance(approval, ("waiting", "approved"), "approved")
+        old = await self._change(approval, lambda old: replace(old or approval, state="declined"))
+        return old is not None and old.state != "spent"
+
+    async def spend(self, approval: Approval) -> bool:
+        """Of several calls that hold the same approval, one gets True."""
+        return await self._advance(approval, ("approved",), "spent")
+
+    async def give_back(self, approval: Approval) -> None:
+        """For a call that was not sent after all. An answer given meanwhile stands."""
+
+        def restore(old: Approval | None) -> Approval | None:
+            is_unanswered = old and (old.state == "waiting" or old.token == approval.token)
+            can_restore = old and is_unanswered and old.state != "declined"
+            return replace(approval, state="approved") if can_restore else old
+
+        await self._change(approval, restore)
+
+    async def recent(self) -> list[Approval]:
+        """Every request that has not expired, oldest first."""
+        found = map(_unexpired, (await self._store.scan(_PREFIX)).values())
+        return sorted(filter(None, found), key=lambda approval: approval.expires)
 
     async def waiting(self) -> list[Approval]:
-        found = [Approval(**value) for value in (await self._store.scan(_PREFIX)).values()]
-        return sorted((a for a in found if a.state == "waiting"), key=lambda a: a.expires)
+        return [approval for approval in await self.recent() if approval.state == "waiting"]
 
-    async def _swap(self, approval: Approval, new: Json | None, ttl: float = 0) -> bool:
-        matched = False
+    async def _advance(self, approval: Approval, before: tuple[State, ...], after: State) -> bool:
+        def matches(old: Approval | None) -> bool:
+            return old is not None and old.token == approval.token and old.state in before
 
-        def swap(old: Any) -> Any:
-            nonlocal matched
-            matched = bool(old) and (old["token"], old["state"]) == (approval.token, approval.state)
-            return new if matched else old
+        advanced = replace(approval, state=after)
+        return matches(await self._change(approval, lambda old: advanced if matches(old) else old))
 
-        await self._store.update(_PREFIX + approval.id, swap, max(ttl, 0.001))
-        return matched
+    async def _change(
+        self, approval: Approval, change: Callable[[Approval | None], Approval | None]
+    ) -> Approval | None:
+        """Change the record of this approval's call in one step, and return it as it was."""
+        old = None
+
+        def change_record(record: Json | None) -> Json | None:
+            nonlocal old
+            new = change(old := _unexpired(record))
+            return asdict(new) if new else None
+
+        ttl = max(self._ttl, approval.expires - time.time())
+        await self._store.update(_PREFIX + approval.id, change_record, ttl)
+        return old
+
+
+def _unexpired(record: Json | None) -> Approval | None:
+    return Approval(**record) if record and record["expires"] > time.time() else None

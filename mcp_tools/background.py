@@ -1,6 +1,7 @@
 """Work that runs beside other work."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
 import anyio
@@ -8,17 +9,59 @@ from anyio.abc import TaskGroup
 
 
 @asynccontextmanager
-async def background() -> AsyncIterator[TaskGroup]:
-    """Tasks that are cancelled on exit. The body's own exception is not wrapped in a group."""
+async def task_group() -> AsyncIterator[TaskGroup]:
+    """Tasks that are awaited on exit, even if the body fails. Its exception is not wrapped."""
     error = None
     async with anyio.create_task_group() as tasks:
         try:
             yield tasks
         except Exception as raised:
             error = raised
-        tasks.cancel_scope.cancel()
     if error:
         raise error
+
+
+@asynccontextmanager
+async def background() -> AsyncIterator[TaskGroup]:
+    """Tasks that are cancelled on exit. The body's own exception is not wrapped in a group."""
+    async with task_group() as tasks:
+        try:
+            yield tasks
+        finally:
+            tasks.cancel_scope.cancel()
+
+
+class Slots:
+    """A call's places under its concurrency limits. All calls take theirs in the same order."""
+
+    def __init__(self, limits: Iterable[asyncio.Semaphore] = ()) -> None:
+        self._limits = list(limits)
+        self._held: list[asyncio.Semaphore] = []
+        self._borrowers = 0
+        self._turn = asyncio.Lock()
+
+    async def take(self) -> None:
+        for limit in self._limits[len(self._held) :]:
+            await limit.acquire()
+            self._held.append(limit)
+
+    def release(self) -> None:
+        while self._held:
+            self._held.pop().release()
+
+    @asynccontextmanager
+    async def lent(self) -> AsyncIterator[None]:
+        """A call holds no slot while it waits for nested ones, or it could wait for itself."""
+        self._borrowers += 1
+        try:
+            async with self._turn:
+                self.release()
+            yield
+        finally:
+            self._borrowers -= 1
+            async with self._turn:
+                if not self._borrowers:
+                    await self.take()
 
 
 class Activity:

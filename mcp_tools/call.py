@@ -1,21 +1,22 @@
 """One call on its way from a caller to a source."""
 
 import json
+import math
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from mcp_tools.secrets import find_secrets
+from mcp_tools.background import Slots
+from mcp_tools.secrets import secrets_in_arguments
 from mcp_tools.text import digest
 from mcp_tools.tool import Caller, Json, Risk, Tool
 
 if TYPE_CHECKING:
-    from mcp.types import InputRequest, InputResponse, InputResponses
+    from mcp.types import InputRequest, InputResponse, InputResponses, RequestParamsMeta
 
-_MOST_SECRETS = 100
+    from mcp_tools.approvals import Approval
 
 
 class Channel:
@@ -23,6 +24,8 @@ class Channel:
 
     early_answers: "InputResponses | None" = None
     """Answers that came before any question. Only an upstream can judge them."""
+    meta: "RequestParamsMeta | None" = None
+    """What the client put in its request's `_meta`, apart from the protocol's own entries."""
 
     async def progress(
         self, progress: float, total: float | None = None, message: str | None = None
@@ -39,6 +42,10 @@ class Channel:
 
     def insists_on_confirming(self, call: "Call") -> bool:
         """Whether this call needs a person's yes, though its tool does not ask for one."""
+        return False
+
+    def carries_a_no(self, call: "Call") -> bool:
+        """Whether the request itself holds a person's no, to a question of an earlier round."""
         return False
 
     async def confirm(self, call: "Call", question: str, token: str) -> bool | None:
@@ -65,6 +72,16 @@ class Call:
     arguments: Json = field(init=False)
     """Set by the arguments stage: repaired, and valid."""
     replayed: bool = field(init=False, default=False)
+    approval: "Approval | None" = field(init=False, default=None)
+    """Set by the confirmation stage, and spent as the call is sent."""
+    deadline: float = field(init=False, default=math.inf)
+    """Set by the timeout stage."""
+    slots: Slots = field(init=False)
+    """Set by the concurrency stage."""
+    has_nested: bool = field(init=False, default=False)
+    """Whether its tool has called another."""
+    notes: list[str] = field(init=False, default_factory=list)
+    """What the stages have to tell the model, after the result."""
     sent: bool = field(init=False, default=False)
     """Set by the source at the moment from which the call may take effect."""
 
@@ -79,7 +96,7 @@ class Call:
 
     @cached_property
     def own_secrets(self) -> list[str]:
-        return list(islice(find_secrets(self.opened), _MOST_SECRETS))
+        return secrets_in_arguments(self.opened)
 
     @cached_property
     def attempt(self) -> str:

@@ -86,7 +86,8 @@ class ToolError(McpToolsError):
         message: What went wrong.
         next: What to do about it.
         retryable: Whether the same call may succeed later.
-        executed: "no" (nothing ran), "yes" (it ran and failed) or "unknown".
+        executed: "no" (nothing took effect), "yes" (it ran and failed) or "unknown". Left out,
+            it is "yes" for an error that leaves a Python tool, and otherwise "no".
         details: Anything else of use, as JSON values.
     """
 
@@ -97,7 +98,7 @@ class ToolError(McpToolsError):
         *,
         next: str = "Act on the message, or tell the user what failed.",
         retryable: bool = False,
-        executed: Executed = "no",
+        executed: Executed | None = None,
         details: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(code, message)
@@ -105,7 +106,8 @@ class ToolError(McpToolsError):
         self.message = message
         self.next = next
         self.retryable = retryable
-        self.executed = executed
+        self.executed: Executed = executed or "no"
+        self.states_executed = executed is not None
         self.details = dict(details or {})
 
     def __str__(self) -> str:

@@ -1,16 +1,17 @@
 """What a pack's author uses: `ToolPack` and `Context`."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from mcp_tools.call import Call
+from mcp_tools.errors import ToolError
 from mcp_tools.exact import loads
+from mcp_tools.nesting import NestedCalls
 from mcp_tools.tool import Caller, Risk
 
 if TYPE_CHECKING:
-    from mcp.types import CallToolResult
     from pydantic import BaseModel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -116,16 +117,10 @@ class ToolPack:
 class Context:
     """Given to a tool that has a parameter of this type. The model never sees it."""
 
-    def __init__(
-        self,
-        call: Call,
-        settings: Any,
-        reserved: Reserved,
-        run: "Callable[[Call], Awaitable[CallToolResult]]",
-    ) -> None:
+    def __init__(self, call: Call, settings: Any, reserved: Reserved, nested: NestedCalls) -> None:
         self.reserved = reserved
         self._call = call
-        self._run = run
+        self._nested = nested
         self.settings: Any = settings
         """The pack's table in config, secrets included: its settings model, or else a dict."""
 
@@ -146,16 +141,14 @@ class Context:
         """
         from mcp_tools.replies import split_note, text_of
 
-        outer = self._call
-        inner = Call(
-            name,
-            dict(arguments or {}),
-            outer.caller,
-            max_risk=outer.tool.risk,
-            channel=outer.channel,
-            parent=outer,
-        )
-        result, _ = split_note(await self._run(inner))
+        inner = self._nested.new_call(name, arguments)
+        try:
+            result, _ = split_note(await self._nested.run(inner))
+        except ToolError as error:
+            error.states_executed = (
+                False  # That the other tool did not run says nothing of this one.
+            )
+            raise
         if result.structured_content is not None:
             return result.structured_content
         text = text_of(result)

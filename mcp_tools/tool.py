@@ -68,6 +68,10 @@ class Tool:
     """For a parameter, the tools in whose results its value must have appeared."""
     concurrency: int | None = None
     rate: str | None = None
+    null_parameters: frozenset[str] = frozenset()
+    """Parameters in which the source judges a null itself, whatever the schema says."""
+    changed_at: str | None = None
+    """When its server changed it, if no person has reviewed the change."""
     held: bool = False
     """It has changed since a person reviewed it, and this is the reviewed definition."""
 

@@ -2,6 +2,7 @@
 
 from weakref import WeakKeyDictionary
 
+from cachetools import cached
 from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
@@ -12,28 +13,34 @@ from mcp_tools.replies import compact
 from mcp_tools.schemas import Shape
 from mcp_tools.schemas.checker import Checker
 from mcp_tools.text import enumerate_within
-from mcp_tools.tool import Tool
+from mcp_tools.tool import Risk, Tool
 
 
-class Arguments:
-    def __init__(self) -> None:
-        self._known: WeakKeyDictionary[Tool, tuple[Checker, dict[str, str]]] = WeakKeyDictionary()
+async def check_arguments(call: Call, proceed: Proceed) -> CallToolResult:
+    checker, own = _checker_of(call.tool)
+    try:
+        if call.misplaced:
+            fields = enumerate_within(call.misplaced, 200)
+            raise checker.refusal([f"The tool's fields go inside arguments. Found: {fields}."])
+        call.arguments, left_out = checker.check(without_aliases(call.given, own))
+    except ToolError as error:
+        if error.code == Code.INVALID_ARGUMENTS and (call.misplaced or not call.given):
+            error.next = _right_form(call.tool)
+        raise
+    if left_out:
+        call.notes.append(f"Left out, since they take no null: {enumerate_within(left_out, 100)}.")
+    return await proceed(call)
 
-    async def __call__(self, call: Call, proceed: Proceed) -> CallToolResult:
-        if call.tool not in self._known:
-            schema = call.tool.input_schema
-            self._known[call.tool] = Checker(schema), own_names(Shape.of(schema).properties)
-        checker, own = self._known[call.tool]
-        try:
-            if call.misplaced:
-                fields = enumerate_within(call.misplaced, 200)
-                raise checker.refusal([f"The tool's fields go inside arguments. Found: {fields}."])
-            call.arguments = checker.check(without_aliases(call.given, own))
-        except ToolError as error:
-            if error.code == Code.INVALID_ARGUMENTS and (call.misplaced or not call.given):
-                error.next = _right_form(call.tool)
-            raise
-        return await proceed(call)
+
+@cached(WeakKeyDictionary(), key=lambda tool: tool)
+def _checker_of(tool: Tool) -> tuple[Checker, dict[str, str]]:
+    # In a write, a null that is dropped may be a change that is lost.
+    checker = Checker(
+        tool.input_schema,
+        null_parameters=tool.null_parameters,
+        refuses_nulls=tool.risk is not Risk.READ,
+    )
+    return checker, own_names(Shape.of(tool.input_schema).properties)
 
 
 def _right_form(tool: Tool) -> str:

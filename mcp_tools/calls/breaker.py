@@ -1,6 +1,7 @@
-"""A source that keeps failing in transit is left alone for a while."""
+"""A source that keeps failing in transit, or hanging, is left alone for a while."""
 
 import math
+import time
 from collections import defaultdict
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from mcp_tools.calls.stage import Proceed
 from mcp_tools.errors import Code, ToolError
 
 FAILURES_TO_OPEN = 5
+_CLOCK_RESOLUTION = time.get_clock_info("monotonic").resolution
+"""A timer may fire this much early."""
 
 
 @dataclass
@@ -33,14 +36,23 @@ class Breaker:
         try:
             result = await proceed(call)
         except ToolError as error:
-            if error.code != Code.SOURCE_UNAVAILABLE or error.executed == "yes":
+            if error.code == Code.SOURCE_UNAVAILABLE and error.executed != "yes":
+                self._count(call, circuit, failures_before)
+            else:
                 circuit.failures = 0
-            elif circuit.failures == failures_before:  # One crash under ten calls is one failure.
-                circuit.failures += 1
-                circuit.open_until = anyio.current_time() + self._pause
+            raise
+        except anyio.get_cancelled_exc_class():
+            if anyio.current_time() >= call.deadline - _CLOCK_RESOLUTION:
+                self._count(call, circuit, failures_before)
             raise
         circuit.failures = 0
         return result
+
+    def _count(self, call: Call, circuit: _Circuit, failures_before: int) -> None:
+        # One crash under ten calls is one failure, and a nested call's failure is its own source's.
+        if circuit.failures == failures_before and not call.has_nested:
+            circuit.failures += 1
+            circuit.open_until = anyio.current_time() + self._pause
 
     def _admit_one_probe(self, circuit: _Circuit, pack: str) -> None:
         if (wait := circuit.open_until - anyio.current_time()) > 0:

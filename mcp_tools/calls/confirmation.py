@@ -1,5 +1,7 @@
 """A tool marked `confirm` runs only on a person's yes: once, with exactly these arguments."""
 
+import math
+import time
 from dataclasses import dataclass
 
 import anyio
@@ -7,6 +9,7 @@ from mcp.types import CallToolResult
 
 from mcp_tools.approvals import Approval, Approvals
 from mcp_tools.call import Call
+from mcp_tools.calls.spending import ApprovalLostError
 from mcp_tools.calls.stage import Proceed
 from mcp_tools.errors import Code, ToolError
 
@@ -20,30 +23,54 @@ class Confirmation:
         if not (call.tool.confirm or call.channel.insists_on_confirming(call)):
             return await proceed(call)
         while True:
-            approval = await self.approvals.request(call)
-            approved = await self._answer(approval, call)
-            if await self.approvals.use(approval):
-                break
-            # It expired, or was settled or spent elsewhere, while this caller was being asked.
-        if not approved:
-            raise ToolError(
-                Code.CONFIRMATION_DECLINED,
-                f"The user declined to run {call.name}.",
-                next="Do not call it again unless the user asks you to.",
-            )
-        return await proceed(call)
+            call.approval = await self._approval(call)
+            try:
+                return await proceed(call)
+            except ApprovalLostError:
+                continue  # It was declined, spent or expired while the call waited its turn.
 
-    async def _answer(self, approval: Approval, call: Call) -> bool:
-        if approval.state != "waiting":
-            return approval.state == "approved"
-        with anyio.move_on_after(self.patience):
-            answer = await call.channel.confirm(call, approval.question, approval.token)
+    async def _approval(self, call: Call) -> Approval:
+        """Every answer goes through the store, where those of the console and commands meet it."""
+        approval = await self.approvals.request(call)
+        if call.channel.carries_a_no(call):
+            await self._record(approval, False)
+            raise _declined(call, approval)
+        while approval.state == "waiting":
+            answer = await self._ask(approval, call)
             if answer is not None:
-                return answer
-        raise ToolError(
+                await self._record(approval, answer)
+            if answer is False:
+                raise _declined(call, approval)
+            approval = await self.approvals.request(call)
+            if answer is None and approval.state == "waiting":
+                raise self._required(call, approval)
+        if approval.state == "declined":
+            raise _declined(call, approval)
+        return approval
+
+    async def _ask(self, approval: Approval, call: Call) -> bool | None:
+        with anyio.move_on_after(self.patience):
+            return await call.channel.confirm(call, approval.question, approval.token)
+        return None
+
+    async def _record(self, approval: Approval, answer: bool) -> None:
+        with anyio.CancelScope(shield=True):  # A client may decline and cancel at once.
+            await self.approvals.decide(approval, answer)
+
+    def _required(self, call: Call, approval: Approval) -> ToolError:
+        return ToolError(
             Code.CONFIRMATION_REQUIRED,
             f"{call.name} needs a person's approval.",
             next=f"Ask the user to {self.approvals.how_to_approve(approval.id)}; "
             "you cannot approve it. Then call again with the same arguments.",
             details={"approval": approval.id},
         )
+
+
+def _declined(call: Call, approval: Approval) -> ToolError:
+    minutes = max(1, math.ceil((approval.expires - time.time()) / 60))
+    return ToolError(
+        Code.CONFIRMATION_DECLINED,
+        f"A person declined to run {call.name} with these arguments.",
+        next=f"Do not call it again unless the user asks you to. The no holds for {minutes} min.",
+    )

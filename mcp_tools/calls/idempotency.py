@@ -104,7 +104,11 @@ class _Claim:
         note = "Not run again: this key was used before. What follows is the result from then."
         header = {"replayed": True, "at": record["at"], "note": note}
         if error := record.get("error"):
-            raise ToolError(**error | {"details": error["details"] | header})
+            failure = ToolError(**error | {"details": error["details"] | header})
+            if failure.retryable:
+                step = "This key only repeats the error. To try again, use a new key."
+                failure = failure.but(retryable=False, next=step)
+            raise failure
         data = record["result"] or await self._store.get_blob(self._key)
         if data is None:
             raise ToolError(

@@ -16,7 +16,7 @@ from mcp_tools.errors import StoreError, ToolError
 from mcp_tools.secrets import Secrets, hide_named_secrets
 from mcp_tools.state import Store
 from mcp_tools.text import shorten
-from mcp_tools.tool import Json
+from mcp_tools.tool import Json, Risk
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ _MAX_TEXT_BYTES = 500
 
 
 class CallLog:
-    """Entries are written in batches, so that no call waits for the disk."""
+    """Entries are written in batches, so that no read waits for the disk."""
 
     def __init__(self, store: Store, secrets: Secrets) -> None:
         self.watchers: list[Callable[[Json], object]] = []
@@ -50,6 +50,8 @@ class CallLog:
         finally:
             cancelled = {"outcome": "cancelled", "executed": "unknown" if call.sent else "no"}
             self._add(call, at, time.perf_counter() - start, ending or cancelled)
+            if call.sent and call.tool.risk is not Risk.READ:
+                await self.flush()  # A kill must not lose the entry of a write that was answered.
 
     async def write_behind(self) -> None:
         while True:

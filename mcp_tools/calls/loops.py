@@ -1,5 +1,6 @@
 """A model that repeats a failure is stopped. One that polls is not."""
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -15,12 +16,12 @@ from mcp_tools.tool import Risk
 
 REPEATS_ALLOWED = 3
 MEMORY_SECONDS = 60
+_LONGEST_POLL_PAUSE = 30
 
 # Time, a person or another call mends these, and then the same call is the right one.
 _WORTH_REPEATING = {
     Code.RATE_LIMITED,
     Code.SOURCE_UNAVAILABLE,
-    Code.CIRCUIT_OPEN,
     Code.CONFIRMATION_REQUIRED,
     Code.AUTH_REQUIRED,
     Code.TOOL_CHANGED,
@@ -37,6 +38,7 @@ class _Streak:
     code: str
     message: str
     count: int = 0
+    resumes_at: float = 0
 
 
 class Loops:
@@ -47,12 +49,13 @@ class Loops:
         if call.parent:
             return await proceed(call)
         streaks = self._callers.get(call.caller.id)
-        if streaks and (streak := streaks.get(_key(call))) and streak.count >= REPEATS_ALLOWED:
-            raise _loop(call, streak)
+        streak = streaks.get(_key(call)) if streaks else None
+        if streak and (wait := streak.resumes_at - anyio.current_time()) > 0:
+            raise _loop(streak, math.ceil(wait))
         try:
             result = await proceed(call)
         except ToolError as error:
-            if error.code not in _WORTH_REPEATING:
+            if not _is_worth_repeating(error):
                 self._note(call, error)
             raise
         if call.tool.risk is not Risk.READ:
@@ -68,7 +71,21 @@ class Loops:
         if streak is None or (streak.code, streak.message) != (error.code, message):
             streak = _Streak(error.code, message)
         streak.count += 1
+        if streak.count >= REPEATS_ALLOWED:
+            streak.resumes_at = anyio.current_time() + _pause(call, streak)
         streaks[key] = streak
+
+
+def _is_worth_repeating(error: ToolError) -> bool:
+    return error.code in _WORTH_REPEATING or (error.retryable and error.code != Code.TIMEOUT)
+
+
+def _pause(call: Call, streak: _Streak) -> float:
+    """A read that its source refused may be a poll for a job, so it is only slowed down."""
+    may_be_a_poll = call.deadline < math.inf and call.tool.risk is Risk.READ
+    if not may_be_a_poll or streak.code == Code.INVALID_ARGUMENTS:
+        return MEMORY_SECONDS
+    return min(_LONGEST_POLL_PAUSE, streak.count - 1)
 
 
 def _cache(size: int) -> TTLCache:  # type: ignore[type-arg]
@@ -79,10 +96,11 @@ def _key(call: Call) -> str:
     return digest(call.name, call.given, call.max_risk, call.misplaced, call.idempotency_key)
 
 
-def _loop(call: Call, streak: _Streak) -> ToolError:
+def _loop(streak: _Streak, wait: int) -> ToolError:
     return ToolError(
         Code.LOOP_DETECTED,
         f"This exact call has failed {streak.count} times with {streak.code}: {streak.message}",
-        next="Change the arguments, use another tool, or tell the user what is failing.",
-        details={"cause": streak.code},
+        next="Change the arguments, use another tool, or tell the user what is failing. "
+        f"If you are waiting for something to finish, call again in {wait} s.",
+        details={"cause": streak.code, "retry_after": wait},
     )

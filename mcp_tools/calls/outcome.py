@@ -3,13 +3,14 @@
 import logging
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime
 
 import anyio
 from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
 from mcp_tools.calls.stage import Proceed
-from mcp_tools.errors import Code, StoreError, ToolError
+from mcp_tools.errors import Code, Executed, StoreError, ToolError
 from mcp_tools.state import Store
 from mcp_tools.state.lease import POLL_SECONDS, has_lapsed, new_lease, renewing
 from mcp_tools.tool import Risk
@@ -17,9 +18,12 @@ from mcp_tools.tool import Risk
 logger = logging.getLogger(__name__)
 
 HOLD_SECONDS = 600
+REPEAT_SECONDS = 60
 
 Attempts = dict[str, float]
 """The lease of each unsettled attempt at one and the same call. A lapsed one is in doubt."""
+_LAST_SUCCESS = "ran"
+"""An entry beside the attempts, with the time at which the call last succeeded."""
 
 
 class Outcome:
@@ -31,31 +35,34 @@ class Outcome:
         if call.tool.risk is Risk.READ:
             return await proceed(call)
         self._running.add(call.attempt)
-        is_settled = False
+        began = time.time()
+        executed: Executed = "unknown"
+        has_succeeded = False
         checked: list[str] = []
         try:
             checked = await self._begin(call)
-            async with renewing(lambda: self._set(call, {call.attempt: new_lease()})):
+            async with renewing(lambda: self._renew(call)):
                 result = await proceed(call)
-            is_settled = True
+            executed, has_succeeded = "yes", True
             return result
         except ToolError as error:
-            is_settled = error.executed != "unknown"
-            if is_settled or not call.sent:
+            executed = error.executed
+            if executed != "unknown" or not call.sent:
                 raise
             raise outcome_unknown(error.message, call.attempt, cause=error.code) from None
         finally:
-            ending: dict[str, float | None] = dict.fromkeys(checked) if call.sent else {}
-            ending[call.attempt] = time.time() if call.sent and not is_settled else None
-            await self._end(call, ending)
+            in_doubt = call.sent and executed == "unknown"
+            ran_at = await self._end(call, checked if call.sent else [], in_doubt, has_succeeded)
+            if has_succeeded and not call.idempotency_key and began - ran_at < REPEAT_SECONDS:
+                call.notes.append(_also_ran(ran_at))
 
     async def _begin(self, call: Call) -> list[str]:
         """Record the attempt, and return those in doubt that the caller says it has checked."""
         in_doubt: list[str] = []
 
         def enter(attempts: Attempts) -> Attempts:
-            others = {name: lease for name, lease in attempts.items() if name not in self._running}
-            in_doubt[:] = [name for name, lease in others.items() if has_lapsed(lease)]
+            others = attempts.keys() - self._running - {_LAST_SUCCESS}
+            in_doubt[:] = [n for n, lease in attempts.items() if n in others and has_lapsed(lease)]
             if in_doubt and call.idempotency_key not in {_retry_key(name) for name in in_doubt}:
                 message = "Not run: an earlier call with these arguments did not finish."
                 raise outcome_unknown(message, in_doubt[-1])
@@ -67,23 +74,36 @@ class Outcome:
             await anyio.sleep(POLL_SECONDS)
         return in_doubt
 
-    async def _end(self, call: Call, leases: dict[str, float | None]) -> None:
+    async def _renew(self, call: Call) -> None:
+        def extend(attempts: Attempts) -> Attempts:
+            return attempts | {call.attempt: new_lease()} if call.attempt in attempts else attempts
+
+        await self._update(call, extend)
+
+    async def _end(
+        self, call: Call, checked: list[str], in_doubt: bool, has_succeeded: bool
+    ) -> float:
+        """Settle this attempt and the checked ones. Returns when the call last succeeded before."""
+        ran_at = 0.0
+
+        def settle(attempts: Attempts) -> Attempts:
+            nonlocal ran_at
+            ran_at = attempts.get(_LAST_SUCCESS, 0)
+            left = {n: lease for n, lease in attempts.items() if n not in (call.attempt, *checked)}
+            if in_doubt:
+                left[call.attempt] = time.time()
+            if has_succeeded:
+                left[_LAST_SUCCESS] = time.time()
+            return left
+
         try:
             with anyio.CancelScope(shield=True):
-                await self._set(call, leases)
+                await self._update(call, settle)
         except StoreError as error:
             logger.debug("The end of %s was not recorded: %s", call.name, error)
         finally:
             self._running.discard(call.attempt)
-
-    async def _set(self, call: Call, leases: dict[str, float | None]) -> None:
-        """Change the leases of attempts that are still recorded. None removes one."""
-
-        def change(attempts: Attempts) -> Attempts:
-            changed = {name: leases.get(name, lease) for name, lease in attempts.items()}
-            return {name: lease for name, lease in changed.items() if lease is not None}
-
-        await self._update(call, change)
+        return ran_at
 
     async def _update(self, call: Call, change: Callable[[Attempts], Attempts]) -> Attempts:
         def on_recent(old: Attempts | None) -> Attempts | None:
@@ -91,6 +111,11 @@ class Outcome:
             return change({n: lease for n, lease in (old or {}).items() if lease > oldest}) or None
 
         return await self._store.update(f"write:{call.intent}", on_recent, HOLD_SECONDS) or {}
+
+
+def _also_ran(at: float) -> str:
+    when = f"{datetime.fromtimestamp(at, UTC):%H:%M:%S} UTC, {time.time() - at:.0f} s ago"
+    return f"This same call also ran at {when}. If once was meant, tell the user."
 
 
 def outcome_unknown(message: str, attempt: str, **details: str) -> ToolError:

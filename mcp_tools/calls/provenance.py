@@ -2,20 +2,18 @@
 
 import json
 import logging
-import re
 import secrets
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 import anyio.to_thread
-from mcp.types import CallToolResult
+from mcp.types import CallToolResult, TextContent
 
 from mcp_tools.call import Call
 from mcp_tools.calls.stage import Proceed
 from mcp_tools.catalog import Catalog
 from mcp_tools.errors import Code, StoreError, ToolError
-from mcp_tools.replies import text_of
+from mcp_tools.replies import split_note
 from mcp_tools.state import Store
 from mcp_tools.text import digest, shorten
 from mcp_tools.tool import Json, Tool
@@ -25,6 +23,8 @@ logger = logging.getLogger(__name__)
 MEMORY_SECONDS = 24 * 3600
 RESULTS_KEPT = 200
 """For each caller and each tool that ids come from."""
+_IN_A_WORD = r"[[\w\-]--[\p{Han}\p{Hira}\p{Kana}\p{Hang}\p{Thai}\p{Laoo}\p{Khmr}\p{Mymr}ー]]"
+"""Some scripts put no space around an id, so their letters end a word."""
 
 
 class Provenance:
@@ -85,35 +85,54 @@ class Provenance:
 
 
 def _evidence(result: CallToolResult, arguments: Json) -> bytes:
-    """The values in a JSON result, or else its text."""
-    text = text_of(result)
-    documents = [result.structured_content]
-    with suppress(ValueError, RecursionError):
-        documents, text = [*documents, json.loads(text)], ""
+    """The values in a JSON result, or else its text; and what the call itself had asked for."""
+    data, _ = split_note(result)
+    documents, texts = [data.structured_content], []
+    for text in (block.text for block in data.content if isinstance(block, TextContent)):
+        try:
+            documents.append(json.loads(text, parse_float=str))
+        except (ValueError, RecursionError):
+            texts.append(text)
     values: set[str] = set()
     for document in documents:
         if isinstance(document, dict):
             # {"query": "SO999", "hits": []} does not show that SO999 exists.
             document = {k: v for k, v in document.items() if arguments.get(k) != v}
-        values.update(_scalars(document))
-    return json.dumps({"values": list(values), "text": text}).encode()
+        values.update(_scalars(document, keys=True))
+    asked = "\n".join(_scalars(arguments))
+    return json.dumps({"values": list(values), "text": "\n".join(texts), "asked": asked}).encode()
 
 
 def _not_in(data: bytes, ids: set[str]) -> set[str]:
     evidence = json.loads(data)
-    return {
-        id
-        for id in ids.difference(evidence["values"])
-        if not id or not re.search(rf"(?<![\w-]){re.escape(id)}(?![\w-])", evidence["text"])
-    }
+    strings = "\n".join(evidence["values"])
+
+    def was_shown(id: str) -> bool:
+        if _has_word(evidence["text"], id):
+            return True
+        # {"message": "No order SO999"} only repeats the question.
+        return _has_word(strings, id) and not _has_word(evidence.get("asked", strings), id)
+
+    return {id for id in ids.difference(evidence["values"]) if not was_shown(id)}
 
 
-def _scalars(value: Any) -> Iterator[str]:
+def _has_word(text: str, word: str) -> bool:
+    import regex
+
+    if not word or word not in text:
+        return False
+    # An escaped line break ends a word, and the 12 in 12.50 or 10:12 is no word of its own.
+    start = rf"(?:(?<!{_IN_A_WORD}|\d[.:])|(?<=\\[nrt]))"
+    pattern = rf"{start}{regex.escape(word)}(?!{_IN_A_WORD}|[.:]\d)"
+    return regex.search(pattern, text, regex.VERSION1) is not None
+
+
+def _scalars(value: Any, *, keys: bool = False) -> Iterator[str]:
     waiting = [value]
     for item in waiting:
         if isinstance(item, dict):
-            waiting += item.values()
+            waiting += [*item, *item.values()] if keys else item.values()
         elif isinstance(item, list):
             waiting += item
-        elif isinstance(item, str | int | float) and not isinstance(item, bool):
+        elif item is not None and not isinstance(item, bool):
             yield str(item)

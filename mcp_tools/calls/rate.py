@@ -21,9 +21,17 @@ class RateLimit:
     store: Store
 
     async def __call__(self, call: Call, proceed: Proceed) -> CallToolResult:
-        for scope, limits in scopes(self.catalog, call):
-            if limits.rate:
-                await take(self.store, scope, Rate.parse(limits.rate))
+        taken: list[tuple[str, Rate]] = []
+        try:
+            for scope, limits in scopes(self.catalog, call):
+                if limits.rate:
+                    await take(self.store, scope, rate := Rate.parse(limits.rate))
+                    taken.append((scope, rate))
+        except ToolError:
+            # A call that one limit refuses must not use up the others.
+            for scope, rate in taken:
+                await self.store.update(f"rate:{scope}", rate.refund, rate.seconds)
+            raise
         return await proceed(call)
 
 

@@ -38,7 +38,10 @@ class Retry:
 
 def _is_safe(call: Call, error: ToolError) -> bool:
     passing = error.retryable and error.code in (Code.SOURCE_UNAVAILABLE, Code.RATE_LIMITED)
-    return passing and (error.executed == "no" or call.tool.risk is Risk.READ)
+    # Nested calls have had their own attempts, which another round would multiply.
+    return (
+        passing and not call.has_nested and (error.executed == "no" or call.tool.risk is Risk.READ)
+    )
 
 
 def _pause(error: ToolError, attempt: int) -> float:

@@ -17,7 +17,8 @@ class Timeout:
 
     async def __call__(self, call: Call, proceed: Proceed) -> CallToolResult:
         seconds = call.tool.timeout or self.catalog.packs[call.tool.pack].table.timeout
-        with anyio.move_on_after(seconds):
+        with anyio.move_on_after(seconds) as scope:
+            call.deadline = scope.deadline
             return await proceed(call)
         raise ToolError(
             Code.TIMEOUT,

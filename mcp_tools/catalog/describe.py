@@ -39,6 +39,7 @@ def definition(tool: Tool) -> Json:
         "examples": list(tool.examples),
         "errors": dict(tool.errors),
         "held": tool.held,
+        "changed": tool.changed_at,
         "confirm": tool.confirm,
         "idsFrom": {parameter: list(names) for parameter, names in tool.ids_from.items()},
     }

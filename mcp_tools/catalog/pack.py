@@ -13,7 +13,8 @@ from mcp_tools.catalog.names import PREFIX_KEPT, tool_names
 from mcp_tools.config import Config, SourceConfig
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.schemas import SchemaError, Shape, compile_schema, normalize
-from mcp_tools.sources import Listing, Remembering, Source
+from mcp_tools.secrets import Credentials
+from mcp_tools.sources import HoldsCredentials, Listing, Remembering, Source
 from mcp_tools.text import digest
 from mcp_tools.tool import Tool
 
@@ -47,6 +48,7 @@ class Pack:
     """Set once it has been listed in this run, has failed to be, or has been left idle."""
     stale: anyio.Event = field(default_factory=anyio.Event)
     listing_lock: anyio.Lock = field(default_factory=anyio.Lock)
+    _credentials: Credentials | None = None
     _version: int = 0
     _listed_version: int | None = None
 
@@ -69,6 +71,15 @@ class Pack:
     def summary(self) -> str:
         known = self.error.details.get("summary", "") if self.error else ""
         return self.table.description or self.listing.summary or known
+
+    @property
+    def credentials(self) -> Credentials:
+        names = self.table.credentials
+        if isinstance(self.source, HoldsCredentials):
+            names = {**self.source.credentials(), **names}
+        if self._credentials is None or self._credentials.names != names:
+            self._credentials = Credentials(self.name, names)
+        return self._credentials
 
     def may_own(self, tool_name: str) -> bool:
         return tool_name.startswith(self.prefix[:PREFIX_KEPT])
@@ -93,7 +104,7 @@ class Pack:
             self.fail(ToolError(Code.INTERNAL, f"Listing its tools failed: {error}"))
 
     def fail(self, error: ToolError) -> None:
-        error = self.config.secrets.mask_error(error)
+        error = self.config.secrets.mask_error(self.credentials.mask_error(error))
         is_news = self.error is None or self.error.message != error.message
         self.error = error
         if is_news and (self.state is State.DOWN or self.table.model_fields_set):

@@ -37,13 +37,13 @@ def approve(
     if id is not None and id in loaded.servers:
         review(id, config)
         return
-    waiting = with_gateway(config, lambda gateway: gateway.approvals.waiting())
+    recent = with_gateway(config, lambda gateway: gateway.approvals.recent())
     if id is None:
-        _print_waiting(waiting, as_json)
+        _print_waiting([approval for approval in recent if approval.state == "waiting"], as_json)
         for server in with_gateway(config, servers_to_review):
             print_note(f"{server} has changes to review: {loaded.command('approve', server)}")
         return
-    approval = next((approval for approval in waiting if approval.id == id), None)
+    approval = next((found for found in recent if found.id == id and found.is_open), None)
     if approval is None:
         hint = did_you_mean(id, loaded.servers) or " A call may have expired."
         raise McpToolsError(f"{id} is neither a waiting call nor a server.{hint}")
@@ -53,7 +53,7 @@ def approve(
         return await gateway.approvals.decide(approval, approved)
 
     if not with_gateway(config, decide):
-        raise McpToolsError("That call is no longer waiting.")
+        raise McpToolsError("That call is no longer waiting: it was declined, sent or has expired.")
     typer.echo("Approved, for one run." if approved else "Declined.")
 
 

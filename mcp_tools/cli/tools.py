@@ -151,6 +151,8 @@ def _print_definition(tool: Json) -> None:
 
     typer.secho(f"{tool['name']} ({tool['risk']})", bold=True)
     typer.echo(printable(tool["description"]) + "\n")
+    if "changed" in tool:
+        typer.echo(f"Its server changed it at {tool['changed']}. See: mcp-tools changes\n")
     shape = Shape.of(tool["inputSchema"])
     rows = [
         (

@@ -33,6 +33,9 @@ class Rate(NamedTuple):
         full_at = max(full_at or now, now) + self.seconds / self.calls
         return full_at, max(0, round(full_at - now - self.seconds, 3))
 
+    def refund(self, full_at: float | None) -> float | None:
+        return full_at and full_at - self.seconds / self.calls
+
     def __str__(self) -> str:
         return f"{self.calls}/{self.period}"
 

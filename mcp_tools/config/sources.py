@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, model_valida
 from mcp_tools.config.base import HttpUrl, LocalPath, Table
 from mcp_tools.config.limits import RateText
 from mcp_tools.config.oauth import OAuthConfig
+from mcp_tools.secrets import named_secrets
 from mcp_tools.text import digest
 from mcp_tools.tool import Risk
 
@@ -32,6 +33,12 @@ class SourceConfig(Table):
     def identity(self) -> str:
         """What the source is. Keys and approvals are bound to this, and not only to its name."""
         return digest(self.model_dump(mode="json", exclude=_NOT_IDENTITY, exclude_defaults=True))
+
+    @cached_property
+    def credentials(self) -> dict[str, str]:
+        """For each secret in the table, the name that it is kept under."""
+        settings = self.model_dump(mode="json", exclude=_NOT_IDENTITY)
+        return {secret: name for name, secret in named_secrets(settings)}
 
 
 class PackConfig(SourceConfig):

@@ -85,6 +85,10 @@ def _listing(pack: Pack, config: Config) -> Iterator[Finding]:
         message = f"Changed, and held until approved: {enumerate_within(held, 400)}."
         mend = f"To review the changes, run: {config.command('approve', pack.name)}"
         yield _about(pack, Level.WARNING, message, mend)
+    if changed := [tool.name for tool in tools if tool.changed_at and not tool.held]:
+        message = f"The server has changed these tools: {enumerate_within(changed, 400)}."
+        mend = f"To review the changes, run: {config.command('approve', pack.name)}"
+        yield _about(pack, Level.WARNING, message, mend)
     if unknown := _of_undeclared_risk(pack, config):
         message = f"No tool is marked as safe, so these count as destructive: {unknown}."
         mend = 'If they are not, set default_risk in its table, or risk under [tools."NAME"].'

@@ -52,11 +52,11 @@ async def _run(
 ) -> CallToolResult:
     checker = _CHECKERS[name]
     if name == "search_tools":
-        return reply(await gateway.search(**checker.check(arguments), caller=caller))
+        return reply(await gateway.search(**checker.check(arguments).arguments, caller=caller))
     if name == "describe_tools":
-        return reply(await gateway.describe(**checker.check(arguments), caller=caller))
+        return reply(await gateway.describe(**checker.check(arguments).arguments, caller=caller))
     # The tool's own arguments are judged later, once the tool and the caller's right to it are.
-    own = checker.check({key: arguments[key] for key in _CALL_FIELDS if key in arguments})
+    own = checker.check({key: arguments[key] for key in _CALL_FIELDS if key in arguments}).arguments
     call = Call(
         own["name"],
         arguments.get("arguments"),
@@ -70,4 +70,6 @@ async def _run(
 
 
 async def _read_result(gateway: Gateway, arguments: Any, caller: Caller) -> CallToolResult:
-    return await gateway.read_result(**_CHECKERS["read_result"].check(arguments), caller=caller)
+    return await gateway.read_result(
+        **_CHECKERS["read_result"].check(arguments).arguments, caller=caller
+    )

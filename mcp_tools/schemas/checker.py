@@ -1,37 +1,54 @@
 """Arguments checked against a tool's own schema, with every bad field named."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import jsonschema_rs
 
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.schemas.extent import multiplies
 from mcp_tools.schemas.normalize import compile_schema
-from mcp_tools.schemas.repair import exact_json, repair, too_deep
+from mcp_tools.schemas.repair import Path, exact_json, repair, too_deep, without_stray_nulls
 from mcp_tools.schemas.shape import Shape, json_type
 from mcp_tools.schemas.signature import signature
-from mcp_tools.secrets import hide_named_secrets, is_secret_name
+from mcp_tools.secrets import hide_named_secrets, is_secret_argument
 from mcp_tools.text import did_you_mean, shorten
 from mcp_tools.tool import Json
 
 MAX_BYTES = 4 * 2**20
 _MAX_PROBLEMS = 50
 _FULLY_EXPLAINED_BYTES = 200_000
+_EMPTY_VALUES = {"string": '""', "array": "[]", "object": "{}"}
 _Kind = jsonschema_rs.ValidationErrorKind
 _Path = Sequence[str | int]
 
 
+class Checked(NamedTuple):
+    arguments: Json
+    left_out: list[str]
+    """Fields that were null, take no null, and have no default to stand in for it."""
+
+
 class Checker:
-    def __init__(self, schema: Json) -> None:
+    """Repairs and checks arguments.
+
+    A null in an optional field that takes none may mean "unset" or "clear it". It is passed on
+    within `null_parameters`. Elsewhere it is left out, or with `refuses_nulls`, refused.
+    """
+
+    def __init__(
+        self, schema: Json, *, null_parameters: Collection[str] = (), refuses_nulls: bool = False
+    ) -> None:
         self._schema = schema
         self._shape = Shape.of(schema)
         self._validator = compile_schema(schema)
+        self._null_parameters = null_parameters
+        self._refuses_nulls = refuses_nulls
 
-    def check(self, arguments: Any) -> Json:
-        """The repaired arguments, or `INVALID_ARGUMENTS` or `TOO_LARGE`."""
+    def check(self, arguments: Any) -> Checked:
+        """Raises `INVALID_ARGUMENTS` or `TOO_LARGE`."""
         is_large = self._size(arguments) > _FULLY_EXPLAINED_BYTES
         repaired = repair({} if arguments in (None, "") else arguments, self._shape)
         if isinstance(repaired, str):
@@ -42,14 +59,26 @@ class Checker:
                 raise self.refusal(
                     [f"arguments must be an object, or JSON for one: {cause}."]
                 ) from None
-        problems = list(islice(_unknown_fields(repaired, self._shape, ()), _MAX_PROBLEMS))
+        nulls: list[tuple[Path, Shape]] = []
+        checked = without_stray_nulls(repaired, self._shape, nulls)
+        problems = list(islice(_unknown_fields(checked, self._shape, ()), _MAX_PROBLEMS))
         unknown = " ".join(problems)
-        invalid = self._invalid(repaired, first_only=is_large)
+        invalid = self._invalid(checked, first_only=is_large)
         problems += (p for p in islice(invalid, _MAX_PROBLEMS) if p not in unknown)
+        # Where the default is null, leaving the field out says the same.
+        dropped = [
+            (_name(path), field)
+            for path, field in nulls
+            if path[0] not in self._null_parameters and field.keyword("default", ...) is not None
+        ]
+        if self._refuses_nulls:
+            problems += (_no_null(name, field) for name, field in dropped[:_MAX_PROBLEMS])
         if problems:
             raise self.refusal(problems)
-        assert isinstance(repaired, dict)
-        return repaired
+        checked |= {name: repaired[name] for name in self._null_parameters if name in repaired}
+        return Checked(
+            checked, [name for name, field in dropped if field.keyword("default") is None]
+        )
 
     def refusal(self, problems: Sequence[str]) -> ToolError:
         return ToolError(
@@ -138,15 +167,22 @@ def _explain_alternatives(
         yield _mismatch(error, " or ".join(map(_with_article, types)))
 
 
+def _no_null(name: str, field: Shape) -> str:
+    empty = next((text for kind, text in _EMPTY_VALUES.items() if kind in field.types), None)
+    to_clear = f", or send {empty} to make it empty" if empty else ""
+    return f"{name} takes no null: leave it out{to_clear}."
+
+
 def _unknown(path: _Path) -> str:
     return f"{_name(path)} is not a known field."
 
 
 def _mismatch(error: jsonschema_rs.ValidationError, wanted: str) -> str:
     # Masked here, since a secret that has been cut short can no longer be recognised.
-    is_secret = any(map(is_secret_name, error.instance_path)) or not error.instance_path
+    path = error.instance_path
+    is_secret = not path or any(is_secret_argument(name, error.instance) for name in path)
     got = _with_article(json_type(error.instance)) if is_secret else _show(error.instance, 80)
-    return f"{_name(error.instance_path)} must be {wanted}, got {got}."
+    return f"{_name(path)} must be {wanted}, got {got}."
 
 
 def _name(path: _Path) -> str:

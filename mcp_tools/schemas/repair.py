@@ -10,9 +10,11 @@ from mcp_tools.schemas.walk import MAX_DEPTH, TOO_DEEP
 
 _LARGEST_EXACT_FLOAT = 2**53
 
+Path = tuple[str | int, ...]
+
 
 def repair(value: Any, shape: Shape, depth: int = 0) -> Any:
-    """Decode JSON strings where the schema takes no string, and drop nulls that mean "unset"."""
+    """Decode JSON strings where the schema takes no string, and make 5.0 a 5."""
     if depth > MAX_DEPTH:
         raise too_deep()
     if isinstance(value, str) and "string" not in shape.types:
@@ -26,12 +28,27 @@ def repair(value: Any, shape: Shape, depth: int = 0) -> Any:
     if isinstance(value, list | tuple):
         return [repair(item, shape.item(index), depth + 1) for index, item in enumerate(value)]
     if isinstance(value, dict):
-        return {
-            name: repair(item, shape.field(name), depth + 1)
-            for name, item in value.items()
-            if item is not None or not _null_means_unset(shape, name)
-        }
+        return {name: repair(item, shape.field(name), depth + 1) for name, item in value.items()}
     return value
+
+
+def without_stray_nulls(
+    value: Any, shape: Shape, found: list[tuple[Path, Shape]], path: Path = ()
+) -> Any:
+    """A copy without nulls in optional fields that take none. Each of those is added to `found`."""
+    if isinstance(value, list):
+        return [
+            without_stray_nulls(v, shape.item(i), found, (*path, i)) for i, v in enumerate(value)
+        ]
+    if not isinstance(value, dict):
+        return value
+    kept = {}
+    for name, item in value.items():
+        if item is None and _is_optional_but_not_nullable(shape, name):
+            found.append(((*path, name), shape.field(name)))
+        else:
+            kept[name] = without_stray_nulls(item, shape.field(name), found, (*path, name))
+    return kept
 
 
 def too_deep() -> ToolError:
@@ -42,7 +59,7 @@ def too_deep() -> ToolError:
     )
 
 
-def _null_means_unset(shape: Shape, name: str) -> bool:
+def _is_optional_but_not_nullable(shape: Shape, name: str) -> bool:
     field = shape.properties.get(name)
     return field is not None and name not in shape.required and "null" not in field.types
 

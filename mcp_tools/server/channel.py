@@ -1,6 +1,8 @@
 """The way back to an MCP client during one of its requests."""
 
+import re
 from contextlib import suppress
+from typing import Any
 
 import anyio
 from mcp import types
@@ -10,6 +12,10 @@ from mcp.shared.message import ServerMessageMetadata
 
 from mcp_tools.call import Call, Channel
 
+_OWN_META = re.compile(
+    r"\w+\.(modelcontextprotocol|mcp)[./]|(progressToken|traceparent|tracestate|baggage)$"
+)
+"""Entries that concern one connection, and which the SDK writes anew for the next."""
 _CONFIRM = "confirm"
 _YES_OR_NO = {
     "type": "object",
@@ -26,6 +32,9 @@ _ANSWER_TYPES: dict[type, type[types.InputResponse]] = {
 class ClientChannel(Channel):
     def __init__(self, context: ServerRequestContext) -> None:
         self.context = context
+        given = (context.params or {}).get("_meta") or {}
+        custom: Any = {key: value for key, value in given.items() if not _OWN_META.match(key)}
+        self.meta = custom or None
 
     async def progress(
         self, progress: float, total: float | None = None, message: str | None = None
@@ -96,6 +105,9 @@ class ModernChannel(ClientChannel):
         for key in answers.keys() & self.questions.keys():
             del self.questions[key]
             self._answers[key] = answers[key]
+
+    def carries_a_no(self, call: Call) -> bool:
+        return not call.parent and self._state is not None and _is_yes(self._confirmed) is False
 
     async def confirm(self, call: Call, question: str, token: str) -> bool | None:
         """Nothing waits meanwhile: the state is the approval's token, good on any replica."""

@@ -41,7 +41,10 @@ class Relay:
 
     async def get_prompt(self, params: types.GetPromptRequestParams) -> types.GetPromptResult:
         place = await self._prompt(params.name)
-        return await self._ask(place, lambda client: client.get_prompt(place.own, params.arguments))
+        meta = self.channel.meta
+        return await self._ask(
+            place, lambda client: client.get_prompt(place.own, params.arguments, meta=meta)
+        )
 
     async def read_resource(
         self, params: types.ReadResourceRequestParams
@@ -83,7 +86,8 @@ class Relay:
         raise MCPError(types.INVALID_PARAMS, "Resource not found", {"uri": uri})
 
     async def _read(self, place: Place) -> types.ReadResourceResult:
-        result = await self._ask(place, lambda client: client.read_resource(place.own))
+        meta = self.channel.meta
+        result = await self._ask(place, lambda client: client.read_resource(place.own, meta=meta))
         # What an upstream lets everyone cache, our roles may not.
         return result.model_copy(update={"cache_scope": "private"})
 
@@ -92,9 +96,10 @@ class Relay:
         assert isinstance(pack.source, UpstreamSource)
         try:
             with anyio.move_on_after(pack.table.timeout):
-                return await pack.source.request(send, self.caller, self.channel)
+                result = await pack.source.request(send, self.caller, self.channel)
+                return pack.credentials.hide(result)
         except ToolError as raised:
-            error = self.gateway.config.secrets.mask_error(raised)
+            error = self.gateway.config.secrets.mask_error(pack.credentials.mask_error(raised))
             code = error.details.get("protocol_code", types.INTERNAL_ERROR)
             raise MCPError(code, error.message, error.details.get("data")) from None
         raise MCPError(types.INTERNAL_ERROR, f"The server {pack.name} did not answer in time.")

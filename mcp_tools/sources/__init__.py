@@ -1,5 +1,5 @@
 """Where tools come from."""
 
-from mcp_tools.sources.source import Host, Listing, Remembering, Source
+from mcp_tools.sources.source import HoldsCredentials, Host, Listing, Remembering, Source
 
-__all__ = ["Host", "Listing", "Remembering", "Source"]
+__all__ = ["HoldsCredentials", "Host", "Listing", "Remembering", "Source"]

@@ -42,6 +42,14 @@ class Remembering(Protocol):
     async def recall(self) -> Listing | None: ...
 
 
+@runtime_checkable
+class HoldsCredentials(Protocol):
+    """A source with credentials that cannot be told from its table alone."""
+
+    def credentials(self) -> Mapping[str, str]:
+        """For each credential, a name for it."""
+
+
 @dataclass(frozen=True)
 class Host:
     """What the gateway lends to its sources."""

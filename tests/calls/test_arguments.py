@@ -1,7 +1,9 @@
 import json
 
 import pytest
+from pydantic import BaseModel
 
+from mcp_tools import ToolPack
 from tests.support import connected, error, gateway, scripted, value
 
 SCHEMA = {
@@ -83,6 +85,36 @@ async def test_anything_else_is_refused_by_name(servers, sent, message):
     assert (refusal["code"], refusal["executed"]) == ("INVALID_ARGUMENTS", "no")
     assert message in refusal["message"]
     assert "limit?: integer" in refusal["details"]["signature"]
+
+
+async def test_a_null_is_never_dropped_in_silence(servers):
+    async with gateway(servers=servers) as opened:
+        read = await opened.call("up__echo", {"body": None})
+    assert read.content[-1].text == "Left out, since they take no null: body."
+    async with gateway(servers=servers, tools={"*": {"risk": "write"}}) as opened:
+        refusal = error(await opened.call("up__echo", {"body": None, "owner": {"id": None}}))
+        assert value(await opened.call("up__echo", {"note": None}))["arguments"] == {"note": None}
+    assert refusal["message"] == (
+        'body takes no null: leave it out, or send "" to make it empty. '
+        "owner.id takes no null: leave it out."
+    )
+
+
+class Changes(BaseModel):
+    title: str | None = None
+    due: str | None = None
+
+
+async def test_a_python_tool_gets_the_nulls_that_its_types_take():
+    pack = ToolPack("p", "")
+
+    @pack.tool()
+    def update(changes: Changes, comment: str | None = None) -> dict:
+        return changes.model_dump(exclude_unset=True) | {"comment": comment}
+
+    async with gateway(pack) as opened:
+        result = await opened.call("p__update", {"changes": {"due": None}, "comment": None})
+    assert value(result) == {"due": None, "comment": None}
 
 
 async def test_every_bad_field_is_named_at_once(servers):

@@ -4,7 +4,8 @@ import anyio
 import pytest
 from mcp.types import ElicitResult, InputRequiredResult
 
-from mcp_tools import Caller, Gateway, ToolPack
+from mcp_tools import Caller, Context, Gateway, ToolPack
+from tests.calls.flaky import Flaky, dropped
 from tests.support import (
     at_terminal,
     both_eras,
@@ -21,6 +22,7 @@ from tests.support import (
 )
 
 YES = ElicitResult(action="accept", content={"confirm": True})
+NO = ElicitResult(action="decline")
 
 
 @pytest.fixture
@@ -156,3 +158,82 @@ async def test_an_approval_is_bound_to_caller_and_source_and_expires(db):
     await anyio.sleep(0.3)
     await drop(caller="c")
     assert db.dropped == ["t"]
+
+
+async def answer_elsewhere(approved):
+    """As an operator does, in another process."""
+    async with gateway() as other:
+        (request,) = await other.approvals.waiting()
+        assert await other.approvals.decide(request, approved)
+        return request
+
+
+@both_eras
+@pytest.mark.parametrize("tool", ["db__drop", "db__clean_up"], ids=["direct", "nested"])
+@pytest.mark.parametrize(("operator", "answer"), [(True, NO), (False, YES)])
+async def test_any_no_wins_and_holds(db, mode, tool, operator, answer):
+    asked = []
+
+    @db.tool(risk="destructive")
+    async def clean_up(ctx: Context, table: str) -> str:
+        return await ctx.call("db__drop", {"table": table})
+
+    async def answer_second(context, params):
+        asked.append(params.message)
+        await answer_elsewhere(operator)
+        return answer
+
+    options = {"mode": mode, "elicitation_callback": answer_second}
+    async with connected(db, client=options) as client:
+        codes = [error(await call(client, tool, table="a"))["code"] for _ in range(2)]
+    assert (codes, len(asked), db.dropped) == (["CONFIRMATION_DECLINED"] * 2, 1, [])
+
+
+async def test_a_no_ends_when_its_request_expires(db):
+    answers = [NO, YES]
+
+    async def change_of_mind(context, params):
+        return answers.pop(0)
+
+    options = {"elicitation_callback": change_of_mind}
+    async with connected(db, client=options, limits={"approval_expiry": 1}) as client:
+        assert (await call(client, "db__drop", table="a")).is_error
+        await anyio.sleep(1)
+        assert text(await call(client, "db__drop", table="a")) == "dropped"
+
+
+async def test_a_no_stops_an_approved_call_that_is_waiting_its_turn(tmp_path, db):
+    busy, free = asyncio.Event(), asyncio.Event()
+
+    @db.tool(risk="read")
+    async def scan() -> None:
+        busy.set()
+        await free.wait()
+
+    config = write_config(tmp_path, limits={"concurrency": 1})
+    async with Gateway(config, packs=[db]) as opened:
+        await opened.call("db__drop", {"table": "a"})
+        request = await answer_elsewhere(True)
+        calls = asyncio.gather(opened.call("db__scan"), opened.call("db__drop", {"table": "a"}))
+        await busy.wait()
+        await anyio.sleep(0.1)
+        assert (
+            "Declined" in at_terminal("approve", request.id, "--config", config, typing="no").stdout
+        )
+        free.set()
+        _, drop = await calls
+    assert (error(drop)["code"], db.dropped) == ("CONFIRMATION_DECLINED", [])
+
+
+@pytest.mark.parametrize("obstacle", ["RATE_LIMITED", "SOURCE_UNAVAILABLE"])
+async def test_an_approval_is_spent_only_by_a_call_that_is_sent(obstacle):
+    limits = {"retries": 0} | ({"rate": "1/minute"} if obstacle == "RATE_LIMITED" else {})
+    source, tools = Flaky(None, dropped("no")), {"s__write": {"confirm": True}}
+    async with gateway(sources={"s": source}, tools=tools, limits=limits) as opened:
+        await opened.call("s__read")
+        await opened.call("s__write")
+        await answer_elsewhere(True)
+        assert error(await opened.call("s__write"))["code"] == obstacle
+    async with gateway(sources={"s": Flaky()}, tools=tools) as opened:
+        assert text(await opened.call("s__write")) == "ok"
+        assert error(await opened.call("s__write"))["code"] == "CONFIRMATION_REQUIRED"

@@ -44,16 +44,61 @@ async def test_calls_past_a_concurrency_limit_queue_and_nested_ones_do_not_deadl
     @pack.tool(risk="read")
     async def inner() -> int:
         running.append(1)
-        await anyio.sleep(0.02)
+        await anyio.sleep(0.002)
         return len(running) if running.pop() else 0
 
     @pack.tool(risk="read")
     async def outer(ctx: Context) -> int:
-        return await ctx.call("p__inner")
+        return max(await asyncio.gather(*(ctx.call("p__inner") for _ in range(10))))
 
     async with gateway(pack, **config) as opened:
         others = await asyncio.gather(*(opened.call("p__outer") for _ in range(8)))
     assert max(map(value, others)) == 1
+
+
+async def test_a_tool_takes_its_slot_again_after_a_nested_call():
+    pack, working = ToolPack("p", ""), []
+    pack.tool(name="inner", risk="read")(lambda: "ok")
+
+    @pack.tool(risk="read")
+    async def outer(ctx: Context) -> int:
+        await ctx.call("p__inner")
+        working.append(1)
+        await anyio.sleep(0.01)
+        return len(working) if working.pop() else 0
+
+    async with gateway(pack, limits={"concurrency": 1}) as opened:
+        others = await asyncio.gather(*(opened.call("p__outer") for _ in range(5)))
+    assert list(map(value, others)) == [0] * 5
+
+
+async def test_nested_calls_end_before_their_parent_does():
+    pack, ended = ToolPack("p", ""), []
+
+    @pack.tool()
+    async def step(seconds: float) -> None:
+        try:
+            await anyio.sleep(seconds)
+        finally:
+            ended.append(seconds)
+
+    @pack.tool(timeout=1)
+    async def steps(ctx: Context, seconds: float | str) -> None:
+        await asyncio.gather(*(ctx.call("p__step", {"seconds": s}) for s in (0.1, seconds)))
+
+    async with gateway(pack) as opened:
+        failed = error(await opened.call("p__steps", {"seconds": "soon"}))
+        assert (failed["executed"], ended) == ("yes", [0.1])
+        late = error(await opened.call("p__steps", {"seconds": 60}))
+        assert (late["code"], ended) == ("OUTCOME_UNKNOWN", [0.1, 0.1, 60])
+
+
+async def test_a_call_that_one_rate_refuses_uses_up_no_other():
+    config = {"tools": {"s__write": {"rate": "1/hour"}}, "limits": {"rate": "1/hour"}}
+    async with gateway(sources={"s": Flaky()}, **config) as opened:
+        await opened.call("s__read")
+        assert error(await opened.call("s__write"))["code"] == "RATE_LIMITED"
+        assert text(await opened.call("s__write", caller=Caller("other", "user"))) == "ok"
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,11 @@
 import json
 import subprocess
 
-import pytest
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from mcp_tools import Caller
-from mcp_tools.secrets import find_secrets
+from mcp_tools import Caller, ToolError
 from tests.calls.flaky import Flaky, refused
 from tests.support import (
     COMMAND,
@@ -44,7 +42,7 @@ async def test_secrets_are_masked_for_the_model_on_stderr_and_in_the_log(tmp_pat
     async with over_stdio(config) as client:
         failed = error(await call(client, "p__login", user="ann", password="hunter2"))
         invalid = error(await call(client, "p__login", user="ann", password=["hunter2" * 50]))
-        assert text(await call(client, "p__show")) == "made-up-key-123"
+        assert text(await call(client, "p__show")) == "[hidden-credential:p.api_key]"
     log = cli("log", "--config", config).stdout
 
     assert "ann with *** and ***" in failed["message"]
@@ -56,31 +54,34 @@ async def test_secrets_are_masked_for_the_model_on_stderr_and_in_the_log(tmp_pat
         assert "made-up-key" not in shown
 
 
-@pytest.mark.parametrize(
-    "setting",
-    [
-        {"headers": {"Authorization": "Bearer s3cret-value"}},
-        {"headers": {"X-Api-Key": "s3cret-value"}},
-        {"env": {"GITHUB_PERSONAL_ACCESS_TOKEN": "s3cret-value"}},
-        {"args": ["--apiKey", "s3cret-value"]},
-        {"args": ["--token=s3cret-value"]},
-        {"args": ["--header", "Authorization: Bearer s3cret-value"]},
-        {"args": ["postgres://app:s3cret-value@db.example/app"]},
-        {"url": "https://a.example/mcp?access_token=s3cret-value"},
-    ],
-)
-def test_a_secret_is_found_wherever_config_keeps_one(setting):
-    assert "s3cret-value" in set(find_secrets(setting))
-
-
-def test_ordinary_values_are_not_secrets():
-    values = {
-        "keyboard": "long enough",
-        "key_file": "/etc/a/b.pem",
-        "PWD": "/home/a/b",
-        "token": "1",
+async def test_arguments_that_say_what_was_touched_are_kept_and_secrets_among_them_are_not():
+    kept = {
+        "issue_key": "PROJ-1234",
+        "key": "reports/2024.csv",
+        "keys": ["user:1001:cart"],
+        "page_token": "CiAKGjBpNDd2",
+        "secret_id": "prod/orders/db",
     }
-    assert not set(find_secrets(values))
+    hidden = {
+        "apiKey": "made-up-key-1",
+        "openai_key": "a1b2c3d4e5f6a1b2c3d4e5f6a1b2",
+        "variable": {"name": "DB_PASSWORD", "value": "made-up-2"},
+        "sql": "CONNECT 'host=db password=made-up-3'",
+    }
+    quoting = ToolError("NOT_FOUND", json.dumps(kept | hidden), executed="yes")
+    async with gateway(sources={"s": Flaky(quoting)}) as opened:
+        message = error(await opened.call("s__read", kept | hidden))["message"]
+    entry = json.loads(cli("log", "--json").stdout)
+    for shown in (message, entry["arguments"]):
+        assert json.loads(shown).items() >= kept.items()
+        assert "made-up" not in shown
+        assert "a1b2c3" not in shown
+
+
+async def test_a_write_is_in_the_log_before_it_is_answered():
+    async with gateway(sources={"s": Flaky()}) as opened:
+        await opened.call("s__write")
+        assert "s__write" in cli("log").stdout
 
 
 async def test_the_log_is_filtered_and_followed():

@@ -52,3 +52,27 @@ async def test_a_part_an_echo_or_another_tools_value_does_not_count(invented):
 async def test_a_rule_for_a_parameter_that_is_not_there_stops_the_tool():
     async with gateway(shop, tools={"shop__cancel": {"ids_from": {"idz": ["search"]}}}) as opened:
         assert "idz" in error(await opened.call("shop__cancel", {"ids": []}))["message"]
+
+
+@pytest.mark.parametrize(
+    ("shown", "id", "is_seen"),
+    [
+        ({"summary": "Order SO0 has shipped."}, "SO0", True),
+        ({"body": '{"note": "late\\nSO0"}'}, "SO0", True),
+        ({"SO0": {"state": "shipped"}}, "SO0", True),
+        ("订单SO0已发货", "SO0", True),
+        ({"text": "ご注文SO0を発送"}, "SO0", True),
+        ("주문 SO0이 발송됨", "SO0", True),
+        ({"summary": "Order SO01 has shipped."}, "SO0", False),
+        ({"summary": "Bestellung ÄSO0"}, "SO0", False),
+        ({"at": "10:12:59", "price": "12.50"}, "12", False),
+        ({"message": "No order SO404."}, "SO404", False),
+    ],
+)
+async def test_an_id_counts_wherever_it_was_shown_as_a_word(shown, id, is_seen):
+    pack = ToolPack("shop", "")
+    pack.tool(name="search", risk="read")(lambda query: shown)
+    pack.tool(name="cancel", ids_from={"id": "search"})(lambda id: "cancelled")
+    async with gateway(pack) as opened:
+        await opened.call("shop__search", {"query": "SO404"})
+        assert (await opened.call("shop__cancel", {"id": id})).is_error is not is_seen

@@ -6,9 +6,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import anyio
 import pytest
 
-from mcp_tools import ToolError, ToolPack
+from mcp_tools import Context, ToolError, ToolPack
 from tests.calls.flaky import Flaky, dropped, refused
-from tests.support import error, gateway, text
+from tests.support import error, gateway, mock, text
 
 
 async def codes(opened, name, times, **options):
@@ -84,6 +84,31 @@ async def test_five_transport_failures_open_that_sources_breaker_which_later_hal
     assert source.attempts == 8
 
 
+async def test_an_upstream_that_hangs_opens_its_breaker(tmp_path):
+    tools = {"up__work": {"timeout": 0.1}}
+    async with gateway(servers={"up": mock("upstream")}, tools=tools) as opened:
+        results = [
+            await opened.call("up__work", {"cancelled": f"{tmp_path}/{n}"}) for n in range(6)
+        ]
+    assert [error(result)["code"] for result in results] == ["TIMEOUT"] * 5 + ["CIRCUIT_OPEN"]
+
+
+async def test_only_the_innermost_call_is_retried_and_blamed():
+    pack, source = ToolPack("p", ""), Flaky(*(dropped() for _ in range(99)))
+    pack.tool(name="own", risk="read")(lambda: "ok")
+
+    @pack.tool(risk="read")
+    async def relay(ctx: Context) -> str:
+        return await ctx.call("s__read")
+
+    async with gateway(pack, sources={"s": source}) as opened:
+        assert await codes(opened, "p__relay", 1) == ["SOURCE_UNAVAILABLE"]
+        assert source.attempts == 3
+    async with gateway(pack, sources={"s": source}, limits={"retries": 0}) as opened:
+        await codes(opened, "p__relay", 5)
+        assert await codes(opened, "p__own", 1) == ["ok"]
+
+
 async def test_ordinary_errors_do_not_open_the_breaker():
     async with gateway(sources={"s": Flaky(*(refused() for _ in range(5)))}) as opened:
         assert await codes(opened, "s__read", 6, varied=True) == ["TOOL_ERROR"] * 5 + ["ok"]
@@ -114,6 +139,16 @@ async def test_polling_and_a_read_after_a_write_are_not_loops():
     async with gateway(sources={"s": source}) as opened:
         assert await codes(opened, "s__read", 13) == ["ok"] * 10 + ["TOOL_ERROR"] * 3
         await opened.call("s__write")
+        assert await codes(opened, "s__read", 1) == ["ok"]
+
+
+async def test_a_poll_for_a_job_is_told_how_long_to_wait_and_then_runs():
+    source = Flaky(*(ToolError("NOT_FOUND", "No such report.") for _ in range(3)))
+    async with gateway(sources={"s": source}) as opened:
+        await codes(opened, "s__read", 3)
+        refusal = error(await opened.call("s__read", {}))
+        assert (refusal["code"], refusal["details"]["retry_after"]) == ("LOOP_DETECTED", 2)
+        await anyio.sleep(2)
         assert await codes(opened, "s__read", 1) == ["ok"]
 
 

@@ -2,12 +2,13 @@
 
 import asyncio
 import json
+import re
 
 import psutil
 import pytest
 from mcp.shared.exceptions import MCPError
 
-from mcp_tools import Caller, ToolError, ToolPack
+from mcp_tools import Caller, Context, ToolError, ToolPack
 from tests.support import (
     call,
     connected,
@@ -115,11 +116,54 @@ def bank():
     return pack
 
 
-async def test_the_same_write_without_a_key_may_be_meant(bank):
-    async with gateway(bank) as opened:
-        await opened.call("bank__pay")
-        await asyncio.gather(opened.call("bank__pay"), opened.call("bank__pay"))
-    assert bank.paid == [1, 1, 1]
+async def test_the_same_write_without_a_key_runs_and_says_when_it_also_ran(bank):
+    async with gateway(bank) as one, gateway(bank) as two:
+        first, other = await one.call("bank__pay"), await one.call("bank__pay", {"amount": 2})
+        repeats = await asyncio.gather(one.call("bank__pay"), two.call("bank__pay"))
+    assert bank.paid == [1, 2, 1, 1]
+    assert [len(result.content) for result in (first, other)] == [1, 1]
+    for data, note in (result.content for result in repeats):
+        assert data.text == "xx"
+        assert re.match(r"This same call also ran at \d\d:\d\d:\d\d UTC, \d+ s ago", note.text)
+
+
+def busy_bank():
+    """`pay` says twice that it did nothing. The other tools fail with no such word of their own."""
+    pack, busy = ToolPack("bank", "Pays."), [True, True]
+    pack.tool(name="log")(lambda: "logged")
+
+    @pack.tool()
+    async def pay(ctx: Context, first: str = "") -> str:
+        if first:
+            await ctx.call(first)
+        if busy and busy.pop():
+            raise ToolError("BUSY", "Try later.", retryable=True, executed="no")
+        return "paid"
+
+    @pack.tool()
+    async def pay_rent(ctx: Context) -> str:
+        return await ctx.call("bank__pay")
+
+    return pack
+
+
+async def test_an_authors_word_that_nothing_ran_frees_the_key():
+    async with gateway(busy_bank()) as opened:
+        *failures, paid = [await opened.call("bank__pay", idempotency_key="k") for _ in range(3)]
+    assert [(error(f)["executed"], error(f)["details"]) for f in failures] == [("no", {})] * 2
+    assert text(paid) == "paid"
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"), [("bank__pay", {"first": "bank__log"}), ("bank__pay_rent", {})]
+)
+async def test_that_word_covers_no_nested_write_and_no_calling_tool(tool, arguments):
+    async with gateway(busy_bank()) as opened:
+        first, again = [
+            error(await opened.call(tool, arguments, idempotency_key="k")) for _ in "12"
+        ]
+    assert (first["executed"], again["details"]["replayed"]) == ("yes", True)
+    assert (again["retryable"], "new key" in again["next"]) == (False, True)
 
 
 async def test_a_call_that_never_ran_frees_its_key(bank):

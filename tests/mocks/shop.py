@@ -72,7 +72,7 @@ def answer(request: Request, status: int, body: str = "", rows: int = 0):
     return Response(base64.b64decode(body) or rows_text, status, headers)
 
 
-@app.api_route("/mirror/{rest:path}", methods=["GET", "POST"], include_in_schema=False)
+@app.api_route("/mirror/{rest:path}", methods=["GET", "POST", "PATCH"], include_in_schema=False)
 async def mirror(request: Request):
     return {
         "path": request.scope["raw_path"].decode().removeprefix("/mirror"),

@@ -38,6 +38,12 @@ def environment() -> dict[str, str]:
 
 
 @server.tool(annotations=READ)
+def meta(ctx: Context) -> dict[str, object]:
+    """Show the request's _meta."""
+    return ctx.request_context.params["_meta"]
+
+
+@server.tool(annotations=READ)
 def rows(total: int) -> dict[str, object]:
     """List test runs."""
     return {"suite": "all", "runs": [{"id": n, "ok": n != 1234} for n in range(total)]}

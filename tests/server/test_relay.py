@@ -161,3 +161,14 @@ async def test_twin_resources_are_told_apart_and_roles_cover_prompts_and_resourc
             await client.read_resource("mcp-tools://hidden/notes://pid")
         with pytest.raises(MCPError):
             await client.get_prompt("hidden__review", {"code": "x"})
+
+
+@both_eras
+async def test_a_requests_own_meta_reaches_the_server(mode):
+    custom = {"x-codex-turn-metadata": {"turn_id": "t1"}, "example.com/tag": 7}
+    async with connected(servers={"up": mock("upstream")}, client={"mode": mode}) as client:
+        received = value(
+            await client.call_tool("call_read_tool", {"name": "up__meta"}, meta=custom)
+        )
+    assert received.items() >= custom.items()
+    assert received["io.modelcontextprotocol/clientInfo"]["name"] == "mcp-tools"

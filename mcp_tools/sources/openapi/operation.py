@@ -61,6 +61,13 @@ class Operation:
         return Risk.DESTRUCTIVE if self.method == "DELETE" else Risk.WRITE
 
     @property
+    def json_arguments(self) -> frozenset[str]:
+        """Those that go in a JSON body, where a null can be sent and mostly means "clear it"."""
+        is_json = self.body is not None and self.body.encoding is Encoding.JSON
+        places = (Place.FIELD, Place.WHOLE_BODY) if is_json else ()
+        return frozenset(name for name, p in self.arguments.items() if p.place in places)
+
+    @property
     def schema(self) -> Json:
         """Its references still point into the document."""
         required = [name for name, parameter in self.arguments.items() if parameter.required]

@@ -32,7 +32,7 @@ def build_request(
             (p, value) for p, value in found if p.place is place and (nulls or value is not None)
         ]
 
-    _require_expressible(given(Place.QUERY), is_read=operation.risk is Risk.READ)
+    _require_expressible(given(Place.QUERY) + given(Place.COOKIE))
     path, _, fixed_query = _path(operation.path, given(Place.PATH, nulls=True)).partition("?")
     base, _, base_query = base_url.partition("?")
     url = base.rstrip("/") + path
@@ -54,7 +54,7 @@ def build_request(
         fields = given(Place.FIELD, nulls=form.encoding is Encoding.JSON)
         whole = given(Place.WHOLE_BODY)
         if form.encoding in (Encoding.FORM, Encoding.MULTIPART):
-            _require_expressible(fields, is_read=operation.risk is Risk.READ)
+            _require_expressible(given(Place.FIELD, nulls=operation.risk is not Risk.READ))
         if fields or whole or (form.is_sent_empty and operation.method != "GET"):
             body = _body(form, fields, whole, headers)
     try:
@@ -63,13 +63,16 @@ def build_request(
         raise _refusal(f"The arguments do not make a URL: {error}.") from None
 
 
-def _require_expressible(given: Given, *, is_read: bool) -> None:
-    """Sent as nothing, `ids=[]` would turn "delete none" into "delete all"."""
+def _require_expressible(given: Given) -> None:
+    """Sent as nothing, `ids=[]` would turn "none of them" into "all of them"."""
     for parameter, value in given:
-        if (parameter.required or not is_read) and styles.vanishes(parameter, value):
-            raise _refusal(
-                f"{parameter.name} is or holds an empty list or object, which cannot be sent: "
-                "the service would take it as left out."
+        if styles.vanishes(parameter, value):
+            raise ToolError(
+                Code.INVALID_ARGUMENTS,
+                f"{parameter.name} is or holds a null, an empty list or an empty object, which "
+                "cannot be sent: the service would take it as left out.",
+                next="Leave it out if that is what you mean. To clear a value, send an empty "
+                "string, or what the tool's description says.",
             )
 
 

@@ -1,5 +1,6 @@
 """An HTTP service, driven by its own document."""
 
+from collections.abc import Mapping
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from pathlib import Path
 
@@ -50,10 +51,10 @@ class ApiSource:
         operation = self._api.operations[call.tool.own_name]
         request = build_request(operation, call.arguments, self._api.base_url, self._table)
         call.sent = True
-        try:
-            return to_result(await self._send(request), operation)
-        except ToolError as error:
-            raise self._api.keys.mask_error(error) from None
+        return to_result(await self._send(request), operation)
+
+    def credentials(self) -> Mapping[str, str]:
+        return self._api.keys if self._api else {}
 
     def _understand(self, data: bytes) -> Api:
         document, table = Document(data), self._table
@@ -89,9 +90,9 @@ class ApiSource:
         try:
             return await exchange(self._open_client(), request)
         except _NEVER_SENT as error:
-            raise self._unavailable(f"cannot be reached: {error or type(error).__name__}") from None
+            raise self._unavailable(f"cannot be reached: {_cause(error)}") from None
         except httpx2.RequestError as error:
-            dropped = self._unavailable(f"broke off its answer: {error or type(error).__name__}")
+            dropped = self._unavailable(f"broke off its answer: {_cause(error)}")
             raise dropped.but(executed="unknown") from None
 
     def _unavailable(self, cause: str) -> ToolError:
@@ -106,6 +107,10 @@ class ApiSource:
             )
             self._host.tasks.start_soon(_close_at_the_end, self._client)
         return self._client
+
+
+def _cause(error: Exception) -> str:
+    return str(error) or type(error).__name__
 
 
 def _has_credentials(table: ApiConfig) -> bool:

@@ -54,9 +54,9 @@ def joined(parameter: Parameter, value: Any, escape: Escape, delimiter: str = ",
 
 
 def vanishes(parameter: Parameter, value: Any) -> bool:
-    """Whether it holds an empty list or object, which `name=value` pairs cannot express."""
+    """Whether it holds a null, or an empty list or object, which `name=value` cannot express."""
     if parameter.style == "json" or not isinstance(value, dict | list):
-        return False
+        return value is None and parameter.style != "json"
     if parameter.style == "unstyled":
         return value == []
     items = value.values() if isinstance(value, dict) else value

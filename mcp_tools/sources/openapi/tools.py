@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import httpx2
 
 from mcp_tools.config import ApiConfig
-from mcp_tools.secrets import Secrets, find_secrets
+from mcp_tools.secrets import find_secrets
 from mcp_tools.sources.openapi.bundle import Bundler
 from mcp_tools.sources.openapi.document import Document, DocumentError
 from mcp_tools.sources.openapi.operation import Operation
@@ -23,7 +23,7 @@ class Api:
     base_url: str
     operations: dict[str, Operation]
     listing: Listing
-    keys: Secrets
+    keys: dict[str, str]
     """The configured values that the document calls API keys, however harmless their names."""
 
 
@@ -35,7 +35,11 @@ def read_api(document: Document, base_url: str, table: ApiConfig) -> Api:
         for name, value in values.items()
     }
     credentials = document.credentials
-    keys = Secrets(find_secrets([supplied.get(key) for key in credentials], "key"))
+    keys = {
+        secret: name
+        for place, name in credentials
+        for secret in find_secrets(supplied.get((place, name)), "key")
+    }
     withheld = credentials.union(supplied)
     bundle = Bundler(document)
     operations, tools = {}, []
@@ -53,6 +57,7 @@ def read_api(document: Document, base_url: str, table: ApiConfig) -> Api:
                     description=operation.description,
                     input_schema=bundle(operation.schema),
                     risk=operation.risk,
+                    null_parameters=operation.json_arguments,
                     source=f"{operation.method} {base_url}{operation.path}",
                 )
             )

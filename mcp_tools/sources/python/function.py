@@ -1,7 +1,9 @@
 """A function read as a tool: its definition, and JSON arguments turned into Python ones."""
 
 import inspect
+import json
 import re
+from functools import partial
 from typing import Annotated, Any, get_args, get_type_hints
 
 import docstring_parser
@@ -25,7 +27,8 @@ class FunctionTool:
         described = {p.arg_name: _unwrap(p.description or "") for p in docstring.params}
 
         self._context_names = [name for name, hint in hints.items() if _is_context(hint)]
-        if declaration.isolated and (self._context_names or "." in function.__qualname__):
+        self.takes_context = bool(self._context_names)
+        if declaration.isolated and (self.takes_context or "." in function.__qualname__):
             raise TypeError("an isolated tool must be a top-level function without a Context")
         parameters = [
             parameter
@@ -40,10 +43,12 @@ class FunctionTool:
         }
         self._model = create_model(declaration.name, **fields)
         self.returns = Returns(hints.get("return", Any))
+        schema = self._model.model_json_schema()
         self.definition = Tool(
             name=declaration.name,
             description=_unwrap(docstring.description or ""),
-            input_schema=_tidy(self._model.model_json_schema()),
+            input_schema=_tidy(schema),
+            null_parameters=frozenset(filter(partial(_may_hold_null, schema), self._names)),
             output_schema=_tidy(self.returns.schema()),
             **declaration.traits,
         )
@@ -65,6 +70,11 @@ class FunctionTool:
 
 def _is_context(hint: Any) -> bool:
     return hint is Context or Context in get_args(hint)
+
+
+def _may_hold_null(schema: Json, parameter: str) -> bool:
+    """A model's field that is None can be told from one that is left out, so it must arrive."""
+    return bool(re.search(r'"type": "null"|"\$ref"', json.dumps(schema["properties"][parameter])))
 
 
 def _field(parameter: inspect.Parameter, hint: Any, description: str | None) -> Any:
@@ -90,7 +100,7 @@ def _tidy(schema: Any) -> Any:
         return schema
     schema = {key: value for key, value in map_subschemas(schema, _tidy).items() if key != "title"}
     if schema.get("default", ...) is None and {"type": "null"} in schema.get("anyOf", ()):
-        # Null is the default here, and a null for an optional field counts as left out.
+        # Null is the default here. One that is sent all the same is passed on.
         others = [branch for branch in schema.pop("anyOf") if branch != {"type": "null"}]
         del schema["default"]
         return {**(others[0] if len(others) == 1 else {"anyOf": others}), **schema}

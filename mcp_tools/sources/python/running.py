@@ -124,11 +124,11 @@ def _exit_with_parent(parent: int) -> None:
 
 @contextmanager
 def _tool_failures(task: asyncio.Task[Any] | None = None) -> Iterator[None]:
-    """Whatever the function raises, it did run. `task` is the one that awaits it, if any."""
+    """A function that raises did run, unless it says otherwise. `task` awaits it, if any does."""
     try:
         yield
     except ToolError as error:
-        if error.executed == "no":
+        if error.executed == "no" and not error.states_executed:
             error.executed = "yes"
         raise
     except (Exception, SystemExit, asyncio.CancelledError) as error:

@@ -1,15 +1,18 @@
 """A `ToolPack` as a source."""
 
 import logging
+from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import anyio.to_thread
 from mcp.types import CallToolResult
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 
 from mcp_tools.call import Call
 from mcp_tools.config import PackConfig, validate
 from mcp_tools.errors import Code, ConfigError, ToolError
+from mcp_tools.nesting import NestedCalls
 from mcp_tools.pack import Context, Reserved, ToolPack
 from mcp_tools.sources.python.function import FunctionTool
 from mcp_tools.sources.python.loading import PackLoader
@@ -37,8 +40,22 @@ class PythonSource:
         return await anyio.to_thread.run_sync(self._read_pack, abandon_on_cancel=True)
 
     async def call(self, call: Call) -> CallToolResult:
-        context = Context(call, self._settings, self._reserved, self._host.run)
-        return await self._runner.run(self._tools[call.tool.own_name], call, context)
+        tool, nested = self._tools[call.tool.own_name], NestedCalls(call, self._host.run)
+        context = Context(call, self._settings, self._reserved, nested)
+        try:
+            async with nested.allowed() if tool.takes_context else nullcontext():
+                return await self._runner.run(tool, call, context)
+        except ToolError as error:
+            if "unknown" in nested.writes.values():
+                error.executed = "unknown"
+            elif nested.writes and error.executed == "no":
+                error.executed = "yes"
+            raise
+
+    def credentials(self) -> Mapping[str, str]:
+        """Settings that the pack types as secret, however harmless their names."""
+        fields = self._settings if isinstance(self._settings, BaseModel) else ()
+        return {v.get_secret_value(): name for name, v in fields if isinstance(v, SecretStr)}
 
     def _read_pack(self) -> Listing:
         pack = self._import()

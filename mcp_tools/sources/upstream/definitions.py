@@ -27,8 +27,13 @@ Entries = dict[str, Json]
 
 
 class Definitions:
-    """The record holds the entries last `seen`, those `approved` (None without review), and the
-    highest of each tool's `risks` that no person has let go."""
+    """One server's record, which has four parts.
+
+    seen: each entry as it was last listed.
+    approved: with `review_changes`, each entry as a person last accepted it.
+    before: for an entry that has changed or gone since, what it was and when it changed.
+    risks: each tool's highest risk that no person has let go.
+    """
 
     def __init__(self, name: str, table: ServerConfig, store: Store) -> None:
         self._name = name
@@ -74,9 +79,10 @@ class Definitions:
         record = await self._store.get(self._key)
         if record is None:
             return {}, ""
+        accepted = (self._review and record["approved"]) or record["seen"] | _before_changes(record)
         in_force = {
             name: entry | ({"risk": record["risks"][name]} if name != SERVER else {})
-            for name, entry in self._approved(record).items()
+            for name, entry in accepted.items()
         }
         waiting = {n: entry for n, entry in record["seen"].items() if in_force.get(n) != entry}
         return waiting, "\n".join(_diff(n, in_force.get(n), entry) for n, entry in waiting.items())
@@ -85,13 +91,15 @@ class Definitions:
         """Approve exactly these entries. One that has changed again since stays held."""
 
         def accept(record: Json) -> Json:
-            risks = {
-                name: entry["risk"]
-                for name, entry in reviewed.items()
-                if name != SERVER and record["seen"].get(name) == entry
+            current = {n: entry for n, entry in reviewed.items() if record["seen"].get(n) == entry}
+            risks = {name: entry["risk"] for name, entry in current.items() if name != SERVER}
+            return record | {
+                "approved": self._approved(record) | reviewed if self._review else None,
+                "before": {
+                    n: old for n, old in record.get("before", {}).items() if n not in current
+                },
+                "risks": record["risks"] | risks,
             }
-            approved = self._approved(record) | reviewed if self._review else None
-            return record | {"approved": approved, "risks": record["risks"] | risks}
 
         await self._store.update(self._key, accept)
 
@@ -109,6 +117,7 @@ class Definitions:
         return {
             "seen": seen,
             "approved": self._approved(old) if self._review and old else None,
+            "before": _with_changes(old, seen) if old else {},
             "risks": risks,
             "skipped": dict(live.skipped),
             "offers": dict(live.offers),
@@ -132,12 +141,27 @@ class Definitions:
             await self._store.append(CHANGES, changes)
 
     def _changes(self, old: Entries, new: Entries) -> Iterator[Json]:
-        at = datetime.now(UTC).isoformat(timespec="seconds")
+        at = _now()
         for name in old | new:
             if old.get(name) != new.get(name):
                 kind = "added" if name not in old else "changed" if name in new else "removed"
                 diff = shorten(_diff(name, old.get(name), new.get(name)), 8_000)
                 yield {"at": at, "pack": self._name, "tool": name, "change": kind, "diff": diff}
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def _with_changes(record: Json, seen: Entries) -> Entries:
+    """An entry that has gone is kept too, or a tool could leave and come back reworded."""
+    known = {name: {"entry": entry, "at": _now()} for name, entry in record["seen"].items()}
+    known |= record.get("before", {})
+    return {name: old for name, old in known.items() if old["entry"] != seen.get(name)}
+
+
+def _before_changes(record: Json) -> Entries:
+    return {name: old["entry"] for name, old in record.get("before", {}).items()}
 
 
 def _without_credentials(table: ServerConfig) -> str:
@@ -147,7 +171,8 @@ def _without_credentials(table: ServerConfig) -> str:
 
 def _tool(name: str, entry: Json, record: Json, *, held: bool) -> Tool:
     fields: Json = entry | {"risk": Risk(record["risks"][name])}
-    return Tool(name=name, held=held, **fields)
+    changed_at = record.get("before", {}).get(name, {}).get("at")
+    return Tool(name=name, held=held, changed_at=changed_at, **fields)
 
 
 def _entry(tool: Tool) -> Json:

@@ -10,7 +10,6 @@ from mcp_tools.errors import Code, Executed, ToolError, passing_failure
 from mcp_tools.replies import text_of, too_large
 from mcp_tools.sources.retry_after import retry_after
 from mcp_tools.sources.upstream import messages
-from mcp_tools.sources.upstream.oauth_store import without_tokens
 
 
 class RequestError(PerRequestError):
@@ -44,17 +43,13 @@ def unavailable(name: str, cause: str, executed: Executed = "no") -> ToolError:
 
 def explain(name: str, error: BaseException) -> ToolError:
     """Why a request to the server `name` failed."""
-    return without_tokens(_explain(name, root_cause(error)))
-
-
-def _explain(name: str, cause: BaseException) -> ToolError:
-    match cause:
+    match cause := root_cause(error):
         case ToolError():
             return cause
         case RequestError():
             return cause.failure
         case httpx2.ConnectError() | httpx2.ConnectTimeout():
-            return unavailable(name, f"cannot be reached: {cause or type(cause).__name__}")
+            return unavailable(name, f"cannot be reached: {str(cause) or type(cause).__name__}")
         case SessionNotFoundError():
             return unavailable(name, "has ended its session.")
         case ConnectionClosedError() | httpx2.RequestError():
@@ -76,7 +71,7 @@ def own_failure(result: types.CallToolResult) -> ToolError:
     """An upstream's `isError` result, with its text kept."""
     details = {"data": result.structured_content} if result.structured_content else None
     message = text_of(result) or "The tool failed and gave no reason."
-    return without_tokens(ToolError(Code.TOOL_ERROR, message, executed="yes", details=details))
+    return ToolError(Code.TOOL_ERROR, message, executed="yes", details=details)
 
 
 def refusal(name: str, response: httpx2.Response) -> ToolError:

@@ -58,7 +58,7 @@ class Login:
         self._challenge_key = f"oauth:challenge/{table.identity}/{name}"
         # With no authorization handler, a request never opens a browser.
         settings = {table.url: _settings(table.oauth)}
-        app = OAuthApp("mcp-tools", store=TokenStore(store), server_settings=settings)
+        app = OAuthApp("mcp-tools", store=TokenStore(name, store), server_settings=settings)
         self.auth = app.auth(table.url, user_id=table.identity, account=name)
 
     async def log_in(self, open_url: Callable[[str], Awaitable[object]] | None = None) -> None:

@@ -1,29 +1,31 @@
-"""The SDK's OAuth records, kept in our store, and their tokens kept out of logs and errors."""
+"""The SDK's OAuth records, kept in our store, and their tokens kept out of logs."""
 
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import Iterable
 from contextlib import suppress
 
 from mcp.client.oauth import StoredTokens, StoreKey
 from pydantic import ValidationError
 
-from mcp_tools.errors import StoreError, ToolError
+from mcp_tools.errors import StoreError
 from mcp_tools.logs import hide_in_logs
-from mcp_tools.secrets import MIN_LENGTH, Secrets
+from mcp_tools.secrets import MIN_LENGTH
 from mcp_tools.state import Store
 
-_tokens: deque[str] = deque(maxlen=500)
+_tokens: defaultdict[str, deque[str]] = defaultdict(lambda: deque(maxlen=12))
 
 
-def without_tokens(error: ToolError) -> ToolError:
-    """A server may quote the token that it was sent."""
-    return Secrets(_tokens).mask_error(error) if _tokens else error
+def tokens_of(server: str) -> Iterable[str]:
+    """The latest tokens of a server's login, which it may quote."""
+    return _tokens.get(server, ())
 
 
 class TokenStore:
     """The SDK builds its lock on `compare_and_set`, so one process at a time spends a refresh
     token, and the others read what it got."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, server: str, store: Store) -> None:
+        self._tokens = _tokens[server]
         self._store = store
         self._last_seen: str | None = None
 
@@ -58,10 +60,9 @@ class TokenStore:
         with suppress(ValidationError):  # The SDK reports a damaged record.
             if tokens := StoredTokens.model_validate_json(value).tokens:
                 secret = tokens.client.client_secret if tokens.client else None
-                _hide(tokens.access_token, tokens.refresh_token, secret)
+                self._hide(tokens.access_token, tokens.refresh_token, secret)
 
-
-def _hide(*secrets: str | None) -> None:
-    new = [text for text in secrets if text and len(text) >= MIN_LENGTH and text not in _tokens]
-    _tokens.extend(new)
-    hide_in_logs(new, lasting=True)
+    def _hide(self, *secrets: str | None) -> None:
+        new = {text for text in secrets if text and len(text) >= MIN_LENGTH} - set(self._tokens)
+        self._tokens.extend(new)
+        hide_in_logs(new, lasting=True)

@@ -1,6 +1,6 @@
 """An MCP server as a source."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -17,6 +17,7 @@ from mcp_tools.sources.upstream.failures import explain, own_failure, unavailabl
 from mcp_tools.sources.upstream.list_changes import LIST_CHANGES, listen_for_changes
 from mcp_tools.sources.upstream.listing import keep_raw_tools, list_everything
 from mcp_tools.sources.upstream.messages import unseal_digits
+from mcp_tools.sources.upstream.oauth_store import tokens_of
 from mcp_tools.sources.upstream.questions import Questions
 from mcp_tools.tool import Caller
 from mcp_tools.version import VERSION
@@ -53,12 +54,16 @@ class UpstreamSource:
                 call.arguments,
                 progress_callback=call.channel.progress,
                 input_responses=None if call.parent else call.channel.early_answers,
+                meta=call.channel.meta,
             )
 
         result = await unseal_digits(await self.request(send, call.caller, call.channel))
         if result.is_error:
             raise own_failure(result)
         return result
+
+    def credentials(self) -> Mapping[str, str]:
+        return dict.fromkeys(tokens_of(self._name), "login")
 
     async def request(
         self, send: Callable[[Client], Awaitable[Result]], caller: Caller, channel: Channel

@@ -181,14 +181,16 @@ async def test_an_answer_settles_only_the_request_that_was_shown():
         await refund()
         page = await visitor.open("approvals")
         assert r'"SO1\u202e\u200b\u3164\ufe0f\udb40\udc41"' in page.said("pre")
-        await visitor.send(page, {"answer": "declined"})
-        assert error(await refund())["code"] == "CONFIRMATION_DECLINED"
+        await visitor.send(page, {"answer": "approved"})
+        assert not (await refund()).is_error
 
         await refund()
         assert (await visitor.send(page, {"answer": "approved"})).status == 409
         assert error(await refund())["code"] == "CONFIRMATION_REQUIRED"
-        await visitor.send(await visitor.open("approvals"), {"answer": "approved"})
-        assert not (await refund()).is_error
+        approved = await visitor.send(await visitor.open("approvals"), {"answer": "approved"})
+        assert approved.said("form.card button") == "Withdraw"
+        await visitor.send(page, {"answer": "declined"})
+        assert error(await refund())["code"] == "CONFIRMATION_DECLINED"
         assert len(done) == 1
 
 

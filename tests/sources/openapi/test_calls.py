@@ -157,13 +157,22 @@ async def test_a_form_that_can_hold_nothing_is_no_argument(api):
     ("paths", "given"),
     [
         (get(parameter("v", schema=STRINGS), method="delete"), []),
-        (get(parameter("v", schema=STRINGS, required=True)), []),
+        (get(parameter("v", schema=STRINGS)), []),
+        (form([FORM], v={"type": "string", "nullable": True}), None),
         (form([FORM], {"v": {"style": "deepObject"}}, v={}), {"tags": []}),
     ],
 )
 async def test_an_empty_list_is_not_sent_as_nothing(api, paths, given):
     async with api(paths) as opened:
         assert "empty list" in error(await opened.call("api__op", {"v": given}))["message"]
+
+
+async def test_a_null_in_a_json_body_is_sent_though_the_document_does_not_allow_it(api):
+    due = {"due": {"type": "string"}}
+    schema = {"type": "object", "properties": due | {"owner": {"properties": due}}}
+    paths = get(method="patch", requestBody={"content": {"application/json": {"schema": schema}}})
+    given = {"due": None, "owner": {"due": None}}
+    assert json.loads((await sent(api(paths), **given))["body"]) == given
 
 
 @pytest.mark.parametrize(
@@ -226,7 +235,8 @@ async def test_credentials_come_from_config_alone(api):
         assert list(tool["inputSchema"]["properties"]) == ["more"]
         seen = value(await opened.call("api__op"))
         shadowed = await opened.call("api__op", {"more": {"token": "mine"}})
-    assert (seen["headers"]["x-key"], seen["query"]) == ("secret-one", "token=secret-two")
+    assert seen["headers"]["x-key"] == "[hidden-credential:api.x-key]"
+    assert seen["query"] == "token=[hidden-credential:api.token]"
     assert error(shadowed)["code"] == "INVALID_ARGUMENTS"
 
 
@@ -273,7 +283,8 @@ async def test_a_write_that_may_have_been_done_says_so(answered, status):
 
 async def test_a_redirect_is_followed_on_the_same_host_only(answered, service):
     seen = value(await answered(307, method="post", h_location="/mirror/moved"))
-    assert (seen["path"], seen["headers"]["authorization"]) == ("/moved", "Bearer secret-one")
+    assert seen["path"] == "/moved"
+    assert seen["headers"]["authorization"] == "[hidden-credential:api.Authorization]"
     elsewhere = f"{service.replace('127.0.0.1', 'localhost')}/mirror/"
     assert (
         f"{elsewhere}, which was not followed"

@@ -1,6 +1,7 @@
 import json
 
 from mcp_tools import Gateway
+from tests.server.console.browsing import logged_in
 from tests.support import (
     at_terminal,
     cli,
@@ -82,3 +83,27 @@ async def test_a_rotated_credential_does_not_wave_a_change_through(tmp_path):
         async with gateway(servers={"up": table}) as opened:
             result = await opened.call("up__send")
         assert (result.is_error and error(result)["code"] == "TOOL_CHANGED") == is_held
+
+
+async def test_a_reworded_tool_is_marked_until_a_person_has_seen_the_change(tmp_path):
+    servers = {"up": scripted(tmp_path)}
+    config = write_config(tmp_path, servers=servers)
+
+    async def marked_after(*tools):
+        scripted(tmp_path, "forecast", *tools)
+        async with Gateway(config) as opened:
+            await opened.ready()
+            described = (await opened.describe(list(opened.catalog.tools)))["tools"]
+        return [tool["name"] for tool in described if "changed" in tool]
+
+    assert await marked_after(OLD) == []
+    assert await marked_after() == []
+    assert await marked_after(NEW) == await marked_after(NEW) == ["up__send"]
+    assert "has changed these tools: up__send" in cli("doctor", "--json", "--config", config).stdout
+    async with logged_in(servers=servers) as visitor:
+        assert "up__send changed" in (await visitor.open("pack", name="up")).said()
+        assert "Its server changed it" in (await visitor.open("tool", name="up__send")).said()
+
+    review = at_terminal("approve", "up", "--config", config, typing="yes")
+    assert f'-  "description": "{OLD["description"]}"' in review.stderr
+    assert await marked_after(NEW) == []

@@ -13,25 +13,33 @@ _ANSWERS = {"approved": True, "declined": False}
 
 
 async def waiting(visit: Visit) -> Response:
-    approvals = await waiting_for(visit)
+    approvals = [approval for approval in await _recent(visit) if approval.is_open]
     pager = Pager(visit.page, 20, len(approvals))
     shown = {digest(approval.token): approval for approval in approvals[pager.rows]}
     return visit.render("approvals", approvals=shown, pager=pager, now=time.time())
 
 
 async def decide(visit: Visit) -> Response:
-    """The form names a request by its token: an id comes again when the same call does."""
+    """A yes names its request by the token. A no also settles a later request for the same call."""
     if (answer := visit.form.get("answer")) not in _ANSWERS:
         return visit.problem(400, "The form says neither approve nor decline.")
-    approvals = {digest(approval.token): approval for approval in await waiting_for(visit)}
-    approval = approvals.get(visit.form.get("request", ""))
-    if not approval or not await visit.gateway.approvals.decide(approval, _ANSWERS[answer]):
-        return visit.problem(409, "That request is no longer waiting. Nothing was decided.")
-    return redirect(f"approvals?done={answer}")
+    is_yes = _ANSWERS[answer]
+    for approval in await _recent(visit):
+        is_same_call = not is_yes and approval.id == visit.form.get("id")
+        if is_same_call or digest(approval.token) == visit.form.get("request"):
+            if await visit.gateway.approvals.decide(approval, is_yes):
+                return redirect(f"approvals?done={answer}")
+            if not is_yes:
+                return visit.problem(409, "That call had already been sent. It will not run again.")
+    return visit.problem(409, "That request is no longer waiting. Nothing was decided.")
 
 
 async def waiting_for(visit: Visit) -> list[Approval]:
+    return [approval for approval in await _recent(visit) if approval.state == "waiting"]
+
+
+async def _recent(visit: Visit) -> list[Approval]:
     """Nobody approves what they could not run themselves."""
     await visit.gateway.catalog.settle()
-    approvals = await visit.gateway.approvals.waiting()
+    approvals = await visit.gateway.approvals.recent()
     return [approval for approval in approvals if visit.may_see(approval.tool)]

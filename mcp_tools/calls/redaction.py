@@ -1,0 +1,33 @@
+"""A source's own credentials never come back from it, and their marker never goes out."""
+
+from dataclasses import dataclass
+
+from mcp.types import CallToolResult
+
+from mcp_tools.call import Call
+from mcp_tools.calls.stage import Proceed
+from mcp_tools.catalog import Catalog
+from mcp_tools.errors import Code, ToolError
+from mcp_tools.replies import compact
+from mcp_tools.secrets import has_marker
+from mcp_tools.tool import Risk
+
+
+@dataclass(frozen=True)
+class Redaction:
+    catalog: Catalog
+
+    async def __call__(self, call: Call, proceed: Proceed) -> CallToolResult:
+        if call.tool.risk is not Risk.READ and has_marker(compact(call.arguments)):
+            raise ToolError(
+                Code.INVALID_ARGUMENTS,
+                "The arguments hold a [hidden-credential:…] marker, which stands for a value that "
+                "you were not shown. Writing it could replace the real one.",
+                next="Change only the parts that do not hold it, or ask the user to do it.",
+            )
+        pack = self.catalog.packs[call.tool.pack]
+        try:
+            result = await proceed(call)
+        except ToolError as error:
+            raise pack.credentials.mask_error(error) from None
+        return pack.credentials.hide(result)

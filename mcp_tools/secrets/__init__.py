@@ -1,0 +1,25 @@
+"""Finding secrets in settings and arguments, and keeping them from models and logs."""
+
+from mcp_tools.secrets.finding import (
+    MIN_LENGTH,
+    find_secrets,
+    is_secret_argument,
+    is_secret_name,
+    named_secrets,
+    secrets_in_arguments,
+)
+from mcp_tools.secrets.masking import MASK, Credentials, Secrets, has_marker, hide_named_secrets
+
+__all__ = [
+    "MASK",
+    "MIN_LENGTH",
+    "Credentials",
+    "Secrets",
+    "find_secrets",
+    "has_marker",
+    "hide_named_secrets",
+    "is_secret_argument",
+    "is_secret_name",
+    "named_secrets",
+    "secrets_in_arguments",
+]
