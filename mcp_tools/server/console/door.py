@@ -98,6 +98,8 @@ class Door:
             form = await request.form(max_files=0, max_part_size=limit)
             visit.form = {name: str(value) for name, value in form.items()}
             if not hmac.compare_digest(visit.form.get("csrf", "").encode(), visit.csrf.encode()):
+                if visit.member and request.url.path.endswith("/login"):
+                    return redirect("./")  # A double click, whose first click changed the cookie.
                 return visit.problem(403, "This form is not from your session. Nothing was done.")
         return None
 

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.replies import compact
 from mcp_tools.schemas import Shape
 from mcp_tools.schemas.repair import repair
 from mcp_tools.schemas.shape import ANY_TYPE
+from mcp_tools.text import digest
 from mcp_tools.tool import Json, Tool
 
 
@@ -20,7 +22,13 @@ class Field:
 
     @property
     def key(self) -> str:
-        return f"argument.{self.name}"
+        """Quoted, since a browser rewrites the line ends in a field's name too."""
+        return f"argument.{quote(self.name, errors='backslashreplace')}"
+
+    @property
+    def breaks_key(self) -> str:
+        """The tick that keeps the line breaks around a single line."""
+        return self.key.replace("argument", "breaks", 1)
 
     @property
     def types(self) -> frozenset[str]:
@@ -44,10 +52,19 @@ class Field:
         value = self.shape.keyword("default")
         return "" if value is None else value if isinstance(value, str) else compact(value)
 
+    def text_in(self, form: Mapping[str, str]) -> str:
+        """What was typed, without the Enter that people press after one line.
+
+        A schema does not say which strings take several lines, and a one-line input would join
+        pasted lines in silence. So every field takes several, and such text is kept whole.
+        """
+        text = form.get(self.key, "").replace("\r\n", "\n")  # Browsers send each line end as CRLF.
+        line = text.strip("\n")
+        return text if "\n" in line or form.get(self.breaks_key) else line
+
     def read(self, text: str) -> Any:
         if options := self.options:
             return options.get(text, text)
-        text = text.replace("\r\n", "\n")  # Browsers send every line end as CRLF.
         return text if self.types == {"string"} else _decoded(text, self.shape.types - {"string"})
 
 
@@ -66,8 +83,13 @@ def arguments_in(form: Mapping[str, str], tool: Tool) -> Json:
             "More arguments must be one JSON object.",
             next='Write it like {"name": "value"}.',
         )
-    filled = (field for field in fields_of(tool) if form.get(field.key))
-    return {field.name: field.read(form[field.key]) for field in filled} | more
+    typed = ((field, field.text_in(form)) for field in fields_of(tool))
+    return {field.name: field.read(text) for field, text in typed if text} | more
+
+
+def digest_of(form: Mapping[str, str], tool: Tool) -> str:
+    """The same for two forms whose arguments are filled in alike."""
+    return digest([field.text_in(form) for field in fields_of(tool)], form.get("more", "").strip())
 
 
 def _decoded(text: str, types: frozenset[str]) -> Any:

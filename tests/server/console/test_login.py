@@ -78,16 +78,27 @@ async def test_logging_out_ends_the_session_on_the_server():
         assert await visitor.team.gateway.store.scan("console:") == {}
 
 
+async def test_a_second_click_on_log_in_leads_in_too():
+    async with team_server() as team, browser(f"{team.url}/console/") as visitor:
+        form, token = await visitor.open("login"), await team.token("operator", "admin")
+        for _ in range(2):
+            assert (await visitor.send(form, {"token": token})).said("h1") == "Overview"
+
+
 async def test_every_post_needs_the_sessions_own_csrf_token():
     pack, done = shop()
     async with logged_in(pack) as visitor, browser(visitor.base) as other:
         foreign = (await other.open("login")).select_one("[name=csrf]")["value"]
-        for path in ("tool?name=shop__order", "approvals", "logout", "login"):
+        for path in ("tool?name=shop__order", "approvals", "logout"):
             for csrf in ({}, {"csrf": foreign}, {"csrf": "é"}):
                 form = filled(item="pen") | {"key": "k"} | csrf
                 response = await visitor.client.post(visitor.base + path, data=form)
                 assert response.status_code == 403
                 assert "not from your session" in response.text
+        forged = {"token": await visitor.team.token("other", "admin"), "csrf": "é"}
+        assert (await other.client.post(other.base + "login", data=forged)).status_code == 403
+        await visitor.client.post(visitor.base + "login", data=forged)
+        assert "token:operator" in (await visitor.open()).said("header")
         page = await visitor.open("tool", name="shop__order")
         sent = await visitor.send(page, filled(item="pen"), origin="https://other.example")
         assert (sent.status, done) == (403, [])

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import anyio
 import pytest
 
-from mcp_tools import ToolError, ToolPack
+from mcp_tools import Context, ToolError, ToolPack
 from mcp_tools.calls.log import STREAM
 from mcp_tools.tool import Caller
 from tests.server.console.browsing import MARKUP, filled, logged_in, shop
@@ -72,7 +72,7 @@ async def test_a_bad_field_is_named_and_the_form_keeps_its_values(fields, cause)
         assert (page.said("[name='argument.item']"), done) == ("pen", [])
 
 
-async def test_a_form_sent_again_runs_once_and_the_next_form_runs_anew():
+async def test_a_form_sent_again_runs_once_until_a_repeat_is_asked_for():
     pack, done = shop()
     async with logged_in(pack) as visitor:
         form = await visitor.open("tool", name="shop__order")
@@ -82,8 +82,31 @@ async def test_a_form_sent_again_runs_once_and_the_next_form_runs_anew():
         again = await visitor.send(form, filled(item="pen"))
         assert "Not run again" in again.said("#result")
         assert len(done) == 1
-        await visitor.send(again, filled(item="pen"))
-        assert len(done) == 2
+        page = await visitor.send(again, filled(item="pen"))
+        assert len(done) == 1
+        page = await visitor.send(page, filled(item="pen") | {"again": "on"})
+        for item in ("pen", "ink", "pen"):
+            page = await visitor.send(page, filled(item=item))
+        assert [item for item, *_ in done] == ["pen", "pen", "ink", "pen"]
+
+
+async def test_run_does_not_repeat_a_write_that_is_still_running_or_has_failed():
+    pack, runs, finish = ToolPack("bank", "Payments."), [], anyio.Event()
+
+    @pack.tool()
+    async def pay() -> str:
+        runs.append(1)
+        await finish.wait()
+        raise ToolError("BOUNCED", "The payment bounced.", executed="yes")
+
+    async with logged_in(pack, limits={"pending_after": 0.2}) as visitor:
+        page = await visitor.send(await visitor.run("bank__pay"))
+        assert "Still running" in page.said("#result")
+        finish.set()
+        while "BOUNCED" not in page.said("#result"):
+            page = await visitor.send(page)
+        assert "Not run again" in page.said("#result")
+        assert runs == [1]
 
 
 async def test_a_write_in_doubt_runs_again_only_once_it_is_checked():
@@ -101,6 +124,8 @@ async def test_a_write_in_doubt_runs_again_only_once_it_is_checked():
         assert len(runs) == 1
         page = await visitor.send(page, {"retry": page.select_one("[name=retry]")["value"]})
         assert page.said("#result pre") == "paid"
+        await visitor.send(page)
+        assert len(runs) == 2
 
 
 async def test_a_confirmation_is_for_the_arguments_that_were_shown():
@@ -168,6 +193,20 @@ async def test_a_role_bounds_what_is_seen_run_and_approved():
         assert page.said("#result pre") == "token:operator viewer"
         page.select_one("#run")["action"] = "tool?name=shop__order"
         assert ((await visitor.send(page, filled(item="pen"))).status, done) == (403, [])
+
+
+async def test_the_log_does_not_name_a_calling_tool_that_the_role_hides():
+    payroll, roles = ToolPack("hr", ""), {"clerk": {"console": True, "allow": ["shop__*"]}}
+
+    @payroll.tool(risk="read")
+    async def layoffs(ctx: Context) -> str:
+        await ctx.call("shop__whoami")
+        return ""
+
+    async with logged_in(shop()[0], payroll, role="clerk", roles=roles) as visitor:
+        await visitor.team.gateway.call("hr__layoffs", caller=AGENT)
+        log = (await visitor.open("calls")).said()
+    assert ("shop__whoami" in log, "layoffs" in log) == (True, False)
 
 
 async def test_an_answer_settles_only_the_request_that_was_shown():

@@ -1,6 +1,7 @@
 """A tool's definition, the form that runs it, and its result."""
 
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from mcp.types import CallToolResult
@@ -8,7 +9,7 @@ from starlette.responses import Response
 
 from mcp_tools.call import Call, Channel
 from mcp_tools.gateway import settled
-from mcp_tools.server.console.forms import arguments_in, fields_of
+from mcp_tools.server.console.forms import arguments_in, digest_of, fields_of
 from mcp_tools.server.console.output import Output
 from mcp_tools.server.console.visit import Visit
 from mcp_tools.text import digest
@@ -31,13 +32,13 @@ class _Confirming(Channel):
 
 
 async def show(visit: Visit) -> Response:
-    return _page(visit, await _tool(visit), None, _Confirming())
+    return _page(visit, await _tool(visit), output=None, asked=None)
 
 
 async def run(visit: Visit) -> Response:
     gateway, form, tool = visit.gateway, visit.form, await _tool(visit)
-    # Each form that is shown has a key of its own, so one sent twice runs once.
-    if not (key := form.get("retry") or form.get("key")):
+    filled = digest_of(form, tool)
+    if not (key := _key_for(form, filled)):
         return visit.problem(400, "The form has no key. Nothing ran.")
     channel = _Confirming(form.get("confirmed"))
 
@@ -46,7 +47,20 @@ async def run(visit: Visit) -> Response:
         return await gateway.run(Call(tool.name, arguments, visit.caller, tool.risk, key, channel))
 
     result = await gateway.pending.run(lambda: settled(work()), visit.caller)
-    return _page(visit, tool, Output.of(result), channel)
+    asked = channel if channel.question else None
+    return _page(
+        visit, tool, output=Output.of(result), asked=asked, last_key=key, last_filled=filled
+    )
+
+
+def _key_for(form: Mapping[str, str], filled: str) -> str | None:
+    """The idempotency key of a run. Each form has a new one, so a form sent twice runs once.
+
+    After a quick write, the second click of a double click lands on the result's page. So that
+    page's form stands for the same call, until it is changed or a repeat is ticked.
+    """
+    is_same_call = form.get("last_filled") == filled and not form.get("again")
+    return form.get("retry") or form.get("last_key" if is_same_call else "key")
 
 
 async def result(visit: Visit) -> Response:
@@ -64,8 +78,6 @@ async def _tool(visit: Visit) -> Tool:
     return await visit.gateway.catalog.find(visit.query("name"), visit.caller)
 
 
-def _page(visit: Visit, tool: Tool, output: Output | None, asked: _Confirming) -> Response:
+def _page(visit: Visit, tool: Tool, **shown: object) -> Response:
     key = f"console-{secrets.token_hex(16)}"
-    return visit.render(
-        "tool", tool=tool, fields=fields_of(tool), key=key, output=output, asked=asked
-    )
+    return visit.render("tool", tool=tool, fields=fields_of(tool), key=key, **shown)
