@@ -20,6 +20,11 @@ _CLUSTER = Flaw(
     "Use a Redis with cluster-enabled no.",
     is_fatal=True,
 )
+_NO_SUCH_DATABASE = Flaw(
+    "Redis has no database of the number in state.url.",
+    "Leave the number out, and use a Redis with cluster-enabled no.",
+    is_fatal=True,
+)
 _NO_INFO = Flaw(
     "Redis refuses INFO, so there is no telling whether it can forget a key.",
     "Allow that command, as with: ACL SETUSER NAME +info",
@@ -31,8 +36,8 @@ async def find_flaws(redis: Redis) -> list[Flaw]:
     try:
         info = await redis.info()
     except ResponseError as error:
-        if "cluster mode" in str(error):  # Connecting fails so, if the URL names a database.
-            return [_CLUSTER]
+        if "cluster mode" in str(error) or "DB index" in str(error):
+            return [_NO_SUCH_DATABASE]
         if isinstance(error, NoPermissionError) or "unknown command" in str(error):
             return [_NO_INFO]
         raise
