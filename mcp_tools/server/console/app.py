@@ -9,7 +9,7 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp
 
 from mcp_tools.gateway import Gateway
-from mcp_tools.server.console.door import Door
+from mcp_tools.server.console.access import Access
 from mcp_tools.server.console.pages import activity, approvals, catalog, run, search
 from mcp_tools.server.console.sessions import Identify, Sessions
 
@@ -29,21 +29,21 @@ def console_app(
         throttle: Counts someone's request, and returns the seconds that it is too early.
         redeem: Trades a login link's code for a token. With it, there is no login form.
     """
-    door = Door(gateway, Sessions(gateway.store, identify), throttle, redeem)
+    access = Access(gateway, Sessions(gateway.store, identify), throttle, redeem)
     routes = [
-        Route("/", door.private(activity.overview)),
-        Route("/calls", door.private(activity.calls)),
-        Route("/packs", door.private(catalog.packs)),
-        Route("/pack", door.private(catalog.pack)),
-        Route("/search", door.private(search.search)),
-        Route("/tool", door.private(run.show)),
-        Route("/tool", door.private(run.run), methods=["POST"]),
-        Route("/result", door.private(run.result)),
-        Route("/approvals", door.private(approvals.waiting)),
-        Route("/approvals", door.private(approvals.decide), methods=["POST"]),
-        Route("/login", door.public(door.greet)),
-        Route("/login", door.public(door.log_in), methods=["POST"]),
-        Route("/logout", door.public(door.log_out), methods=["POST"]),
+        Route("/", access.private(activity.overview)),
+        Route("/calls", access.private(activity.calls)),
+        Route("/packs", access.private(catalog.packs)),
+        Route("/pack", access.private(catalog.pack)),
+        Route("/search", access.private(search.search)),
+        Route("/tool", access.private(run.show)),
+        Route("/tool", access.private(run.run), methods=["POST"]),
+        Route("/result", access.private(run.result)),
+        Route("/approvals", access.private(approvals.waiting)),
+        Route("/approvals", access.private(approvals.decide), methods=["POST"]),
+        Route("/login", access.public(access.show_login)),
+        Route("/login", access.public(access.log_in), methods=["POST"]),
+        Route("/logout", access.public(access.log_out), methods=["POST"]),
         Route("/console.css", _style),
     ]
     return Router(routes, max_body_size=gateway.config.http.max_body_bytes)

@@ -26,7 +26,9 @@ _STATUS: dict[str, int] = {Code.TOOL_NOT_FOUND: 404, Code.PERMISSION_DENIED: 403
 
 
 @dataclass(frozen=True)
-class Door:
+class Access:
+    """Makes endpoints of pages, and has the pages that log in and out."""
+
     gateway: Gateway
     sessions: Sessions
     throttle: Callable[[str], float]
@@ -54,7 +56,7 @@ class Door:
 
         return endpoint
 
-    async def greet(self, visit: Visit) -> Response:
+    async def show_login(self, visit: Visit) -> Response:
         if visit.member:
             return redirect("./")
         if self.redeem and (code := visit.query("code")):
