@@ -1,7 +1,9 @@
 """A client's own JSON, read as a config."""
 
+import glob
 import json
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -71,7 +73,17 @@ def from_client_json(document: Any) -> Json:
     if not isinstance(servers, dict):
         raise ValueError('found no "mcpServers" or "servers" object')
     others = {name: entry for name, entry in servers.items() if not is_gateway(entry)}
-    return {"servers": {name: _server(entry) for name, entry in others.items()}}
+    tools = dict(pair for name, entry in others.items() for pair in _tool_switches(name, entry))
+    return {"servers": {name: _server(entry) for name, entry in others.items()}, "tools": tools}
+
+
+def _tool_switches(server: str, entry: Any) -> Iterator[tuple[str, Json]]:
+    """A tool that the file turns off stays off. A later pair wins."""
+    for key, is_on in (("includeTools", True), ("excludeTools", False), ("disabledTools", False)):
+        if isinstance(entry, dict) and isinstance(tools := entry.get(key), list):
+            if is_on:
+                yield f"{glob.escape(server)}__*", {"enabled": False}
+            yield from ((glob.escape(f"{server}__{tool}"), {"enabled": is_on}) for tool in tools)
 
 
 def _server(entry: Any) -> Any:

@@ -74,3 +74,14 @@ def test_a_variable_that_the_server_fills_in_is_left_to_it(tmp_path):
 def test_a_broken_file_is_named_with_the_place(tmp_path, text, message):
     with pytest.raises(ConfigError, match=f"^{re.escape(str(tmp_path))}.mcp.json: .*{message}"):
         load(tmp_path, text)
+
+
+def test_tools_that_the_file_turns_off_stay_off(tmp_path):
+    servers = {
+        "a": {"command": "x", "disabledTools": ["drop"]},
+        "b": {"command": "x", "includeTools": ["read", "list"], "excludeTools": ["list"]},
+    }
+    (file := tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
+    config, tools = load_config(file), ["a__drop", "a__read", "b__drop", "b__read", "b__list"]
+    on = [tool for tool in tools if config.overrides(tool).get("enabled", True)]
+    assert on == ["a__read", "b__read"]
