@@ -19,6 +19,10 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the change, and wr
 Remote = Annotated[
     bool, typer.Option("--remote", help="Also take remote servers that may need a new sign-in.")
 ]
+Force = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="Take this server although the client's settings name it."),
+]
 
 
 @app.command()
@@ -26,6 +30,7 @@ def install(
     client: ClientArgument,
     dry_run: DryRun = False,
     remote: Remote = False,
+    force: Force = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -33,7 +38,8 @@ def install(
     from mcp_tools.clients.known import CLIENTS
     from mcp_tools.clients.moves import plan_install
 
-    _carry_out(plan_install(CLIENTS[client], config, remote=remote), "Move", dry_run, as_json)
+    plan = plan_install(CLIENTS[client], config, remote=remote, force=force or ())
+    _carry_out(plan, "Move", dry_run, as_json)
 
 
 @app.command("import")
@@ -41,6 +47,7 @@ def import_(
     client: ClientArgument,
     dry_run: DryRun = False,
     remote: Remote = False,
+    force: Force = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -48,14 +55,15 @@ def import_(
     from mcp_tools.clients.known import CLIENTS
     from mcp_tools.clients.moves import plan_import
 
-    _carry_out(plan_import(CLIENTS[client], config, remote=remote), "Copy", dry_run, as_json)
+    plan = plan_import(CLIENTS[client], config, remote=remote, force=force or ())
+    _carry_out(plan, "Copy", dry_run, as_json)
 
 
 @app.command()
 def uninstall(client: ClientArgument, dry_run: DryRun = False, as_json: JsonOption = False) -> None:
     """Take the gateway out of a client, and give its servers back."""
     from mcp_tools.clients.known import CLIENTS
-    from mcp_tools.clients.moves import plan_uninstall
+    from mcp_tools.clients.returns import plan_uninstall
 
     _carry_out(plan_uninstall(CLIENTS[client]), "Restore", dry_run, as_json)
 
@@ -67,7 +75,7 @@ def _carry_out(plan: "Plan", verb: str, dry_run: bool, as_json: bool) -> None:
         print_json(report)
         return
     names = [old if old == new else f"{old} as {new}" for old, new in plan.moved.items()]
-    lines = [f"{verb} {name}" for name in (*names, *plan.restored)]
+    lines = [f"{verb} {name}" for name in names] + [f"Restore {name}" for name in plan.restored]
     lines += [f"Leave {name} in {plan.client.name}: {why}." for name, why in plan.left.items()]
     if dry_run:
         shown = {f"[servers.{name}]": table for name, table in report["added"].items()}

@@ -14,9 +14,16 @@ from mcp_tools.tool import Json
 
 NAME = "mcp-tools"
 
+# -P: the client's working folder, which may be anyone's project, stays off the import path.
+_SERVE = ["-P", "-m", "mcp_tools", "serve"]
+
 
 def entry_name(settings: SettingsFile) -> str | None:
     return next((name for name, entry in settings.servers.items() if is_gateway(entry)), None)
+
+
+def is_written_by_hand(entry: Json) -> bool:
+    return bool(entry["args"][: len(_SERVE)] != _SERVE)
 
 
 def config_of(entry: Json) -> Path:
@@ -31,8 +38,7 @@ def config_of(entry: Json) -> Path:
 
 def build_entry(client: Client, config: Path, variables: Collection[str], previous: Json) -> Json:
     """What starts the gateway. Whatever a person added to the previous entry is kept."""
-    # -P: the client's working folder, which may be anyone's project, stays off the import path.
-    arguments = ["-P", "-m", "mcp_tools", "serve", "--config", str(config)]
+    arguments = [*_SERVE, "--config", str(config)]
     entry = previous | {"command": sys.executable, "args": arguments + _other_options(previous)}
     for switch in ("disabled", "enabled"):  # The servers must not move behind an entry that is off.
         entry.pop(switch, None)

@@ -3,11 +3,17 @@
 import os
 import stat
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+from tomlkit.exceptions import TOMLKitError
+
 from mcp_tools.clients import json_text, toml_text
+from mcp_tools.clients.patch import Patch
 from mcp_tools.config.file import read_text
 from mcp_tools.errors import ConfigError
 from mcp_tools.home import Home
@@ -16,10 +22,22 @@ from mcp_tools.tool import Json
 PRIVATE = 0o600
 
 
+class Edit(BaseModel):
+    """A change to one server of a file. `old` or `new` is None where the server is absent."""
+
+    name: str
+    old: Json | None
+    new: Json | None
+    patch: Patch
+
+
 class SettingsFile:
     def __init__(self, path: Path, section: str) -> None:
         self.path, self.section = path, section
         self._syntax = toml_text if path.suffix.lower() == ".toml" else json_text
+        self.edits: list[Edit] = []
+        self.is_disposable = False
+        """Whether saving deletes the file once nothing is left in it."""
         self.original = self.text = read_text(path, missing_ok=True)
         try:
             self.document: Json = self._syntax.parse(self.text)
@@ -39,23 +57,54 @@ class SettingsFile:
 
     def remove(self, name: str) -> str:
         """Take a server out, and return it as it was written."""
-        text, source = self._syntax.cut(self.text, self.section, name)
-        self._accept(text, {key: entry for key, entry in self.servers.items() if key != name})
+        with self._editing(name):
+            text, source = self._syntax.cut(self.text, self.section, name)
+            self._accept(text, _without(self.servers, name))
         return str(source)
 
     def add(self, name: str, entry: Any, source: str | None = None) -> None:
-        member = source or self._syntax.render(self.section, name, entry)
-        text = self._syntax.paste(self.text, self.section, member)
-        self._accept(text, self.servers | {name: entry})
+        with self._editing(name):
+            text = self._syntax.paste(self.text, self.section, name, entry, source)
+            self._accept(text, self.servers | {name: entry})
+
+    def revise(self, name: str, entry: Json) -> None:
+        """Change a server where it stands."""
+        if entry != self.servers[name]:
+            with self._editing(name):
+                text = self._syntax.revise(self.text, self.section, name, entry)
+                self._accept(text, self.servers | {name: entry})
+
+    def undo(self, edit: Edit) -> None:
+        """Take back an earlier edit to the byte, if its place can still be found.
+
+        A place is right only if the file then differs in that one server, so whatever else has
+        been written to the file since is kept.
+        """
+        if (edit.name in self.servers) != (edit.new is not None):
+            return
+        others = _without(self.servers, edit.name)
+        servers = others if edit.old is None else others | {edit.name: edit.old}
+        for text in edit.patch.reversals(self.text):
+            with suppress(ValueError):
+                self._accept(text, servers)
+                break
+
+    @contextmanager
+    def _editing(self, name: str) -> Iterator[None]:
+        text, old = self.text, self.servers.get(name)
+        try:
+            yield
+        except (ValueError, TOMLKitError) as error:
+            raise ConfigError(f"{self.path}: cannot edit {name} safely: {error}") from None
+        patch = Patch.between(text, self.text)
+        self.edits.append(Edit(name=name, old=old, new=self.servers.get(name), patch=patch))
 
     def _accept(self, text: str, servers: Json) -> None:
+        document = self._syntax.parse(text)
         expected = self.document | {self.section: servers}
-        try:
-            if {self.section: {}} | self._syntax.parse(text) != expected:
-                raise ValueError("a name may be there twice")
-        except ValueError as error:
-            raise ConfigError(f"{self.path}: cannot edit {self.section} safely: {error}") from None
-        self.text, self.document = text, expected
+        if not isinstance(document, dict) or {self.section: {}} | document != expected:
+            raise ValueError("a name may be there twice")
+        self.text, self.document = text, document
 
     def check_writable(self) -> None:
         if read_text(self.path, missing_ok=True) != self.original:
@@ -72,8 +121,14 @@ class SettingsFile:
         return backup
 
     def save(self, *, private: bool = False) -> None:
-        if self.changed:
+        if self.changed and self.is_disposable and not self.text:
+            self.path.resolve().unlink()
+        elif self.changed:
             write(self.path, self.text, private=private)
+
+
+def _without(servers: Json, name: str) -> Json:
+    return {key: entry for key, entry in servers.items() if key != name}
 
 
 def write(path: Path, text: str, *, private: bool) -> None:

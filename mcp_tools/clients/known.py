@@ -31,7 +31,7 @@ def _folder(variable: str, default: Path) -> Path:
     return Path(os.environ.get(variable) or default).absolute()
 
 
-def _application_data() -> Path:
+def application_data() -> Path:
     if sys.platform == "win32":
         return _folder("APPDATA", Path.home() / "AppData/Roaming")
     if sys.platform == "darwin":
@@ -43,7 +43,7 @@ def _claude_desktop() -> Path:
     file = "Claude/claude_desktop_config.json"
     # Windows gives a packaged app its own copy of the roaming folder.
     packages = _folder("LOCALAPPDATA", Path.home() / "AppData/Local") / "Packages"
-    return next(packages.glob(f"Claude_*/LocalCache/Roaming/{file}"), _application_data() / file)
+    return next(packages.glob(f"Claude_*/LocalCache/Roaming/{file}"), application_data() / file)
 
 
 def _claude_code() -> Path:
@@ -64,7 +64,7 @@ CLIENTS = {
         Client("claude-desktop", _claude_desktop, starts_in_project=False),
         Client("claude-code", _claude_code, variables="shell"),
         Client("cursor", lambda: Path.home() / ".cursor/mcp.json", variables="editor"),
-        Client("vscode", lambda: _application_data() / "Code/User/mcp.json", "servers", "editor"),
+        Client("vscode", lambda: application_data() / "Code/User/mcp.json", "servers", "editor"),
         Client("codex", _codex, "mcp_servers"),
     )
 }

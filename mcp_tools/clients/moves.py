@@ -1,110 +1,88 @@
-"""Planning `install`, `import` and `uninstall`. Nothing here writes a file."""
+"""Planning `install` and `import`. Nothing here writes a file."""
 
-from contextlib import suppress
+from collections.abc import Collection
 from itertools import chain, count
 from pathlib import Path
 
-from mcp_tools.clients.entry import NAME, build_entry, config_of, entry_name
+from mcp_tools.clients.claims import Claim, find_claims
+from mcp_tools.clients.entry import NAME, build_entry, config_of, entry_name, is_written_by_hand
 from mcp_tools.clients.files import SettingsFile
-from mcp_tools.clients.known import CLIENTS, Client
+from mcp_tools.clients.known import Client
 from mcp_tools.clients.plan import Plan
-from mcp_tools.clients.record import Moved, Record
+from mcp_tools.clients.reclaim import reclaim
+from mcp_tools.clients.record import Moved, configs_of_others
 from mcp_tools.clients.translate import CannotMoveError, Translator
 from mcp_tools.config import load_config
 from mcp_tools.config.client_json import is_gateway
 from mcp_tools.errors import ConfigError
 from mcp_tools.home import Home
 from mcp_tools.sources.python import installed_packs
+from mcp_tools.text import did_you_mean
 from mcp_tools.tool import Json
 
+_UNREADABLE_SWITCHES = {"claude-desktop": "server or tool", "cursor": "single tool"}
 
-def plan_install(client: Client, config: Path | None = None, *, remote: bool = False) -> Plan:
-    plan = _start(client)
-    settings = plan.settings
-    name = entry_name(settings) or NAME
-    previous = settings.servers.get(name, {})
-    if name in settings.servers and not is_gateway(previous):
-        raise ConfigError(f"{settings.path}: another server is named {NAME}. Rename it first.")
-    if previous and "serve" not in previous["args"]:
-        raise ConfigError(
-            f"{settings.path}: {name} starts the gateway in a shell. Remove it first."
-        )
+
+def plan_install(
+    client: Client, config: Path | None = None, *, remote: bool = False, force: Collection[str] = ()
+) -> Plan:
+    plan = Plan.start(client)
+    settings, record = plan.settings, plan.record
+    name, previous = _gateway_entry(settings)
     target = _open_config(config or (config_of(previous) if previous else _default_config(plan)))
-    is_shared = target.path.resolve() in _used_by_others(client)
-    replaceable = {} if is_shared else plan.record.moved
-    variables = _copy_servers(plan, target, replaceable, remote=remote)
-    for theirs, ours in plan.moved.items():
-        entry = settings.servers[theirs]
-        earlier = plan.record.moved.get(theirs)
-        table = plan.added.get(ours, earlier.table if earlier and earlier.name == ours else None)
-        plan.record.moved[theirs] = Moved(
-            entry=entry, source=settings.remove(theirs), config=target.path, name=ours, table=table
-        )
-    for theirs, moved in plan.record.moved.items():
+    for theirs, moved in record.moved.items():
         if moved.config.resolve() != target.path.resolve():
             raise ConfigError(f"{theirs} was moved to {moved.config}. Uninstall first.")
+        moved.is_forced |= theirs in force
     target.text = target.text or "# The gateway's config.\n"
+    is_shared = target.path.resolve() in configs_of_others(client)
+
+    claims = _claims(plan, force)
+    reclaim(plan, claims, target, is_shared=is_shared)
+    settings.edits.clear()  # What has come back is the client's again, and not for us to undo.
+    variables = _copy_servers(plan, target, claims, {} if is_shared else record.moved, remote)
+
     plan.entry = build_entry(client, target.path, variables, previous)
-    if plan.entry != previous:
-        if previous:
-            settings.remove(name)
+    if previous:
+        settings.revise(name, plan.entry)
+        if is_written_by_hand(previous) and not record.edits:
+            record.own_entry = {name: previous}
+    else:
         settings.add(name, plan.entry)
-    if plan.moved and client.shares_environment:
-        plan.notes.append(
-            f"Servers no longer inherit {client.name}'s secrets and other variables. If one needs "
-            f'any that it does not list, add NAME = "${{NAME}}" to its env in {target.path}.'
-        )
+    _take_from_client(plan, target, force)
+    record.edits += settings.edits
+    record.config_edits += target.edits
+    record.created_file |= not settings.path.exists()
+    if plan.moved:
+        _note_what_changes(plan, target.path)
     return plan
 
 
-def plan_import(client: Client, config: Path | None = None, *, remote: bool = False) -> Plan:
-    plan = _start(client)
+def plan_import(
+    client: Client, config: Path | None = None, *, remote: bool = False, force: Collection[str] = ()
+) -> Plan:
+    plan = Plan.start(client)
     if not plan.settings.path.exists():
         raise ConfigError(f"{plan.settings.path}: there is no such file.")
     target = _open_config(config or Home.default().config_file)
-    if variables := _copy_servers(plan, target, {}, remote=remote):
+    if variables := _copy_servers(plan, target, _claims(plan, force), {}, remote):
         plan.notes.append(f"The gateway needs in its environment: {', '.join(sorted(variables))}.")
     if plan.moved:
         plan.record.imported_into.add(target.path.resolve())
     return plan
 
 
-def plan_uninstall(client: Client) -> Plan:
-    plan = _start(client)
-    while name := entry_name(plan.settings):
-        if not plan.record.moved:
-            config = config_of(plan.settings.servers[name])
-            plan.notes.append(f"No server is on record as moved. Any that {config} has stay there.")
-        plan.settings.remove(name)
-    for name, moved in plan.record.moved.items():
-        if name not in plan.settings.servers:
-            plan.settings.add(name, moved.entry, moved.source)
-            plan.restored.append(name)
-        elif plan.settings.servers[name] != moved.entry:
-            plan.notes.append(f"{name} was added to {client.name} again; the newer one is kept.")
-    for path in {moved.config for moved in plan.record.moved.values()}:
-        try:
-            _take_out_moved(plan, SettingsFile(path, "servers"))
-        except ConfigError as error:  # A broken config must not keep the servers from coming back.
-            plan.notes.append(f"The config is left as it is. {error}")
-    plan.record.moved = {}
-    return plan
-
-
-def _take_out_moved(plan: Plan, config: SettingsFile) -> None:
-    is_shared = config.path.resolve() in _used_by_others(plan.client)
-    for moved in plan.record.moved.values():
-        if moved.table is None or moved.name not in config.servers:
-            continue
-        if config.servers[moved.name] == moved.table and not is_shared:
-            config.remove(moved.name)
-        else:
-            plan.notes.append(f"{moved.name} also stays in {config.path}: it is edited or shared.")
-    plan.configs.append(config)
-
-
-def _start(client: Client) -> Plan:
-    return Plan(client, SettingsFile(client.file, client.section), Record.load(client))
+def _gateway_entry(settings: SettingsFile) -> tuple[str, Json]:
+    """The name for the gateway's entry, and the entry that is there now, if any."""
+    name = entry_name(settings) or NAME
+    entry = settings.servers.get(name, {})
+    if name in settings.servers and not is_gateway(entry):
+        raise ConfigError(f"{settings.path}: another server is named {NAME}. Rename it first.")
+    if entry and "serve" not in entry["args"]:
+        raise ConfigError(
+            f"{settings.path}: {name} starts the gateway in a shell. Remove it first."
+        )
+    return name, entry
 
 
 def _open_config(path: Path) -> SettingsFile:
@@ -121,7 +99,7 @@ def _default_config(plan: Plan) -> Path:
     for moved in plan.record.moved.values():
         return moved.config
     default = Home.default().config_file
-    if default.resolve() not in _used_by_others(plan.client):
+    if default.resolve() not in configs_of_others(plan.client):
         return default
     own = default.with_name(f"{plan.client.name}.toml")
     plan.notes.append(
@@ -131,59 +109,98 @@ def _default_config(plan: Plan) -> Path:
     return own
 
 
-def _used_by_others(client: Client) -> set[Path]:
-    used: set[Path] = set()
-    for other in CLIENTS.values():
-        if other is client:
-            continue
-        record = Record.load(other)
-        used |= record.imported_into | {moved.config for moved in record.moved.values()}
-        with suppress(ConfigError):
-            entries = SettingsFile(other.file, other.section).servers.values()
-            used |= {config_of(entry) for entry in entries if is_gateway(entry)}
-    return {path.resolve() for path in used}
+def _claims(plan: Plan, force: Collection[str]) -> dict[str, Claim]:
+    known = [*plan.settings.servers, *plan.record.moved]
+    for name in force:
+        if name not in known:
+            near = did_you_mean(name, known)
+            raise ConfigError(f"{plan.client.name} has no server named {name}.{near}")
+    claims = find_claims(plan.client, plan.settings, plan.record)
+    return {name: claim for name, claim in claims.items() if name not in force}
 
 
 def _copy_servers(
-    plan: Plan, target: SettingsFile, replaceable: dict[str, Moved], *, remote: bool
+    plan: Plan,
+    target: SettingsFile,
+    claims: dict[str, Claim],
+    replaceable: dict[str, Moved],
+    remote: bool,
 ) -> set[str]:
     """Add the client's servers to the config, and return the variables that they need."""
     plan.configs.append(target)
-    translator = Translator(plan.client, plan.settings, remote=remote)
+    translator = Translator(plan.client, remote=remote)
     variables: set[str] = set()
     for theirs, entry in plan.settings.servers.items():
         if is_gateway(entry):
             continue
+        if theirs in claims:
+            plan.left[theirs] = claims[theirs].reason
+            continue
         try:
-            table, needed = translator.translate(theirs)
+            table, needed = translator.translate(theirs, entry)
         except (CannotMoveError, ValueError) as reason:
             plan.left[theirs] = str(reason)
             continue
         variables |= needed
         earlier = replaceable.get(theirs)
         if earlier and earlier.table and target.servers.get(earlier.name) == earlier.table:
-            target.remove(earlier.name)  # Added to the client again, say with a new token.
-        ours = plan.moved[theirs] = _name_for(theirs, table, plan.client, target)
+            # Added to the client again, say with a new token. Rules may refer to its name.
+            target.remove(ours := earlier.name)
+        else:
+            ours = name_for(theirs, table, plan.client, target)
+        plan.moved[theirs] = ours
         if ours not in target.servers:
             target.add(ours, table)
             plan.added[ours] = table
-    if target.document.get("builtin", True):
-        plan.notes += [
-            f"Your {name} replaces the built-in pack of that name. To have both, rename "
-            f"[servers.{name}] in {target.path}."
-            for name in sorted(plan.added.keys() & installed_packs())
-        ]
+        if ours != theirs and target.document.keys() & {"tools", "roles"}:
+            plan.notes.append(f"In [tools] and in roles, write {ours}__ for the tools of {theirs}.")
+    if claims.keys() & plan.left.keys():
+        plan.notes.append("To move a server although the client's settings name it: --force NAME.")
     return variables
 
 
-def _name_for(name: str, table: Json, client: Client, target: SettingsFile) -> str:
-    """The first name that is free, or that already means this very server."""
+def _take_from_client(plan: Plan, target: SettingsFile, force: Collection[str]) -> None:
+    entries = plan.settings.servers
+    # Last first: undone in reverse, each then follows the one that it followed.
+    sources = {theirs: plan.settings.remove(theirs) for theirs in reversed(plan.moved)}
+    for theirs, ours in plan.moved.items():
+        earlier = plan.record.moved.get(theirs)
+        table = target.servers[ours]
+        is_ours = ours in plan.added or (earlier is not None and earlier.table == table)
+        plan.record.moved[theirs] = Moved(
+            entry=entries[theirs],
+            source=sources[theirs],
+            config=target.path,
+            name=ours,
+            table=table if is_ours else None,
+            found=None if is_ours else table,
+            is_forced=theirs in force,
+        )
+
+
+def _note_what_changes(plan: Plan, config: Path) -> None:
+    client = plan.client.name
+    if plan.client.shares_environment:
+        plan.notes.append(
+            f"Servers no longer inherit {client}'s secrets and other variables. If one needs "
+            f'any that it does not list, add NAME = "${{NAME}}" to its env in {config}.'
+        )
+    if switched := _UNREADABLE_SWITCHES.get(client):
+        plan.notes.append(
+            f"If you turned off a {switched} in {client}'s window, which cannot be read from "
+            f"here, set enabled = false on it in {config}."
+        )
+
+
+def name_for(name: str, table: Json, client: Client, target: SettingsFile) -> str:
+    """The first name that already means this very server, or that no source or pack has."""
+    sources = target.document.get("packs", {}) | target.document.get("apis", {})
+    taken = {*installed_packs(), *sources, *target.servers}
     numbered = (f"{name}-{client.name}-{number}" for number in count(2))
     return next(
         candidate
         for candidate in chain([name, f"{name}-{client.name}"], numbered)
-        if candidate not in target.document.get("packs", {})
-        and _essence(target.servers.get(candidate, table)) == _essence(table)
+        if candidate not in taken or _essence(target.servers.get(candidate, {})) == _essence(table)
     )
 
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from mcp_tools.clients.files import SettingsFile
 from mcp_tools.clients.known import Client
@@ -28,18 +28,24 @@ class Plan:
     restored: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    @classmethod
+    def start(cls, client: Client) -> Self:
+        return cls(client, SettingsFile(client.file, client.section), Record.load(client))
+
     def apply(self) -> list[Path]:
         """Write the files and return their backups. A server is in some file at every moment."""
         files = [self.settings, *self.configs]
         for file in files:
             file.check_writable()
         backups = [backup for file in files if (backup := file.back_up())]
-        if self.restored:
+        # Whichever file gains servers is written first. If both do, the backups hold them.
+        is_client_first = bool(self.restored) and not self.moved
+        if is_client_first:
             self.settings.save()
         for config in self.configs:
             config.save(private=True)
         self.record.save(self.client)
-        if not self.restored:
+        if not is_client_first:
             self.settings.save()
         return backups
 

@@ -9,21 +9,19 @@ from typing import Any
 import tomlkit
 
 from mcp_tools.config.toml import parse_toml
+from mcp_tools.tool import Json
 
 parse = parse_toml
 
+_BOM = "\ufeff"
 _MAYBE_HEADER = re.compile(r"^[ \t]*\[.*\][ \t]*(#.*)?\r?$", re.MULTILINE)
 _FILLER = re.compile(r"[ \t]*(#.*)?\r?")
 
 
-def render(section: str, name: str, value: Any) -> str:
-    return tomlkit.dumps({section: {name: value}})
-
-
 def cut(text: str, section: str, name: str) -> tuple[str, str]:
     """The text without a table, and that table as it was written."""
-    rest, taken = "\ufeff" if text.startswith("\ufeff") else "", []
-    for table in _tables(text.removeprefix("\ufeff")):
+    rest, taken = _BOM if text.startswith(_BOM) else "", []
+    for table in _tables(text.removeprefix(_BOM)):
         header = table.partition("\n")[0].strip()
         if header.startswith("[") and name in parse(header).get(section, {}):
             # Comments at its end introduce the next table.
@@ -36,9 +34,39 @@ def cut(text: str, section: str, name: str) -> tuple[str, str]:
     if name not in parse(rest).get(section, {}):
         return rest, "\n".join(taken)
     # It is written inline or with dotted keys. A table's own comments would go with tomlkit's cut.
-    document: Any = tomlkit.parse(text.removeprefix("\ufeff"))
+    document = _editable(text)
     del document[section][name]
-    return tomlkit.dumps(document), render(section, name, parse(text)[section][name])
+    return _written(document, text), _render(section, name, parse(text)[section][name])
+
+
+def paste(text: str, section: str, name: str, value: Any, source: str | None = None) -> str:
+    """Add a table at the end, as `source` has it if given."""
+    table = (source or _render(section, name, value)).rstrip() + "\n"
+    head = text.rstrip() + _line_ends_as_in(text, "\n\n") if text.strip() else ""
+    with suppress(ValueError):
+        parse(longer := head + _line_ends_as_in(text, table))
+        return longer
+    # The section is one inline table, which no header may extend.
+    document = _editable(text)
+    document[section][name] = value
+    return _written(document, text)
+
+
+def revise(text: str, section: str, name: str, value: Json) -> str:
+    """Give a table a new value, and rewrite only the parts of it that differ."""
+    document = _editable(text)
+    _revise(document[section][name], parse(text)[section][name], value)
+    return _written(document, text)
+
+
+def _revise(table: Any, old: Json, new: Json) -> None:
+    for key, value in new.items():
+        if isinstance(value, dict) and isinstance(old.get(key), dict):
+            _revise(table[key], old[key], value)
+        elif value != old.get(key):
+            table[key] = value
+    for key in old.keys() - new.keys():
+        del table[key]
 
 
 def _tables(text: str) -> Iterator[str]:
@@ -52,7 +80,20 @@ def _tables(text: str) -> Iterator[str]:
     yield text[start:]
 
 
-def paste(text: str, section: str, member: str) -> str:
-    newline = "\r\n" if "\r\n" in text else "\n"
-    head = text.rstrip() + newline * 2 if text.strip() else ""
-    return head + (member.rstrip() + "\n").replace("\r\n", "\n").replace("\n", newline)
+def _render(section: str, name: str, value: Any) -> str:
+    return tomlkit.dumps({section: {name: value}})
+
+
+def _editable(text: str) -> Any:
+    return tomlkit.parse(text.removeprefix(_BOM))
+
+
+def _written(document: Any, original: str) -> str:
+    mark = _BOM if original.startswith(_BOM) else ""
+    text = tomlkit.dumps(document)
+    is_mixed = 0 < original.count("\r\n") < original.count("\n")
+    return mark + (text if is_mixed else _line_ends_as_in(original, text))
+
+
+def _line_ends_as_in(model: str, text: str) -> str:
+    return re.sub(r"\r?\n", "\r\n" if "\r\n" in model else "\n", text)

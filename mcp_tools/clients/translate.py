@@ -9,20 +9,19 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from mcp_tools.clients.files import SettingsFile
-from mcp_tools.clients.known import Client, claude_code_settings
+from mcp_tools.clients.known import Client
 from mcp_tools.config.client_json import TRANSPORTS, as_text, fills_in_itself
 from mcp_tools.config.variables import literal
 from mcp_tools.secrets import find_secrets, is_secret_name
 from mcp_tools.tool import Json
 
 _PLACEHOLDER = re.compile(r"(\$\{[^{}]+\})")
-_TIMEOUTS = {"startup_timeout_sec": "startup_timeout", "tool_timeout_sec": "timeout"}
+TIMEOUTS = {"startup_timeout_sec": "startup_timeout", "tool_timeout_sec": "timeout"}
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(("type", "command", "cwd", "url", "bearer_token_env_var"), str),
     **dict.fromkeys(("args", "env_vars"), list),
     **dict.fromkeys(("env", "headers", "http_headers", "env_http_headers"), dict),
-    **dict.fromkeys((*_TIMEOUTS, "startup_timeout_ms"), int | float),
+    **dict.fromkeys((*TIMEOUTS, "startup_timeout_ms"), int | float),
     **dict.fromkeys(("enabled", "disabled"), bool),
     # These take nothing away when dropped.
     **dict.fromkeys(("description", "gallery", "version", "autoApprove", "alwaysAllow"), object),
@@ -39,20 +38,18 @@ class CannotMoveError(Exception):
 
 
 class Translator:
-    def __init__(self, client: Client, settings: SettingsFile, *, remote: bool) -> None:
-        self._client, self._settings, self._remote = client, settings, remote
+    def __init__(self, client: Client, *, remote: bool) -> None:
+        self._client, self._remote = client, remote
         self._variables: set[str] = set()
 
-    def translate(self, name: str) -> tuple[Json, set[str]]:
+    def translate(self, name: str, written: Any) -> tuple[Json, set[str]]:
         """The table, and the variables that the gateway needs for it."""
         self._variables = set()
-        entry = _checked(self._settings.servers[name])
-        if self._client.name == "claude-code":
-            _check_claude_code_rules(name, self._settings.document)
+        entry = _checked(written)
         table = self._local(name, entry) if "command" in entry else self._hosted(entry)
         if milliseconds := entry.get("startup_timeout_ms"):
             table["startup_timeout"] = milliseconds / 1000
-        table |= {ours: entry[theirs] for theirs, ours in _TIMEOUTS.items() if theirs in entry}
+        table |= {ours: entry[theirs] for theirs, ours in TIMEOUTS.items() if theirs in entry}
         return {key: value for key, value in table.items() if value}, self._variables
 
     def _local(self, server: str, entry: Json) -> Json:
@@ -141,7 +138,7 @@ def _checked(written: Any) -> Json:
     for key, value in entry.items():
         if key not in _TYPES:
             raise CannotMoveError(_REASONS.get(key, f"the gateway has no match for its key {key}"))
-        if not isinstance(value, _TYPES[key]) or (key in _TIMEOUTS and value <= 0):
+        if not isinstance(value, _TYPES[key]) or (key in TIMEOUTS and value <= 0):
             raise CannotMoveError(f"its {key} has the wrong kind of value")
     if entry.get("type", "stdio") not in ("stdio", *TRANSPORTS):
         raise CannotMoveError(f"the gateway has no {entry['type']} transport")
@@ -167,18 +164,6 @@ def _relied_on(server: str, entry: Json) -> list[str]:
             "it, name that variable in its env"
         )
     return sorted(named.keys() - secrets - own)
-
-
-def _check_claude_code_rules(name: str, document: Json) -> None:
-    """Rules that name a server would no longer reach it behind the gateway."""
-    for folder, project in document.get("projects", {}).items():
-        if name in (*project.get("disabledMcpServers", ()), *project.get("mcpServers", ())):
-            raise CannotMoveError(f"the project {folder} turns it off or replaces it")
-    rules = SettingsFile(claude_code_settings(), "permissions").servers
-    prefix = f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', name)}__"
-    for rule in (*rules.get("deny", ()), *rules.get("ask", ())):
-        if f"{rule}__".startswith(prefix):
-            raise CannotMoveError(f"the client's permission rule {rule} guards it")
 
 
 def _anchored(path: str, folder: str) -> str:

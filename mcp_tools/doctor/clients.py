@@ -1,33 +1,54 @@
-"""The gateway's entry in each client's settings."""
+"""The gateway's entry in each client's settings, and what became of the servers that it took."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from mcp_tools.clients.claims import find_claims
 from mcp_tools.clients.entry import config_of, entry_name
 from mcp_tools.clients.files import SettingsFile
 from mcp_tools.clients.known import CLIENTS, Client
+from mcp_tools.clients.moves import name_for
+from mcp_tools.clients.plan import Plan
+from mcp_tools.clients.reclaim import wrongly_served
+from mcp_tools.clients.returns import same_servers, translated
+from mcp_tools.clients.rules import Stake
+from mcp_tools.config import load_config
 from mcp_tools.doctor.report import Finding, Level
 from mcp_tools.errors import ConfigError
 from mcp_tools.home import Home
+from mcp_tools.sources.python import installed_packs
+from mcp_tools.tool import Json
 
 
 def check_clients(config_file: Path | None) -> list[Finding]:
     examined = (config_file or Home.default().config_file).expanduser().resolve()
-    findings = [found for client in CLIENTS.values() if (found := _check(client, examined))]
+    findings = [found for client in CLIENTS.values() for found in _check(client, examined)]
     message = "No client's config has an entry for the gateway."
     return findings or [Finding(Level.WARNING, "clients", message, "Run: mcp-tools install CLIENT")]
 
 
-def _check(client: Client, examined: Path) -> Finding | None:
-    finding = partial(_about, client)
+def _check(client: Client, examined: Path) -> Iterator[Finding]:
     try:
-        settings = SettingsFile(client.file, client.section)
+        plan = Plan.start(client)
     except ConfigError as error:
-        return finding(Level.WARNING, str(error), f"Correct {client.file}.")
-    if (name := entry_name(settings)) is None:
-        return None
-    entry = settings.servers[name]
+        yield _about(client, Level.WARNING, str(error), "Correct that file.")
+        return
+    entry = plan.settings.servers.get(entry_name(plan.settings) or "")
+    if entry:
+        yield _check_entry(client, entry, examined)
+    with suppress(ConfigError):  # The check of the config itself reports this.
+        config = SettingsFile(config_of(entry) if entry else examined, "servers")
+        load_config(config.path)
+        if entry:
+            yield from _lost_guards(plan, config.servers)
+        yield from _displaced_packs(plan, config)
+
+
+def _check_entry(client: Client, entry: Json, examined: Path) -> Finding:
+    finding = partial(_about, client)
     command, served = str(entry.get("command")), config_of(entry)
     if not shutil.which(command):
         mend = f"To write the entry again, run: mcp-tools install {client.name}"
@@ -39,6 +60,37 @@ def _check(client: Client, examined: Path) -> Finding | None:
         mend = f'To check that one, run: mcp-tools doctor --config "{served}"'
         return finding(Level.WARNING, "It starts the gateway with another config.", mend)
     return finding(Level.OK, f"{client.file} starts the gateway.")
+
+
+def _lost_guards(plan: Plan, tables: Json) -> Iterator[Finding]:
+    claims = find_claims(plan.client, plan.settings, plan.record)
+    for name in wrongly_served(plan, claims, tables):
+        level = Level.BROKEN if claims[name].stake is Stake.GUARD else Level.WARNING
+        message = f"The gateway serves {name}, which belongs in the client: {claims[name].reason}."
+        mend = f"To give it back, run: mcp-tools install {plan.client.name}"
+        yield _about(plan.client, level, message, mend)
+
+
+def _displaced_packs(plan: Plan, config: SettingsFile) -> Iterator[Finding]:
+    """A table that a person wrote replaces a pack on purpose. One that came from a client does so
+    by accident."""
+    if not config.document.get("builtin", True):
+        return
+    client, settings, record = plan.client, plan.settings, plan.record
+    names = {moved.name for moved in record.moved.values() if moved.table}
+    if config.path.resolve() in record.imported_into:
+        entries = {name: moved.entry for name, moved in record.moved.items()} | settings.servers
+        for name in entries.keys() & config.servers.keys():
+            table = {name: config.servers[name]}
+            names.update(same_servers(translated(client, name, entries[name]), table))
+    for name in sorted(names & config.servers.keys() & installed_packs().keys()):
+        message = f"Its server {name} hides the pack of that name."
+        free = name_for(name, {"command": name}, client, config)
+        mend = (
+            f"To have both, rename servers.{name} to servers.{free} in {config.path}, and "
+            f"{name}__ to {free}__ wherever that file means the server's tools."
+        )
+        yield _about(client, Level.WARNING, message, mend)
 
 
 def _about(client: Client, level: Level, message: str, mend: str = "") -> Finding:

@@ -17,6 +17,10 @@ def user(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{programs}{os.pathsep}{os.defpath}")
     for name in [name for name in os.environ if name.startswith("GITHUB_")]:
         monkeypatch.delenv(name)  # CI sets these, and they would follow a server named github.
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("mcp_tools.clients.places.SYSTEM_ROOT", folder / "system")
+    for name in ("PROGRAMFILES", "PROGRAMDATA", "CLAUDE_CODE_PLUGIN_CACHE_DIR"):
+        monkeypatch.delenv(name, raising=False)
     return folder
 
 

@@ -94,22 +94,28 @@ def test_a_file_keeps_its_comments_and_its_form(name, text, syntax, form):
     client = Settings(name).save(SAVED_AS[form](text))
     client.run("install")
     assert load_config().servers["a"].args == ["https://example.com/*", "x,]"]
-    client.run("uninstall")
-    assert syntax.parse(client.text) == syntax.parse(text)
-    assert all(c in client.text for c in ("My editor", "none yet", "inside a", "after a"))
+    assert list(syntax.parse(client.text)[client.section]) == ["mcp-tools"]
+    assert all(comment in client.text for comment in ("My editor", "none yet", "after a"))
     assert client.text.startswith("\ufeff") == (form == "bom")
     assert set(re.findall(r"\r?\n", client.text)) == {"\r\n" if form == "crlf" else "\n"}
+    client.run("uninstall")
+    assert client.text == SAVED_AS[form](text)
 
 
 @pytest.mark.parametrize(
-    "text", ['[mcp_servers]\na = { command = "npx" }\n', 'mcp_servers.a.command = "npx"\n']
+    "text",
+    [
+        '[mcp_servers]\na = { command = "npx" }\n',
+        'mcp_servers.a.command = "npx"\n',
+        'mcp_servers = { a = { command = "npx" } }\n',
+    ],
 )
 def test_toml_without_a_table_for_each_server(text):
     client = Settings("codex").save(text)
     client.run("install")
     assert list(client.servers) == ["mcp-tools"]
     client.run("uninstall")
-    assert client.servers == {"a": {"command": "npx"}}
+    assert client.text == text
 
 
 AWKWARD = st.text('a"\\/*,:{}[]#\n é', max_size=6)
@@ -121,7 +127,7 @@ def test_strict_json_stays_strict_whatever_its_strings_hold(servers, indent):
     for name in servers:
         rest, member = json_text.cut(json.dumps(document, indent=indent), "servers", name)
         assert json.loads(rest)["servers"].keys() == servers.keys() - {name}
-        assert json.loads(json_text.paste(rest, "servers", member)) == document
+        assert json.loads(json_text.paste(rest, "servers", name, None, member)) == document
 
 
 @pytest.mark.parametrize("command", ["install", "import", "uninstall"])

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from mcp_tools import ConfigError
+from mcp_tools import ConfigError, Gateway
 from mcp_tools.config import load_config
 from mcp_tools.doctor.clients import check_clients
 from tests.clients.machine import SERVERS, TOKEN, Settings, files_in, run
+from tests.support import scripted, write_config
 
 
 @pytest.fixture
@@ -44,7 +45,7 @@ def test_a_client_without_a_file_gets_one(client):
     assert list(client.servers) == ["mcp-tools"]
     assert [(f.subject, f.level) for f in check_clients(None)] == [(f"client {client.name}", "ok")]
     client.run("uninstall")
-    assert client.servers == {}
+    assert not client.file.exists()
 
 
 def test_import_copies_once_and_leaves_the_client_alone(client, user, monkeypatch):
@@ -98,6 +99,11 @@ def test_an_entry_written_by_hand_keeps_its_name_config_and_options(user):
     assert "disabled" not in entry
     assert config.read_text().startswith("# Mine.\nbuiltin = false\n")
     assert list(load_config(config).servers) == list(SERVERS)
+    client.run("uninstall")
+    assert client.servers == {"gateway": mine} | SERVERS
+    assert config.read_text() == "# Mine.\nbuiltin = false\n"
+    client.run("uninstall")
+    assert client.servers == SERVERS
 
 
 @pytest.mark.parametrize(
@@ -175,7 +181,18 @@ def test_doctor_judges_an_entry_by_the_config_that_it_serves(cursor, user):
     assert gone.mend.endswith("mcp-tools uninstall cursor")
 
 
-def test_a_server_that_replaces_a_built_in_pack_keeps_its_name_and_says_so():
-    report = Settings("claude-desktop").holding({"time": {"command": "uvx"}}).run("install")
-    assert report["moved"] == {"time": "time"}
-    assert "replaces the built-in pack" in report["notes"][0]
+@pytest.mark.parametrize("command", ["install", "import"])
+async def test_a_server_named_like_a_pack_is_served_beside_it(home, command):
+    write_config(home, builtin=True)
+    Settings("cursor").holding({"time": scripted(home, "tick")}).run(command)
+    async with Gateway(home / "config.toml") as gateway:
+        await gateway.catalog.wait()
+        assert {"time__now", "time-cursor__tick"} <= gateway.catalog.tools.keys()
+
+
+def test_a_table_that_a_person_wrote_keeps_replacing_its_pack(home):
+    npx = shutil.which("npx")
+    (home / "config.toml").write_text(f"[servers.git]\ncommand = '{npx}'\n")
+    client = Settings("claude-desktop").holding({"git": {"command": "npx"}})
+    assert client.run("install")["moved"] == {"git": "git"}
+    assert [finding.level for finding in check_clients(None)] == ["ok"]

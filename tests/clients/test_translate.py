@@ -101,14 +101,6 @@ def test_a_server_that_would_change_stays_in_its_client(name, entry, reason):
     assert list(load_config().servers) == ["b"]
 
 
-def test_claude_codes_rules_keep_guarding_their_servers(user):
-    (user / ".claude").mkdir()
-    (user / ".claude/settings.json").write_text('{"permissions": {"deny": ["mcp__a__drop"]}}')
-    projects = {"/shop": {"disabledMcpServers": ["b"]}}
-    client = Settings("claude-code").holding({"a": NPX, "b": NPX, "ab": NPX}, projects=projects)
-    assert list(client.run("install")["left"]) == ["a", "b"]
-
-
 def test_variables_named_after_a_server_follow_it_unless_they_are_secrets(monkeypatch):
     monkeypatch.setenv("JIRA_URL", "https://jira.example.com")
     monkeypatch.setenv("JIRA_TOKEN", "not for guessing")

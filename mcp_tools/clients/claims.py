@@ -1,0 +1,161 @@
+"""Why a client must keep a server.
+
+Behind the gateway a server's tools have other names, so whatever in the client's settings refers to
+the server would no longer reach it.
+"""
+
+import plistlib
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import yaml
+
+from mcp_tools.clients.files import SettingsFile
+from mcp_tools.clients.known import Client
+from mcp_tools.clients.patterns import by_mention
+from mcp_tools.clients.places import Place, editor_folder, places_of, registry_policies
+from mcp_tools.clients.record import Record
+from mcp_tools.clients.rules import Rule, Stake, mapping, rules_in
+from mcp_tools.clients.switches import state_files, switches_in
+from mcp_tools.config.client_json import is_gateway, parse_json
+from mcp_tools.config.toml import parse_toml
+from mcp_tools.tool import Json
+
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---", re.DOTALL)
+_CODEX_OWN_NAMES = {"node_repl", "cua_repl", "computer-use"}
+_OWN_PROGRAMS = {
+    "claude-desktop": r"/Claude\.app/|/AnthropicClaude/|/Claude Extensions/",
+    "claude-code": r"/Claude\.app/|/\.claude/plugins/",
+    "codex": r"/(Codex|ChatGPT)\.app/|/OpenAI[./]Codex|/\.codex/(plugins|\.tmp|computer-use)/",
+    "cursor": r"/Cursor\.app/|/\.cursor/extensions/|/Cursor/User/globalStorage/",
+    "vscode": r"/Visual Studio Code\.app/|/\.vscode/extensions/|/Code/User/globalStorage/",
+}
+
+
+@dataclass(frozen=True)
+class Claim:
+    reason: str
+    stake: Stake
+
+
+def find_claims(client: Client, settings: SettingsFile, record: Record) -> dict[str, Claim]:
+    """The strongest claim on each server, whether it is in the client or has been moved."""
+    entries = {name: moved.entry for name, moved in record.moved.items()} | settings.servers
+    servers = {name: mapping(entry) for name, entry in entries.items() if not is_gateway(entry)}
+    found = [
+        (name, Claim("the client writes this entry itself, and looks for it by name", Stake.USE))
+        for name, entry in servers.items()
+        if _is_generated(client, name, entry)
+    ]
+    for rule, where in chain(
+        _rules_in_files(client, settings, servers), _rules_elsewhere(client, servers)
+    ):
+        applies = "may apply" if rule.stake is Stake.UNKNOWN else "applies"
+        claim = Claim(f"{rule.what} in {where} {applies} to it", rule.stake)
+        found += [(name, claim) for name in rule.servers]
+    forced = {name for name, moved in record.moved.items() if moved.is_forced}
+    claims: dict[str, Claim] = {}
+    for name, claim in sorted(found, key=lambda pair: -pair[1].stake):
+        if name in settings.servers or name not in forced:
+            claims.setdefault(name, claim)
+    return claims
+
+
+def _is_generated(client: Client, name: str, entry: Json) -> bool:
+    """Whether the client, or one of its extensions, wrote the entry and ships its program."""
+    if client.name == "codex" and name in _CODEX_OWN_NAMES:
+        return True
+    arguments = entry.get("args")
+    words = [entry.get("command"), *(arguments[:1] if isinstance(arguments, list) else ())]
+    paths = " ".join(map(str, words)).replace("\\", "/")
+    return re.search(_OWN_PROGRAMS[client.name], paths) is not None
+
+
+def _rules_in_files(
+    client: Client, settings: SettingsFile, servers: Json
+) -> Iterator[tuple[Rule, str]]:
+    own = Place(settings.path, settings.path.parent)
+    beside_servers = settings.document | {settings.section: None}
+    for rule in rules_in(beside_servers, own, servers):
+        yield rule, str(own.file)
+    for key, kind in (("projects", "project"), ("profiles", "profile")):
+        for name, part in mapping(settings.document.get(key)).items():
+            for rule in rules_in(mapping(part), own, servers):
+                yield rule, f"the {kind} {name} of {own.file}"
+    for place in places_of(client, settings.document):
+        for rule in _rules_of_file(place, servers):
+            yield rule, str(place.file)
+
+
+def _rules_elsewhere(client: Client, servers: Json) -> Iterator[tuple[Rule, str]]:
+    """Those in the Windows registry, and in an editor's database."""
+    own = Place(client.file, client.file.parent)
+    for text, key in registry_policies(client):
+        try:
+            rules = list(rules_in(mapping(parse_json(text)), own, servers))
+        except ValueError as error:
+            rules = [_unreadable(error, servers)]
+        yield from ((rule, key) for rule in rules)
+    folder = editor_folder(client)
+    for file in state_files(folder) if folder else ():
+        try:
+            rules = switches_in(file, servers)
+        except (sqlite3.Error, ValueError) as error:
+            rules = [_unreadable(error, servers)]
+        yield from ((rule, str(file)) for rule in rules)
+
+
+def _rules_of_file(place: Place, servers: Json) -> Iterator[Rule]:
+    try:
+        data = place.file.read_bytes()
+        text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+        documents = _documents(place, data, text)
+    except PermissionError:
+        return  # The client runs as the same user, and cannot read it either.
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        yield _unreadable(error, servers)
+        return
+    for document in documents:
+        yield from rules_in(mapping(document), place, servers)
+    if place.file.suffix == ".md":
+        # Clients also take front matter that is not quite YAML.
+        yield Rule(by_mention(_front_matter(text), servers), "the front matter", Stake.USE)
+        yield Rule(by_mention(text, servers, globs=False), "a tool's name", Stake.USE)
+
+
+def _documents(place: Place, data: bytes, text: str) -> list[Any]:
+    match place.file.suffix:
+        case ".toml":
+            return [parse_toml(text)]
+        case ".plist":
+            return [plistlib.loads(data)]
+        case ".yaml":
+            return [yaml.safe_load(text)]
+        case ".md":
+            return list(_fields(_front_matter(text)))
+        case ".jsonc":  # VS Code's tool sets, by name.
+            return list(mapping(parse_json(text)).values())
+    document = parse_json(text)
+    is_list_of_names = place.file.name == "mcp-disabled.json"
+    return [{"disabledMcpServers": document} if is_list_of_names else document]
+
+
+def _front_matter(text: str) -> str:
+    return found[1] if (found := _FRONT_MATTER.match(text)) else ""
+
+
+def _fields(front_matter: str) -> Iterator[Any]:
+    """Each field by itself, so that a colon in a description does not hide the others."""
+    for field in re.split(r"\n(?=\w)", front_matter):
+        with suppress(yaml.YAMLError, ValueError):
+            yield yaml.safe_load(field)
+
+
+def _unreadable(error: Exception, servers: Json) -> Rule:
+    cause = str(error).partition("\n")[0]
+    return Rule(set(servers), f"a setting that cannot be read ({cause})", Stake.UNKNOWN)

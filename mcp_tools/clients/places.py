@@ -1,0 +1,188 @@
+"""Every file in which a client may name a server: its user's, its projects', its plugins' and its
+administrator's."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from mcp_tools.clients.known import Client, application_data, claude_code_settings
+from mcp_tools.config.client_json import parse_json
+from mcp_tools.config.file import read_text
+from mcp_tools.errors import ConfigError
+from mcp_tools.tool import Json
+
+SYSTEM_ROOT = Path("/")
+
+_POLICY_KEY = r"SOFTWARE\Policies\ClaudeCode"
+_PROMPTS = ("agents/**/*.md", "commands/**/*.md", "skills/*/SKILL.md", "skills/*/*/SKILL.md")
+_CLAUDE_SETTINGS = ("settings.json", "settings.local.json")
+_CODEX = ("hooks.json", "agents/*.toml", "skills/*/SKILL.md", "skills/*/agents/openai.yaml")
+_COPILOT = (*_PROMPTS, "hooks/*.json", "prompts/*.md", "chatmodes/*.md")
+_MANAGED_FOLDERS = {
+    # On Linux, on macOS, and below Program Files or ProgramData on Windows.
+    "claude-code": ("etc/claude-code", "Library/Application Support/ClaudeCode", "ClaudeCode"),
+    "cursor": ("etc/cursor", "Library/Application Support/Cursor", "Cursor"),
+    "codex": ("etc/codex", "etc/codex", "OpenAI/Codex"),
+}
+
+
+@dataclass(frozen=True)
+class Place:
+    file: Path
+    root: Path
+    """The project or plugin, from which the paths in its hooks start."""
+    only_hooks: bool = False
+
+
+def places_of(client: Client, document: Json) -> list[Place]:
+    """The files that exist. `document` is the client's own list of servers."""
+    finders = {"claude-code": _claude_code, "codex": _codex, "cursor": _cursor, "vscode": _vscode}
+    if client.name not in finders:
+        return []
+    projects = list(dict.fromkeys([Path.cwd(), *_projects(client, document)]))
+    places = finders[client.name](client, projects)
+    return [place for place in dict.fromkeys(places) if not _is_same(place.file, client.file)]
+
+
+def registry_policies(client: Client) -> Iterator[tuple[str, str]]:
+    """The settings that Windows holds for Claude Code, each with the name of its key."""
+    if client.name != "claude-code":
+        return
+    for hive in ("HKEY_LOCAL_MACHINE", "HKEY_CURRENT_USER"):
+        with suppress(ImportError, OSError):
+            winreg = import_module("winreg")
+            with winreg.OpenKey(getattr(winreg, hive), _POLICY_KEY) as key:
+                text = winreg.QueryValueEx(key, "Settings")[0]
+            yield str(text), f"{hive}\\{_POLICY_KEY}"
+
+
+def editor_folder(client: Client) -> Path | None:
+    """Where VS Code, or Cursor, which is built on it, keeps a user's settings and state."""
+    name = {"vscode": "Code", "cursor": "Cursor"}.get(client.name)
+    return application_data() / name / "User" if name else None
+
+
+def _claude_code(client: Client, projects: list[Path]) -> Iterator[Place]:
+    user = claude_code_settings().parent
+    yield from _within(user, *_CLAUDE_SETTINGS, "remote-settings.json", *_PROMPTS)
+    for project in projects:
+        yield from _within(project, ".mcp.json", *_below(".claude", _CLAUDE_SETTINGS + _PROMPTS))
+    for folder in _managed_folders(client):
+        yield from _within(folder, "managed-*.json", "managed-settings.d/*.json")
+        yield from _within(folder, *_below(".claude", _PROMPTS))
+    yield from _within(SYSTEM_ROOT / "Library/Managed Preferences", "**/com.anthropic.claudecode.*")
+    plugins = Path(os.environ.get("CLAUDE_CODE_PLUGIN_CACHE_DIR") or user / "plugins")
+    for installed in _values(_json(plugins / "installed_plugins.json"), "installPath"):
+        yield from _plugin(Path(installed))
+
+
+def _codex(client: Client, projects: list[Path]) -> Iterator[Place]:
+    user = client.file.parent
+    yield from _within(user, "*.config.toml", "managed_config.toml", *_CODEX)
+    for project in (Path.home(), *projects):
+        yield from _within(project, *_below(".agents", _CODEX))
+    for project in projects:
+        yield from _within(project, *_below(".codex", ("config.toml", *_CODEX)))
+    for folder in _managed_folders(client):
+        yield from _within(folder, "*.toml", *_CODEX)
+    for folder in sorted(user.glob("plugins/cache/*/*/*/")):
+        yield from _plugin(folder)
+
+
+def _cursor(client: Client, projects: list[Path]) -> Iterator[Place]:
+    user = client.file.parent
+    files = ("hooks.json", "permissions.json", "cli.json", "cli-config.json", "mcp.json", *_PROMPTS)
+    yield from _within(user, *files, "projects/*/mcp-disabled.json")
+    for project in projects:
+        yield from _within(project, *_below(".cursor", files))
+    for folder in _managed_folders(client):
+        yield from _within(folder, "hooks.json")
+    for folder in sorted([*user.glob("plugins/cache/*/*/*/"), *user.glob("plugins/local/*/")]):
+        yield from _plugin(folder)
+    yield from _hooks_of_claude_code(projects)
+
+
+def _vscode(client: Client, projects: list[Path]) -> Iterator[Place]:
+    yield from _within(client.file.parent, "settings.json", "prompts/*.md", "prompts/*.jsonc")
+    yield from _within(Path.home() / ".copilot", *_COPILOT)
+    for project in projects:
+        yield from _within(project, ".vscode/settings.json", ".vscode/mcp.json")
+        yield from _within(project, *_below(".github", _COPILOT))
+    yield from _hooks_of_claude_code(projects)
+
+
+def _hooks_of_claude_code(projects: list[Path]) -> Iterator[Place]:
+    """Both editors run these as well as their own."""
+    for root in (Path.home(), *projects):
+        for place in _within(root, *_below(".claude", _CLAUDE_SETTINGS)):
+            yield replace(place, only_hooks=True)
+
+
+def _plugin(folder: Path) -> Iterator[Place]:
+    patterns = ["hooks/*.json", "SKILL.md", *_PROMPTS, *_CODEX]
+    for manifest in _within(folder, ".*-plugin/plugin.json"):
+        yield replace(manifest, only_hooks=True)  # Its own servers have names of their own.
+        for key in ("hooks", "agents", "commands", "skills"):
+            for path in _values(_json(manifest.file), key):
+                if not Path(path).anchor and Path(path).parts:
+                    patterns += [path, f"{path}/**/*.md"]
+    yield from _within(folder, *patterns)
+
+
+def _projects(client: Client, document: Json) -> Iterator[Path]:
+    """The folders in which the client has been used."""
+    if isinstance(projects := document.get("projects"), dict):
+        yield from map(Path, projects)
+    if folder := editor_folder(client):
+        for workspace in _within(folder, "workspaceStorage/*/workspace.json"):
+            for address in map(urlsplit, _values(_json(workspace.file), "folder")):
+                if address.scheme == "file" and not address.netloc:
+                    yield Path(url2pathname(address.path))
+
+
+def _managed_folders(client: Client) -> list[Path]:
+    linux, macos, windows = _MANAGED_FOLDERS[client.name]
+    roots = [os.environ.get(variable) for variable in ("PROGRAMFILES", "PROGRAMDATA")]
+    system = SYSTEM_ROOT / (macos if sys.platform == "darwin" else linux)
+    return [system, *(Path(root, windows) for root in roots if root)]
+
+
+def _within(root: Path, *patterns: str) -> list[Place]:
+    files: list[Path] = []
+    for pattern in patterns:
+        with suppress(OSError, ValueError):  # A project may be gone, or be someone else's.
+            files += sorted(file for file in root.glob(pattern) if file.is_file())
+    return [Place(file, root) for file in files]
+
+
+def _below(folder: str, patterns: Iterable[str]) -> list[str]:
+    return [f"{folder}/{pattern}" for pattern in patterns]
+
+
+def _is_same(file: Path, other: Path) -> bool:
+    return file.resolve() == other.resolve()
+
+
+def _json(file: Path) -> Any:
+    with suppress(ConfigError, ValueError):
+        return parse_json(read_text(file))
+    return None
+
+
+def _values(document: Any, key: str, *, is_found: bool = False) -> Iterator[str]:
+    """The texts under this key, at any depth."""
+    if isinstance(document, dict):
+        for name, value in document.items():
+            yield from _values(value, key, is_found=name == key)
+    elif isinstance(document, list):
+        for item in document:
+            yield from _values(item, key, is_found=is_found)
+    elif is_found and isinstance(document, str):
+        yield document
