@@ -6,7 +6,6 @@ They are read from INFO where it has them, since hosted services forbid CONFIG.
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from redis.asyncio import Redis
 from redis.exceptions import NoPermissionError, ResponseError
 
 from mcp_tools.state.durability import Flaw
@@ -32,7 +31,7 @@ _NO_INFO = Flaw(
 )
 
 
-async def find_flaws(redis: Redis) -> list[Flaw]:
+async def find_flaws(redis: Any) -> list[Flaw]:
     try:
         info = await redis.info()
     except ResponseError as error:
@@ -105,7 +104,7 @@ def _persistence_flaws(info: Mapping[str, Any], config: Mapping[str, Any]) -> It
         )
 
 
-def _access_flaws(redis: Redis) -> Iterator[Flaw]:
+def _access_flaws(redis: Any) -> Iterator[Flaw]:
     connection = redis.get_connection_kwargs()
     if not any(map(connection.get, ("password", "ssl_certfile", "path"))):
         yield Flaw(

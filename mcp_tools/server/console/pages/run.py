@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from mcp.types import CallToolResult
 from starlette.responses import Response
@@ -78,6 +79,6 @@ async def _tool(visit: Visit) -> Tool:
     return await visit.gateway.catalog.find(visit.query("name"), visit.caller)
 
 
-def _page(visit: Visit, tool: Tool, **shown: object) -> Response:
+def _page(visit: Visit, tool: Tool, **shown: Any) -> Response:
     key = f"console-{secrets.token_hex(16)}"
     return visit.render("tool", tool=tool, fields=fields_of(tool), key=key, **shown)
