@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -23,6 +24,7 @@ PATH_ERRORS = {
 }
 EXISTS_ERRORS = PATH_ERRORS | LOCK_ERRORS | {"CONFLICT": "Something is already at the new path."}
 
+_TRIES_ON_WINDOWS = 25
 _JUNCTION = 0xA0000003  # The reparse tag of Windows' other kind of link.
 
 
@@ -107,13 +109,22 @@ def replace(path: Path, data: bytes, *, was: bytes) -> None:
                 os.chown(scratch, status.st_uid, status.st_gid)
         shutil.copystat(path, scratch)
         os.utime(scratch)
-        if read_bytes(path) != was:  # An editor takes no lock of ours.
-            raise ToolError(
-                Code.CONFLICT,
-                f"Another program changed {path.name!r} during the call. Its version was kept.",
-                next="Read the file again, then repeat the change.",
-            )
-        scratch.replace(path)
+        # Windows refuses while anybody has the file open, as a reader or a virus scanner may.
+        for _ in range(_TRIES_ON_WINDOWS - 1 if os.name == "nt" else 0):
+            with suppress(PermissionError):
+                return _replace_if_same(path, scratch, was)
+            time.sleep(0.02)
+        return _replace_if_same(path, scratch, was)
+
+
+def _replace_if_same(path: Path, scratch: Path, was: bytes) -> None:
+    if read_bytes(path) != was:  # An editor takes no lock of ours.
+        raise ToolError(
+            Code.CONFLICT,
+            f"Another program changed {path.name!r} during the call. Its version was kept.",
+            next="Read the file again, then repeat the change.",
+        )
+    scratch.replace(path)
 
 
 def append(path: Path, data: bytes) -> None:
