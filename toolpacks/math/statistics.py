@@ -36,7 +36,7 @@ def statistics(
         percentiles: Which to give, from 0 to 100; 25 and 75 if left out. They are interpolated
             linearly, as a spreadsheet's PERCENTILE does.
     """
-    values = sorted(numbers)
+    values = sorted(numbers, key=lambda number: (float(number), number))  # Floats compare faster.
     count, variance = len(values), stats.pvariance(values)
     sample_variance = variance * count / (count - 1) if count > 1 else None
     common = Counter(values).most_common(10)

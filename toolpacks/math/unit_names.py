@@ -30,6 +30,11 @@ _EVERYDAY = {
     "PS": "metric_horsepower",
     "st": "stone",
     "kmh": "km/hour",
+    "acre": "international_acre",  # Pint's is in US survey feet.
+    "acre_foot": "(international_acre*foot)",
+    "acre_feet": "(international_acre*foot)",
+    "US mpg": "(mile/US_gallon)",
+    "(?:UK|imperial) mpg": "(mile/imperial_gallon)",
     "mpg": "(mile/gallon)",
     "fl oz": "fluid_ounce",
     "fluid ounce": "fluid_ounce",
@@ -77,7 +82,10 @@ _DEFINITIONS = (
     "mechanical_horsepower = horsepower",
     "average_month = month",
     "thirty_day_month = 30 * day",
+    "international_acre = 43560 * foot ** 2",
     "@alias US_gallon = US_gal",
+    "@alias US_tablespoon = US_tbsp",
+    "@alias US_teaspoon = US_tsp",
 )
 
 
