@@ -64,6 +64,11 @@ class _Converter(MarkdownConverter):
 
     convert_th = convert_td
 
+    def convert_hN(self, n: int, el: Tag, text: str, parent_tags: set[str]) -> str:
+        if "_inline" in parent_tags:  # The library would run it into its neighbours.
+            return f" {text} "
+        return str(super().convert_hN(n, el, text, parent_tags))  # type: ignore[misc]
+
     def convert_tr(self, el: Tag, text: str, parent_tags: set[str]) -> str:
         return text
 

@@ -51,6 +51,7 @@ TABLES = {
         "<tr><th><b>a<th>b<tr><td hidden><font>id<td><div>1<td>2" + "<tr><td><font>3<td>4" * 400,
         ["**a**|b", "1|2", *["3|4"] * 400],
     ),
+    "titles in a cell": ("<tr><th>a<tr><td><h3>1</h3><h4>2</h4>", ["a", "1 2"]),
     "no headings": ("<tr><td>1<td>2", ["|", "1|2"]),
 }
 
