@@ -62,7 +62,7 @@ async def test_a_packs_value_is_refused_before_it_is_written_out():
     async with gateway(pack) as opened:
         for name in ("endless", "waiting", "wide", "terabyte"):
             assert_refused(await opened.call(f"p__{name}"))
-    assert next(taken) == 2 * 65
+    assert next(taken) == 2 * 64
 
 
 async def test_a_source_of_ones_own_has_the_same_cap(results):

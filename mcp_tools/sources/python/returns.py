@@ -2,24 +2,23 @@
 
 import base64
 from collections import abc
-from dataclasses import fields, is_dataclass
 from decimal import Decimal
 from typing import Any, get_args, get_origin
 
 import pydantic_core
 from mcp import types
-from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.exact import map_scalars
-from mcp_tools.replies import BYTES_META, INLINE_BYTES, MAX_RESULT_BYTES, text_of, too_large
+from mcp_tools.replies import BYTES_META, MAX_RESULT_BYTES, text_of, too_large
+from mcp_tools.sources.python.survey import Survey
 from mcp_tools.text import digest, shorten
 from mcp_tools.tool import Json
 
 MAX_YIELDED = 1_000_000
 
 _STREAMS = (abc.Iterator, abc.Iterable, abc.Generator, abc.AsyncIterator, abc.AsyncGenerator)
-_SMALL_BYTES = 20_000
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
 _BLOCKS = get_args(types.ContentBlock)
 
@@ -50,7 +49,9 @@ class Returns:
                 yielded.add(item)
             value = yielded.items
         try:
-            return _as_result(self._adapter.validate_python(value))
+            survey = Survey()
+            survey.add(value)
+            return _as_result(self._adapter.validate_python(value), survey.files)
         except ValidationError as error:
             first = error.errors()[0]
             where = ".".join(map(str, ("result", *first["loc"])))
@@ -64,7 +65,7 @@ class Yielded:
 
     def __init__(self) -> None:
         self.items: list[Any] = []
-        self._survey = _Survey()
+        self._survey = Survey()
 
     def add(self, item: Any) -> None:
         if len(self.items) == MAX_YIELDED:
@@ -73,57 +74,7 @@ class Yielded:
         self.items.append(item)
 
 
-def is_small(value: Any) -> bool:
-    """Whether writing it out takes less time than handing it to a thread is worth."""
-    try:
-        _Survey(room=_SMALL_BYTES).add(value)
-    except (ToolError, RecursionError):
-        return False
-    return not isinstance(value, abc.Iterator)
-
-
-class _Survey:
-    """Refuses a value that is too large before it is written out, and finds the files in it."""
-
-    def __init__(self, room: int = MAX_RESULT_BYTES) -> None:
-        self.files: list[bytes] = []
-        self._room = room
-
-    def add(self, value: Any) -> None:
-        if isinstance(value, str):
-            self._room -= len(value)
-        elif isinstance(value, int | float | None):
-            self._room -= 1
-        elif isinstance(value, bytes | bytearray):
-            self._room -= len(value)
-            if len(value) > INLINE_BYTES:
-                self.files.append(bytes(value))
-        else:
-            for part in _parts(value):
-                self._room -= 1
-                self.add(part)
-        if self._room < 0:
-            raise too_large()
-
-
-def _parts(value: Any) -> abc.Iterable[Any]:
-    if isinstance(value, dict):
-        return value.values()
-    if isinstance(value, list | tuple | set | frozenset):
-        return value
-    if isinstance(value, BaseModel):
-        return (item for name, item in value if not _is_excluded(value, name))
-    if is_dataclass(value):
-        return (getattr(value, field.name, None) for field in fields(value))
-    return ()
-
-
-def _is_excluded(model: BaseModel, name: str) -> bool:
-    field = type(model).model_fields.get(name)
-    return bool(field and field.exclude)
-
-
-def _as_result(value: Any) -> types.CallToolResult:
+def _as_result(value: Any, files: list[bytes]) -> types.CallToolResult:
     if isinstance(value, types.CallToolResult):
         if value.is_error:  # As an error, it gets a code, is masked and is logged as a failure.
             raise ToolError(Code.TOOL_ERROR, text_of(value) or "The tool failed.", executed="yes")
@@ -132,7 +83,7 @@ def _as_result(value: Any) -> types.CallToolResult:
     blocks = value if isinstance(value, list) and value else [value]
     if all(isinstance(block, _BLOCKS) for block in blocks):
         return types.CallToolResult(content=blocks)
-    return types.CallToolResult(content=[_as_text(value)])
+    return types.CallToolResult(content=[_as_text(value, files)])
 
 
 def _json_scalar(value: Any) -> Any:
@@ -144,11 +95,10 @@ def _json_scalar(value: Any) -> Any:
     return pydantic_core.to_jsonable_python(value, bytes_mode="base64")
 
 
-def _as_text(value: Any) -> types.TextContent:
+def _as_text(value: Any, files: list[bytes]) -> types.TextContent:
     """Bytes are base64, for programs. `_meta` says which, so that a model gets a handle instead."""
-    survey = _Survey()
-    survey.add(value)
-    files = [bytes(value)] if isinstance(value, bytes | bytearray) else survey.files
+    if isinstance(value, bytes | bytearray):
+        files = [bytes(value)]
     if isinstance(value, str):
         data = value.encode(errors="replace")  # A lone surrogate could not be sent.
     else:
