@@ -104,6 +104,13 @@ async def test_an_upstreams_digits_are_kept_on_every_transport(upstream):
             assert error(await opened.call("up__say", told))["details"]["data"]["x"] == LONG
 
 
+async def test_half_an_emoji_loses_neither_the_reply_nor_its_digits(upstream):
+    sent = SMALL.replace("[]", r'[{"type":"text","text":"\ud83d\ude00 \ud83d"}]')
+    async with gateway(servers=upstream) as opened:
+        result = await opened.call("up__say", {"result": sent})
+    assert (text(result), result.structured_content) == ("😀 ?", exactly(NUMBERS))
+
+
 async def test_a_replay_keeps_the_digits():
     async with gateway(servers={"up": mock("verbatim")}) as opened:
         for _ in range(2):

@@ -6,7 +6,7 @@ from contextlib import aclosing
 import httpx2
 
 from mcp_tools.sources.body import read_body
-from mcp_tools.sources.upstream.messages import seal_digits, split
+from mcp_tools.sources.upstream.messages import prepare, split
 
 _OUTDATED_HEADERS = (b"content-encoding", b"content-length")
 
@@ -17,7 +17,7 @@ async def checked(response: httpx2.Response) -> httpx2.Response:
         stream: httpx2.AsyncByteStream = _CheckedEvents(response)
     else:
         async with aclosing(response):
-            stream = httpx2.ByteStream(await seal_digits(await read_body(response)))
+            stream = httpx2.ByteStream(await prepare(await read_body(response)))
     headers = [pair for pair in response.headers.raw if pair[0].lower() not in _OUTDATED_HEADERS]
     replacement = httpx2.Response(
         response.status_code,
@@ -41,7 +41,7 @@ class _CheckedEvents(httpx2.AsyncByteStream):
             aclosing(split(chunks, b"\n\n", prefix=b"data: ")) as events,
         ):
             async for event in events:
-                yield await _sealed(event) + b"\n\n"
+                yield await _prepared(event) + b"\n\n"
 
     async def _with_plain_line_ends(self) -> AsyncGenerator[bytes]:
         """An event's lines may end in CR, LF or both."""
@@ -56,10 +56,10 @@ class _CheckedEvents(httpx2.AsyncByteStream):
         await self._response.aclose()
 
 
-async def _sealed(event: bytes) -> bytes:
+async def _prepared(event: bytes) -> bytes:
     lines = event.split(b"\n")
     data = b"\n".join(line.removeprefix(b"data:") for line in lines if line.startswith(b"data:"))
-    if (sealed := await seal_digits(data)) is data:
+    if (prepared := await prepare(data)) is data:
         return event
     others = [line for line in lines if not line.startswith(b"data:")]
-    return b"\n".join([*others, b"data: " + sealed])
+    return b"\n".join([*others, b"data: " + prepared])

@@ -1,6 +1,6 @@
 """What is done to an upstream's messages before the SDK parses them, on any transport.
 
-The SDK would hold a message of any size, and read each number as a float.
+The SDK would hold a message of any size, read each number as a float, and refuse half an emoji.
 """
 
 import logging
@@ -23,6 +23,7 @@ TOO_LARGE = "The reply is over the gateway's size limit."
 
 _QUICK_BYTES = 100_000
 _LONG_NUMBER = re.compile(rb"\d(?:[\d.]{15}|[eE][-+]?\d{3})")
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 # A reply has its id either before its body or after it, so only its two edges are kept.
 _EDGE_BYTES = 300
@@ -98,11 +99,11 @@ def _unframed(edge: bytes) -> bytes:
     return edge.replace(b"\ndata:", b"")
 
 
-async def seal_digits(message: bytes) -> bytes:
-    """The message, with the numbers that a float would round put out of the SDK's reach."""
+async def prepare(message: bytes) -> bytes:
+    """The message, with the numbers that a float would round sealed, and no half emoji."""
     if len(message) > _QUICK_BYTES:
-        return await anyio.to_thread.run_sync(_sealed, message)
-    return _sealed(message)
+        return await anyio.to_thread.run_sync(_prepared, message)
+    return _prepared(message)
 
 
 async def unseal_digits(result: CallToolResult) -> CallToolResult:
@@ -114,8 +115,10 @@ async def unseal_digits(result: CallToolResult) -> CallToolResult:
     return result
 
 
-def _sealed(message: bytes) -> bytes:
-    if not _LONG_NUMBER.search(message):
+def _prepared(message: bytes) -> bytes:
+    # JavaScript cuts strings inside an emoji, and the SDK's parser refuses the half.
+    has_surrogate = bool(_SURROGATE.search(message))
+    if not (has_surrogate or _LONG_NUMBER.search(message)):
         return message
     would_round = False
 
@@ -125,11 +128,11 @@ def _sealed(message: bytes) -> bytes:
         return value
 
     parsed = parse(message.decode(errors="replace"), read)
-    if not (parsed and would_round):
+    if not (parsed and (would_round or has_surrogate)):
         return message
     match parsed.value:
         case {"result": dict(result)}:
-            if (structured := result.get("structuredContent")) is not None:
+            if would_round and (structured := result.get("structuredContent")) is not None:
                 result["structuredContent"] = {"sealedBy": MARK, "json": compact(structured)}
             _spell_out(result, "_meta")
         case {"error": dict(error)}:

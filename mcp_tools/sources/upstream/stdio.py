@@ -1,6 +1,5 @@
 """The stdio transport. The SDK's own hides the process, and with it how and when it ended."""
 
-import json
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
@@ -13,7 +12,7 @@ from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
 from mcp_tools.config import ServerConfig
-from mcp_tools.sources.upstream.messages import EndlessMessageError, seal_digits, split
+from mcp_tools.sources.upstream.messages import EndlessMessageError, prepare, split
 from mcp_tools.sources.upstream.process import exited, running
 
 logger = logging.getLogger(__name__)
@@ -66,19 +65,15 @@ async def _receive(
 ) -> None:
     async with aclosing(split(stdout, b"\n")) as lines:
         async for line in lines:
-            if message := _parse(await seal_digits(line)):
+            if message := _parse(await prepare(line)):
                 await to_session.send(message)
 
 
 def _parse(line: bytes) -> SessionMessage | None:
-    with suppress(ValueError):
-        return SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False))
     try:
-        # JavaScript cuts strings inside an emoji, and the strict parser refuses the half.
-        text = json.dumps(json.loads(line.decode(errors="replace")), ensure_ascii=False)
-        mended = text.encode(errors="replace")
-        return SessionMessage(jsonrpc_message_adapter.validate_json(mended, by_name=False))
-    except (ValueError, RecursionError):
+        text = line.decode(errors="replace")
+        return SessionMessage(jsonrpc_message_adapter.validate_json(text, by_name=False))
+    except ValueError:
         logger.debug("Skipped a line that is not a message: %.200r", line)
         return None
 
