@@ -33,7 +33,7 @@ class Survey:
             elif isinstance(value, str):
                 self._room -= len(value) + len('"",')
             elif isinstance(value, dict):
-                self._add_all(value)
+                self._room -= sum(map(len, map(str, value))) + len('"":') * len(value)
                 self._add_all(value.values())
             elif isinstance(value, bytes | bytearray):
                 self._room -= len(value)
