@@ -1,11 +1,9 @@
 """Binary data is no use to a model as base64, so it is stored, and described in its place."""
 
 import base64
-import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from mcp.types import (
     AudioContent,
@@ -22,7 +20,6 @@ from mcp_tools.replies import BYTES_META, INLINE_BYTES
 from mcp_tools.text import digest, shorten
 from mcp_tools.tool import Json
 
-FORMAT_VERSION = 1
 MEDIA_CHARACTERS = 5 * 2**20
 """Of one image or sound, in base64. Past this, Anthropic refuses the whole request."""
 ALL_MEDIA_CHARACTERS = 8 * 2**20
@@ -33,31 +30,6 @@ _MEDIA_TYPES = re.compile(
 _UNKNOWN_TYPE = "application/octet-stream"
 _BASE64_STRING = re.compile(r'"([A-Za-z0-9_-]+={0,2})"')
 _NOTE = "Stored, not shown. read_result gives it in pages, as base64 unless it is UTF-8 text."
-
-
-@dataclass(frozen=True, slots=True)
-class Binary:
-    expires: float
-    media_type: str
-    data: bytes
-
-    @property
-    def length(self) -> int:
-        return len(self.data)
-
-    def whole_value(self) -> bytes:
-        return self.data
-
-    def to_bytes(self) -> bytes:
-        header = {"version": FORMAT_VERSION, "expires": self.expires, "media_type": self.media_type}
-        return json.dumps(header).encode() + b"\n" + self.data
-
-    @classmethod
-    def from_bytes(cls, stored: bytes) -> Self | None:
-        """None for another format, which is as good as expired."""
-        header, _, data = stored.partition(b"\n")
-        fields = json.loads(header)
-        return cls(**fields, data=data) if fields.pop("version") == FORMAT_VERSION else None
 
 
 def encoded(block: ContentBlock) -> tuple[str, str] | None:
@@ -118,6 +90,46 @@ def set_aside(result: CallToolResult, keep: Callable[[str, bytes], str]) -> Call
     return result.model_copy(update={"content": content, "structured_content": structured})
 
 
+def as_text(data: bytes) -> str | None:
+    try:
+        return None if b"\0" in data else data.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def change_encoded_text(result: CallToolResult, change: Callable[[str], str]) -> CallToolResult:
+    """Apply `change` to binary data that is UTF-8, since `read_result` shows that as text."""
+
+    def changed(encoded_text: str, encode: Callable[[bytes], bytes]) -> str:
+        text = as_text(decoded(_UNKNOWN_TYPE, encoded_text)[1])
+        if text is None or (new := change(text)) == text:
+            return encoded_text
+        return encode(new.encode()).decode()
+
+    def in_json(block: TextContent) -> TextContent:
+        digests = set(map(str, _bytes_in(block)))
+
+        def replace(string: re.Match[str]) -> str:
+            if not _is_wanted(string, digests):
+                return string[0]
+            digests.add(digest(new := changed(string[1], base64.urlsafe_b64encode)))
+            return f'"{new}"'
+
+        text = _BASE64_STRING.sub(replace, block.text)
+        return block.model_copy(update={"text": text, "meta": {BYTES_META: sorted(digests)}})
+
+    blobs = {found[1] for block in result.content if (found := encoded(block))}
+    new = {blob: text for blob in blobs if (text := changed(blob, base64.b64encode)) != blob}
+    if new:
+        fields = result.model_dump(by_alias=True)
+        swapped = map_scalars(fields, lambda x: new.get(x, x) if isinstance(x, str) else x)
+        result = CallToolResult.model_validate(swapped)
+    content = [
+        in_json(b) if isinstance(b, TextContent) and _bytes_in(b) else b for b in result.content
+    ]
+    return result.model_copy(update={"content": content})
+
+
 def _is_media(media_type: str) -> bool:
     return bool(_MEDIA_TYPES.fullmatch(media_type.partition(";")[0].strip().lower()))
 
@@ -136,12 +148,17 @@ def _without_bytes(text: str, digests: list[Any], describe: Callable[[str, str],
     wanted = set(map(str, digests))
 
     def replace(string: re.Match[str]) -> str:
-        is_all = len(string[0]) == len(text)
-        if (is_all or len(string[1]) > INLINE_BYTES) and digest(string[1]) in wanted:
-            return dump(describe(_UNKNOWN_TYPE, string[1]) | ({"note": _NOTE} if is_all else {}))
-        return string[0]
+        if not _is_wanted(string, wanted):
+            return string[0]
+        note = {"note": _NOTE} if string[0] == text else {}
+        return dump(describe(_UNKNOWN_TYPE, string[1]) | note)
 
     return _BASE64_STRING.sub(replace, text)
+
+
+def _is_wanted(string: re.Match[str], digests: set[str]) -> bool:
+    may_be_a_file = len(string[1]) > INLINE_BYTES or string[0] == string.string
+    return may_be_a_file and digest(string[1]) in digests
 
 
 def _without_copies(structured: Any, copies: dict[str, Any]) -> Any:

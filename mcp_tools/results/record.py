@@ -1,4 +1,4 @@
-"""What is stored of a large result: the text to page, and whatever that text does not say."""
+"""What is stored of a large result: the text to page and what it does not say, or bytes."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -70,6 +70,33 @@ class Record:
         """None for a record in another format, which is as good as expired."""
         fields = loads(decode(data))
         return cls(**fields) if fields.pop("version") == FORMAT_VERSION else None
+
+
+@dataclass(frozen=True, slots=True)
+class Binary:
+    """Stored as a line of JSON, and then the bytes."""
+
+    expires: float
+    media_type: str
+    data: bytes
+
+    @property
+    def length(self) -> int:
+        return len(self.data)
+
+    def whole_value(self) -> bytes:
+        return self.data
+
+    def to_bytes(self) -> bytes:
+        header = {"version": FORMAT_VERSION, "expires": self.expires, "media_type": self.media_type}
+        return dump(header).encode() + b"\n" + self.data
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Self | None:
+        """None for another format, which is as good as expired."""
+        header, _, data = stored.partition(b"\n")
+        fields = loads(header)
+        return cls(**fields, data=data) if fields.pop("version") == FORMAT_VERSION else None
 
 
 def _texts(result: CallToolResult, small: int) -> tuple[list[str], dict[str, Any]]:

@@ -12,9 +12,9 @@ from mcp.types import CallToolResult
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.exact import dump
 from mcp_tools.replies import MAX_RESULT_BYTES, failure, text_of, too_large
-from mcp_tools.results.binary import Binary, decoded, encoded, has_binary, set_aside
+from mcp_tools.results.binary import decoded, encoded, has_binary, set_aside
 from mcp_tools.results.blocks import fits, replace_text, weight
-from mcp_tools.results.record import Record
+from mcp_tools.results.record import Binary, Record
 from mcp_tools.results.shorten import error_in, shorten
 from mcp_tools.results.storage import Storage, Stored, new_handle, result_expired
 from mcp_tools.results.text import abridge

@@ -6,8 +6,7 @@ import secrets
 from anyio import to_thread
 
 from mcp_tools.errors import Code, StoreError, ToolError
-from mcp_tools.results.binary import Binary
-from mcp_tools.results.record import Record
+from mcp_tools.results.record import Binary, Record
 from mcp_tools.state import Store
 from mcp_tools.tool import Caller
 

@@ -8,10 +8,10 @@ from mcp.types import CallToolResult, TextContent
 
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.exact import dump
-from mcp_tools.results.binary import Binary
+from mcp_tools.results.binary import as_text
 from mcp_tools.results.find import MAX_MATCHES, find_in
 from mcp_tools.results.paging import Layout, lay_out, lay_out_bytes, lay_out_lines
-from mcp_tools.results.record import Record
+from mcp_tools.results.record import Binary, Record
 from mcp_tools.results.select import select_from
 from mcp_tools.tool import Caller
 
@@ -53,7 +53,7 @@ class View:
         if isinstance(stored, Record):
             return cls._of_text(stored, query, room)
         front = {"type": stored.media_type}
-        if (text := _as_text(stored.data)) is not None:
+        if (text := as_text(stored.data)) is not None:
             if query.select:
                 return cls._of_text(Record(stored.expires, text), query, room)
             layout = lay_out_lines(text, room, front)  # Rows would not join to the same bytes.
@@ -127,13 +127,6 @@ class View:
         narrow = "" if unit == "bytes" else ", or narrow with find or select"
         then = f" and the same {self.query}" if str(self.query) else narrow
         return f"Truncated: {extent}. Call read_result with page={number + 1}{then}."
-
-
-def _as_text(data: bytes) -> str | None:
-    try:
-        return None if b"\0" in data else data.decode()
-    except UnicodeDecodeError:
-        return None
 
 
 class ViewCache:
