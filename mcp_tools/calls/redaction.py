@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import anyio.to_thread
 from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
@@ -9,8 +10,13 @@ from mcp_tools.calls.stage import Proceed
 from mcp_tools.catalog import Catalog
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.replies import compact
+from mcp_tools.results.binary import change_encoded_text, has_binary
+from mcp_tools.results.blocks import fits
 from mcp_tools.secrets import has_marker
 from mcp_tools.tool import Risk
+
+_QUICK_BYTES = 100_000
+"""Searching a larger result would hold up other calls."""
 
 
 @dataclass(frozen=True)
@@ -30,4 +36,7 @@ class Redaction:
             result = await proceed(call)
         except ToolError as error:
             raise pack.credentials.mask_error(error) from None
-        return pack.credentials.hide(result)
+        hide = pack.credentials.hide
+        if not pack.credentials.names or (not has_binary(result) and fits(result, _QUICK_BYTES)):
+            return hide(result)
+        return await anyio.to_thread.run_sync(lambda: change_encoded_text(hide(result), hide))

@@ -15,13 +15,13 @@ from mcp.types import (
 )
 from pydantic import BaseModel
 
-from mcp_tools import Context, ToolPack
+from mcp_tools import Config, Context, Gateway, ToolPack
 from mcp_tools.errors import ToolError
 from mcp_tools.results import Results
 from mcp_tools.state import SqliteStore
 from mcp_tools.tool import Caller
 from tests.results.reading import ADA, LOG, read_all, read_rows, split
-from tests.support import both_eras, call, connected, error, gateway, mock, value
+from tests.support import QUICK, both_eras, call, connected, error, gateway, mock, value
 
 NOISE = random.Random(1).randbytes(60_000)
 
@@ -164,3 +164,23 @@ async def test_bytes_that_cannot_be_stored_are_not_sent_instead(tmp_path):
         reply = await fit(Results(store), blob(encoded(NOISE)))
     assert (error(reply)["code"], error(reply)["executed"]) == ("TOO_LARGE", "yes")
     assert len(reply.content) == 1
+
+
+async def test_a_credential_is_hidden_in_bytes_that_would_be_read_as_text():
+    secret = "tok-5f2c9a71d3e84b60"
+    pack = ToolPack("p", "Settings.")
+
+    @pack.tool(risk="read")
+    def settings(ctx: Context) -> bytes:
+        return f"token = {ctx.settings['token']}".encode()
+
+    block = blob(encoded(f"token = {secret}".encode())).model_dump(by_alias=True, exclude_none=True)
+    config = {
+        "servers": {"up": mock("verbatim", env={"API_TOKEN": secret})},
+        "packs": {"p": {"token": secret}},
+    }
+    async with Gateway(Config.model_validate(QUICK | config), packs=[pack]) as opened:
+        said = await opened.call("up__say", {"result": json.dumps({"content": [block]})})
+        for result in (said, await opened.call("p__settings")):
+            _, shown = split(await opened.read_result(value(result)["handle"]))
+            assert shown.startswith("token = [hidden-credential:")
