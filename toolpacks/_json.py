@@ -46,10 +46,25 @@ def exact_float(text: str) -> float:
 
 
 def read(text: str) -> Any:
-    with depth_limit():
-        return json.loads(
-            text, object_pairs_hook=unique_keys, parse_float=exact_float, parse_constant=_refuse
-        )
+    try:
+        with depth_limit():
+            return json.loads(
+                text, object_pairs_hook=unique_keys, parse_float=exact_float, parse_constant=_refuse
+            )
+    except json.JSONDecodeError as error:
+        raise ValueError(syntax_problem(error)) from None
+
+
+def syntax_problem(error: json.JSONDecodeError) -> str:
+    """The parser says what it expected. This adds the habit of people that usually causes it."""
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 3]
+    if after == "```":
+        return f"{error}. Remove the code fence."
+    if after.startswith(("//", "/*")):
+        return f"{error}. JSON has no comments; remove it."
+    if before.endswith(",") and after.startswith(("]", "}")):
+        return f"{error}. Remove the comma after the last item."
+    return str(error)
 
 
 def query(data: Any, expression: str) -> str:

@@ -12,6 +12,8 @@ SAVED = {
     "title": f"Sales, by zip;;\n;;\n{SEMICOLONS}",
     "bare title": f"Sales\n{CLEAN}",
     "export details": f"Report,Sales\nMade by,Ann\n\n{CLEAN}",
+    "bank": f"Account:,12345\nFrom:,2024-01-01\nTo:,2024-01-31\nBalance:,5\n{CLEAN}\nBalance:,7\n",
+    "padded bank": f"Account:;12345;\nOwner:;Ann;\n{SEMICOLONS}",
     "merged headings": f"Who;;Sum;\n{SEMICOLONS}",
     "units": CLEAN.replace("t\n", "t\n-,,EUR/kg\n"),
     "units in brackets": CLEAN.replace("t\n", "t\n,,(widgets)\n"),

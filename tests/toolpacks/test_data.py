@@ -203,7 +203,7 @@ async def test_sqlite_in_wal_mode_is_left_alone(call, root, mode):
 
 async def test_compare(call, root):
     (root / "new.csv").write_text(
-        "amount;id;region;x\n0,1;1;north\n-6;2;south\n7,25;4;\n1;5;east\n"
+        "amount;id;region;x\n0,10;1;north\n-6;2;south\n7,25;4;\n1;5;east\n"
     )
     found = await call("compare", old="sales.csv", new="new.csv", key=["id"])
     assert found["added"]["rows"] == [{"amount": 1, "id": 5, "region": "east", "x": None}]
@@ -267,7 +267,8 @@ async def test_text_stays_text_in_a_spreadsheet(call, root, for_spreadsheet):
             ["a-b", "-5"],
         ]
     assert ("notes" in written) == for_spreadsheet
-    assert (await call("preview", file="b.csv"))["rows"] == [[*row.values()] for row in rows]
+    await call("convert", file="b.csv", output="b.json")
+    assert json.loads((root / "b.json").read_text()) == rows
 
 
 async def test_a_spreadsheet_keeps_the_digits_of_an_id(call, root):

@@ -1,24 +1,21 @@
 """Files as people save them give the right table, or an error that names the cause."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from mcp_tools import ToolError
 from tests.toolpacks.sheets import CLEAN, SAVED
-from toolpacks.data import exploring
-from toolpacks.data._pack import Source
+from tests.toolpacks.tabular import Data, column
 
 
 @pytest.fixture
-def preview(tmp_path):
-    """Without a gateway, whose start would take longer than the reading."""
-    reserved = SimpleNamespace(private=(), read_only=())
-    ctx = SimpleNamespace(settings=SimpleNamespace(roots=[tmp_path]), reserved=reserved)
+def data(tmp_path):
+    return Data(tmp_path)
 
+
+@pytest.fixture
+def preview(data):
     async def preview(content, name="a.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return await exploring.preview(ctx, Source(path=name, **options))
+        return await data.preview(data.file(content, name, **options))
 
     return preview
 
@@ -26,7 +23,7 @@ def preview(tmp_path):
 ENCODED = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "windows-1252": CLEAN.encode("cp1252"),
+    "padded": CLEAN.replace("Zoë", " Zoë "),
     "accounting": CLEAN.replace("1234.5", '"$1,234.50"').replace("-5.25", "($5.25)"),
 }
 
@@ -38,10 +35,6 @@ async def test_a_csv_as_spreadsheets_save_it(preview, form):
     assert found["rows"] == [["007", "Zoë", 1234.5], ["010", "a\nb", -5.25]]
 
 
-def column(*cells, delimiter=","):
-    return f"k{delimiter}v\n" + "".join(f'x{delimiter}"{cell}"\n' for cell in cells)
-
-
 @pytest.mark.parametrize(
     ("cells", "options", "expected"),
     [
@@ -51,7 +44,23 @@ def column(*cells, delimiter=","):
         (["1,234", "1,5"], {}, [1.234, 1.5]),
         (["1,234", "1,234,567"], {}, [1234, 1234567]),
         (["1,234"], {"decimal": "."}, [1234]),
-        (["1.234"], {}, [1.234]),
+        (["1.234", "0.125"], {}, [1.234, 0.125]),
+        (["1.5"], {"decimal": ","}, [1.5]),
+        (["R$ 1.000,00", "R$ 999,00", "-R$ 5,00"], {}, [1000, 999, -5]),
+        (["12,50 €", "(3,00 €)"], {}, [12.5, -3]),
+        (["12%", "5%"], {}, [12, 5]),
+        (["+5", "(500)", "１２"], {}, [5, -500, 12]),
+        (["12345678901234567890", "5"], {}, [12345678901234567890, 5]),
+        (["0.12345678901234567", "1"], {}, ["0.12345678901234567", 1]),
+        (["5-Jan-24", "10-OCT-99"], {}, ["2024-01-05", "1999-10-10"]),
+        (["2024年10月5日", "2024年9月30日"], {}, ["2024-10-05", "2024-09-30"]),
+        (["2024년 9월 30일"], {}, ["2024-09-30"]),
+        (["01/02/24"], {"date_order": "dmy"}, ["2024-02-01"]),
+        (["March 5, 2024 9:05pm"], {}, ["2024-03-05 21:05:00"]),
+        (["2024-01-01T23:00:00-05:00"], {}, ["2024-01-02 04:00:00+00"]),
+        (["2024-01-01T23:00:00.1234567Z"], {}, ["2024-01-01 23:00:00.123457+00"]),
+        (["Mon, 1 Jan 2024 23:00:00 +0530"], {}, ["2024-01-01 17:30:00+00"]),
+        (["9:30 AM", "5:00 PM"], {}, ["09:30:00", "17:00:00"]),
         (["1\u00a0234,5", "−2"], {}, [1234.5, -2]),
         (["1", "N/A"], {}, [1, None]),
         (["1", "?"], {"nulls": ["?"]}, [1, None]),
@@ -70,30 +79,93 @@ async def test_a_column_with_one_reading_gets_its_type(preview, cells, options, 
 
 
 @pytest.mark.parametrize(
-    ("cells", "delimiter", "note"),
+    "cells",
     [
-        (["007", "12"], ",", ""),
-        (["NA", "DE"], ",", ""),
-        (["123456789012345678901234567890"], ",", "123456"),
-        (["+4930123"], ",", "+49"),
-        (["612 345 678"], ",", "id"),
-        (["12E3"], ",", ""),
-        (["1,234"], ",", "decimal"),
-        (["1.234"], ";", "decimal"),
-        (["1.5", "1,5"], ";", "more than one way"),
-        (["$5", "€5"], ",", "currencies"),
-        (["1", "unknown"], ",", "nulls"),
-        (["01/02/2024", "03/04/2024"], ",", "date_order"),
-        (["13/02/2024", "02/13/2024"], ",", "one order"),
-        (["2024-02-30"], ",", "real dates"),
-        (["01/02/24"], ",", "01/02/24"),
-        (["2024-01-01T23:00:00-05:00"], ",", ""),
+        ["007", "12"],
+        ["NA", "DE"],
+        ["123456789012345678901234567890"],
+        ["+4930123456"],
+        ["12E3"],
+        ["09:30", "17:05"],
+        ["12 Main St", "7", "Elm Road"],
     ],
 )
-async def test_any_other_column_stays_as_written(preview, cells, delimiter, note):
-    found = await preview(column(*cells, delimiter=delimiter))
-    assert [v for _, v in found["rows"]] == cells
-    assert note in " ".join(found.get("notes", []))
+async def test_codes_and_words_are_text(data, cells):
+    found = await data.query("SELECT max(v) FROM t", data.file(column(*cells)))
+    assert found == [[max(cells)]]
+
+
+async def test_each_column_has_its_own_decimal_mark(data):
+    content = "Menge\tPreis\tVersion\n1.200\t0,5\t3.9\n15.000\t1,5\t3.1\n950\t2\t4.2\n"
+    with pytest.raises(ToolError, match=r"AMBIGUOUS.*'1\.200'"):
+        await data.query("SELECT sum(Menge) FROM t", data.file(content, "a.tsv"))
+    settled = data.file(content, "a.tsv", decimal=",")
+    assert await data.query("SELECT sum(Menge), max(Version) FROM t", settled) == [[17150, 4.2]]
+
+
+@pytest.mark.parametrize(
+    ("rows", "total"),
+    [
+        ("Aspirin,0 / Total Care Mouthwash,0 / Soap,4", [3, 4]),
+        ("Crest,5 / Colgate Total,12", [2, 17]),
+        ("a,100 / b,200 / Итого,300", [2, 300]),
+        ("a,100 / b,200 / 合 计,300", [2, 300]),
+        ("a,100 / b,200 / Genel Toplam:,300", [2, 300]),
+        ("a,33 / b,33 / c,33 / Total,100", [3, 99]),
+        ("a,33.3 / b,33.3 / c,33.3 / TOTAL,100", [3, 99.9]),
+        ("a,5 / Total,5", [1, 5]),
+        ("N,1 / N,2 / N Total,3 / S,4 / S Total,4 / Grand Total,7", [3, 7]),
+    ],
+)
+async def test_totals_are_not_counted_twice(data, rows, total):
+    file = data.file("k,v\n" + rows.replace(" / ", "\n"))
+    assert await data.query("SELECT count(*), sum(v) FROM t", file) == [total]
+
+
+@pytest.mark.parametrize(
+    ("rows", "line", "with_it", "without"),
+    [
+        ("Colgate Max,12 / Colgate Total,12 / Crest,5", 3, 29, 17),
+        ("BP,1 / Eni,2 / Total,30", 4, 33, 3),
+        ("Total,3 / a,1 / b,2", 2, 6, 3),
+        ("a,0 / Total,0 / b,1", 3, 1, 1),
+        ("a,1 / b,2 / 北京合计,3", 4, 6, 3),
+        ("a,1 / b,2 / ,3", 4, 6, 3),
+        ("a,1 / b,3 / Average,2", 4, 6, 4),
+        ("a,1 / b,2 / Balance:,10", 4, 13, 3),
+    ],
+)
+async def test_a_row_that_may_be_a_total_is_asked_about(data, rows, line, with_it, without):
+    content, sql = "k,v\n" + rows.replace(" / ", "\n"), "SELECT sum(v) FROM t"
+    with pytest.raises(ToolError, match=f"AMBIGUOUS: a.csv: Line {line}") as caught:
+        await data.query(sql, data.file(content))
+    assert f"all_rows: true. If not, give skip_lines: [{line}]" in caught.value.next
+    assert await data.query(sql, data.file(content, all_rows=True)) == [[with_it]]
+    assert await data.query(sql, data.file(content, skip_lines=[line])) == [[without]]
+
+
+async def test_row_numbers_are_no_sign_of_a_total(preview):
+    with pytest.raises(ToolError, match="AMBIGUOUS"):
+        await preview("id,firm,n\n1,BP,50\n2,Eni,60\n3,Total,7\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "header_row", "rows"),
+    [
+        ("Ann,5\nBob,7\n", 0, 2),
+        ("Details,Values\nitem,amount\nTea,5\nMilk,7\n", 2, 2),
+        ("Report,Sales\nBy,Ann\n\nname,city\nBob,Paris\n", 4, 1),
+        ("2024-01-05,Ann\n2024-01-06,Bob\n", 0, 2),
+        ("Account,12345\nday,amount\nx,5\n", 2, 1),
+        ("Owner,Ann\nday,text,amount\nx,y,5\n", 2, 1),
+        ("Owner,Ann,\nday,text,amount\nx,y,z\n", 2, 1),
+    ],
+)
+async def test_an_unclear_header_is_asked_for(preview, content, header_row, rows):
+    with pytest.raises(ToolError) as caught:
+        await preview(content)
+    assert "header_row" in caught.value.message + caught.value.next
+    assert (await preview(content, header_row=header_row))["total_rows"] == rows
 
 
 @pytest.mark.parametrize(
@@ -104,9 +176,10 @@ async def test_any_other_column_stays_as_written(preview, cells, delimiter, note
         (",a\n0,x\n", {}, "column1 a", [[0, "x"]]),
         ("a,b\n", {}, "a b", []),
         ("amount\n1,5\n2,25\n", {}, "amount", [[1.5], [2.25]]),
-        ("a;b\n1.234;0,5\n", {}, "a b", [[1234, 0.5]]),
-        ("a,b\nBP,1\nEni,2\nTotal,9\n", {}, "a b", [["BP", 1], ["Eni", 2], ["Total", 9]]),
-        ("a,b\nBP,1\nEni,2\nTotal,30\n", {}, "a b", [["BP", 1], ["Eni", 2], ["Total", 30]]),
+        ("land,2023,2024\nDE,1,2\n", {}, "land 2023 2024", [["DE", 1, 2]]),
+        ("a,,c\nx,y,z\nu,v,3\n", {}, "a column2 c", [["x", "y", "z"], ["u", "v", "3"]]),
+        ("Name:,Age:\nAnn,5\n", {}, "Name: Age:", [["Ann", 5]]),
+        ("Account:,12345\nday,sum\nx,5\n", {}, "day sum", [["x", 5]]),
         ("a,b\nx,1.25\ny,2.25\nSum,3.51\n", {}, "a b", [["x", 1.25], ["y", 2.25]]),
         ("a,b\nx,1\ny,2\nSum,3\n", {"all_rows": True}, "a b", [["x", 1], ["y", 2], ["Sum", 3]]),
         ("a,b\nx,1\nMy Total,2\n", {}, "a b", [["x", 1], ["My Total", 2]]),
@@ -148,6 +221,19 @@ async def test_a_given_encoding_is_the_only_one_tried(preview):
         await preview("a\né\n".encode("cp1252"), encoding="shift_jis")
 
 
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [("北京", "gbk"), ("髙橋", "cp932"), ("Москва", "cp1251"), ("Łódź", "cp1250")],
+)
+async def test_a_legacy_encoding_is_asked_for_or_set(tmp_path, data, word, encoding):
+    file = data.file(f"city\n{word}\n".encode(encoding))
+    with pytest.raises(ToolError, match="INVALID_FILE") as caught:
+        await data.convert(file, "b.json")
+    assert word in caught.value.details["readings"].values()
+    assert not (tmp_path / "b.json").exists()
+    assert (await Data(tmp_path, encoding).preview(file))["rows"] == [[word]]
+
+
 ROWS = '{"id": "007", "n": 123456789012345678901, "x": [1.5]}', '{"id": "", "x": "1"}'
 
 
@@ -180,7 +266,10 @@ async def test_json_keeps_its_values(preview, content):
         ("a.json", '{"a": [{"x": 1}], "b": [{"x": 2}]}', "['a', 'b']"),
         ("a.json", "[]", "no rows"),
         ("a.parquet", "a,b", "Cannot read a.parquet"),
-        ("a.xlsx", "", "extension"),
+        ("a.ods", "", "extension"),
+        ("a.xlsx", "a,b", "not an .xlsx"),
+        ("a.json", '[{"a": 1},]', "comma after the last"),
+        ("a.json", "// rows\n[1]", "comments"),
     ],
 )
 async def test_a_bad_file_is_refused_with_its_cause(preview, name, content, cause):

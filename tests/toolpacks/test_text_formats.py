@@ -134,6 +134,8 @@ def test_what_a_format_has_no_place_for_is_named(text, source, target, note):
         ("a: 1\n b: 2", "yaml", "json", "INVALID_DOCUMENT", "line 2"),
         ('["\\ud800"]', "json", "json", "INVALID_DOCUMENT", "surrogate"),
         ("a,a\n1,2", "csv", "json", "INVALID_DOCUMENT", "'a'"),
+        ("a,b\nx,1\nTotal,9", "csv", "json", "AMBIGUOUS", "Line 3"),
+        ("Ann,5\nBob,7", "csv", "json", "AMBIGUOUS", "header"),
         ("a,b\n1,2,3", "csv", "json", "INVALID_DOCUMENT", "line 2"),
         pytest.param(LAUGHS, "yaml", "json", "TOO_LARGE", "aliases", id="laughs"),
         pytest.param(MERGED_LAUGHS, "yaml", "json", "TOO_LARGE", "aliases", id="merged"),
@@ -160,6 +162,30 @@ def test_refusals(text, source, target, code, cause):
 def test_bad_queries(query):
     with pytest.raises(ToolError, match="INVALID_QUERY"):
         query_json("[1]", query)
+
+
+SIZES = 'name,n,money,day\nb,9,"1,200",5-Jan-24\na,10,950,10-Feb-24\nTotal,1,1,1-Mar-24\n'
+
+
+@pytest.mark.parametrize(
+    ("query", "answer"),
+    [("max([].to_number(n))", "10"), ("sort_by(@, &name)[-1].n", '"9"'), ("[?n=='9'].n", '["9"]')],
+)
+def test_querying_csv(query, answer):
+    assert query_json(SIZES, query, "csv", CsvOptions(all_rows=True)) == answer
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["max([].n)", "[].n | max(@)", "[?n > '9']", "max_by(@, &day)", "sum([].to_number(money))"],
+)
+def test_numbers_and_dates_in_csv_are_not_sorted_as_text(query):
+    with pytest.raises(ToolError, match="AMBIGUOUS"):
+        query_json(SIZES, query, "csv", CsvOptions(all_rows=True))
+
+
+def test_a_space_in_a_cell_is_kept():
+    assert read("a,b\nx,  indented \n", "csv") == [{"a": "x", "b": "  indented "}]
 
 
 def test_validation():

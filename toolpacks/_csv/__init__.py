@@ -1,6 +1,8 @@
-"""CSV as spreadsheets save and open it."""
+"""Tables as spreadsheets save and open them."""
 
-from toolpacks._csv.reading import ReadOptions, Sheet
+from toolpacks._csv.options import AMBIGUOUS, ReadOptions, ambiguous
+from toolpacks._csv.reading import Sheet
+from toolpacks._csv.splitting import Splitter
 from toolpacks._csv.writing import Writer
 
-__all__ = ["ReadOptions", "Sheet", "Writer"]
+__all__ = ["AMBIGUOUS", "ReadOptions", "Sheet", "Splitter", "Writer", "ambiguous"]

@@ -1,66 +1,40 @@
-"""The table in a sheet, whatever its delimiter, and whatever stands above and below it."""
+"""The table in a sheet, whatever stands above and below it."""
 
-import csv
-import io
-import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from itertools import islice
-from typing import TYPE_CHECKING, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from toolpacks._csv import layout
+from toolpacks._csv.layout import SAMPLE_ROWS, Record, Row, extent
+from toolpacks._csv.options import ReadOptions, ambiguous
+from toolpacks._csv.totals import Totals, Verdict
 
-from toolpacks._csv.layout import NUMERAL, are_units, extent, header_index, is_footnote
-from toolpacks._csv.totals import Totals
-from toolpacks._csv.writing import unguarded
-
-if TYPE_CHECKING:
-    from _csv import Reader
-
-Row = list[str]
-
-MAX_CELL = 2**22
-_SAMPLE_ROWS = 200
-_SAMPLE_CHARACTERS = 2**20
-
-
-class ReadOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    delimiter: Literal[",", ";", "\t", "|"] | None = Field(
-        None, description="CSV: what separates the cells that are read."
-    )
-    header_row: int | None = Field(
-        None, ge=0, le=100, description="CSV: the row with the column names, from 1; 0 for none."
-    )
-    all_rows: bool = Field(
-        False, description="CSV: keep rows that look like units, headers, totals or notes."
-    )
+_GIVE_HEADER_ROW = "Give header_row: the row with the column names, from 1, or 0 if there is none."
 
 
 class Sheet:
-    """Raises ValueError for text that is no table. `names` and `notes` grow as rows are read."""
+    """The names and rows of a table. `names` and `notes` grow as the rows are read.
 
-    def __init__(self, text: str, options: ReadOptions) -> None:
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
-        hint = re.match(r'"?sep=(.)"?[,;]*(\r\n|\n|\r)', text, re.I)
-        self._text, self._all_rows = text, options.all_rows
-        self._start = 1 if hint else 0
-        self.delimiter = options.delimiter or (hint[1] if hint else self._likeliest_delimiter())
+    It passes over `records` several times. It raises ValueError if they are no table, and the
+    error AMBIGUOUS for a row that may or may not be data.
+    """
+
+    def __init__(self, records: Iterable[Record], options: ReadOptions) -> None:
+        self._records, self._options = records, options
+        self._skipped_lines = set(options.skip_lines)
         self._notes: dict[str, str] = {}
 
-        sample = [row for _, row in islice(self._records(), _SAMPLE_ROWS)]
+        sample = [row for _, row in islice(self._kept_records(), SAMPLE_ROWS)]
         given = options.header_row
-        if not any(map(extent, sample)) or (given or 0) - self._start > len(sample):
+        if not any(map(extent, sample)) or (given or 0) > len(sample):
             raise ValueError("it has no header row.")
-        self._skip = header_index(sample) + 1 if given is None else max(given - self._start, 0)
-        self._header = sample[self._skip - 1] if self._skip else [""] * max(map(len, sample))
+        self._start = layout.header_index(sample) + 1 if given is None else given
+        self._header = sample[self._start - 1] if self._start else [""] * max(map(len, sample))
         self.names = [name.strip() for name in self._header[: extent(self._header)]]
         if given is None:
-            self._note_header(sample[: self._skip - 1])
-        below = sample[self._skip :]
-        if self._skip and below and not self._all_rows and are_units(below[0], below[1:]):
-            self._skip += 1
+            self._check_header(sample)
+        below = sample[self._start :]
+        if self._start and below and not options.all_rows and layout.are_units(below[0], below[1:]):
+            self._start += 1
             units = {name: unit for name, unit in zip(self.names, below[0], strict=False) if unit}
             self._notes["units"] = f"The row of units is left out: {units}; see all_rows."
 
@@ -68,85 +42,90 @@ class Sheet:
     def notes(self) -> list[str]:
         return list(self._notes.values())
 
-    def rows(self, watched: Callable[[Iterable[Row]], Iterator[Row]] = iter) -> Iterator[Row]:
+    def rows(self, watched: Callable[[Iterable[Record]], Iterator[Record]] = iter) -> Iterator[Row]:
         """A row may be shorter than `names`. `watched` may stop a long pass by raising."""
-        totals, left_out = Totals(watched(self._body())), 0
-        for index, row in enumerate(watched(self._body())):
-            if self._all_rows or not totals.is_total(index, row):
+        if self._options.all_rows:
+            yield from (row for _, row in watched(self._body()))
+            return
+        totals = Totals(watched(self._body()))
+        unclear: dict[int, Row] = {}
+        row: Row = []
+        left_out = 0
+        for line, row in watched(self._body()):
+            verdict = totals.judge(line, row)
+            if verdict is Verdict.DATA:
                 yield row
+            elif verdict is Verdict.UNCLEAR:
+                unclear[line] = row
             else:
                 left_out += 1
                 self._notes["total"] = f"Rows of totals are left out: {left_out}; see all_rows."
+        if row and len(self.names) > 1 and verdict is Verdict.DATA:
+            is_bare_sum = not row[0].strip() and totals.is_sum_without_label(line, row)
+            if is_bare_sum or layout.is_remark(row):
+                unclear[line] = row
+        if unclear:
+            line, row = next(iter(unclear.items()))
+            lines = sorted([*self._skipped_lines, *islice(unclear, 200)])
+            raise ambiguous(
+                f"Line {line} may be data, or a total or remark: {_shown(row)}.",
+                f"If such rows are data, give all_rows: true. If not, give skip_lines: {lines}.",
+            )
 
-    def _body(self) -> Iterator[Row]:
-        footnotes: list[Row] = []
-        after_gap, may_have_notes = False, len(self.names) > 1 and not self._all_rows
-        for line, cells in islice(self._records(), self._skip, None):
+    def _kept_records(self) -> Iterator[Record]:
+        return ((n, [] if n in self._skipped_lines else row) for n, row in self._records)
+
+    def _check_header(self, sample: list[Row]) -> None:
+        if layout.holds_values(self.names):
+            cause = f"Row {self._start} may be data or the header: {_shown(self.names)}."
+            raise ambiguous(cause, _GIVE_HEADER_ROW)
+        if rival := layout.rival_header(sample, self._start - 1):
+            cause = f"Row {self._start} or row {rival + 1} may be the header: "
+            raise ambiguous(
+                f"{cause}{_shown(self.names)} or {_shown(sample[rival])}.", _GIVE_HEADER_ROW
+            )
+        if title := next(filter(extent, sample[: self._start - 1]), None):
+            self._notes["title"] = f"Skipped the title from {_shown(title)}; see header_row."
+
+    def _body(self) -> Iterator[Record]:
+        footnotes: list[Record] = []
+        all_rows, after_gap = self._options.all_rows, False
+        may_have_notes = len(self.names) > 1 and not all_rows
+        for line, cells in islice(self._kept_records(), self._start, None):
             if not (width := extent(cells)):
-                after_gap = True
+                after_gap = after_gap or line not in self._skipped_lines
                 continue
-            if may_have_notes and is_footnote(cells, after_gap=after_gap):
-                footnotes.append(cells)
+            if may_have_notes and layout.is_footnote(cells, after_gap=after_gap):
+                footnotes.append((line, cells))
                 continue
             yield from footnotes  # The table goes on, so they were rows of it.
             footnotes, after_gap = [], False
-            if width > len(self._header):
-                raise ValueError(
-                    f"line {line} has {width} cells, and the header has {len(self._header)}. "
-                    "Quote any cell that holds the delimiter."
-                )
-            if cells == self._header and width > 1 and not self._all_rows:
+            if width > len(self.names):
+                self._widen(line, width)
+            if cells == self._header and width > 1 and not all_rows:
                 self._notes.setdefault(
                     "repeat", f"Line {line} repeats the header; repeats are left out."
                 )
                 continue
             if len(cells) < len(self.names):
                 self._notes.setdefault("short", f"Line {line} is the first with too few cells.")
-            self.names += [""] * (width - len(self.names))
-            yield cells
+            yield line, cells
         if footnotes:
-            words = footnotes[0][0][:60]
-            self._notes["footnote"] = f"Skipped the last lines, from {words!r}; see all_rows."
+            first = _shown(footnotes[0][1])
+            self._notes["footnote"] = f"Skipped the last lines, from {first}; see all_rows."
 
-    def _note_header(self, above: list[Row]) -> None:
-        if title := next(filter(extent, above), None):
-            words = " ".join(title).strip()[:60]
-            self._notes["title"] = f"Skipped the title from {words!r}; see header_row."
-        if any(map(NUMERAL.fullmatch, self.names)):
-            self._notes["numbers"] = "The header holds numbers. If it is data, give header_row 0."
+    def _widen(self, line: int, width: int) -> None:
+        """Add columns with no name, if the caller has said which row is the header."""
+        cause = f"line {line} has {width} cells, and the header has {len(self.names)}"
+        if width > len(self._header):
+            raise ValueError(
+                f"{cause}. If the names are in another row, give header_row. Otherwise give "
+                "delimiter or skip_lines, or quote the cell that holds the delimiter."
+            )
+        if self._options.header_row is None:
+            raise ambiguous(f"{cause.capitalize()}: {_shown(self.names)}.", _GIVE_HEADER_ROW)
+        self.names += [""] * (width - len(self.names))
 
-    def _records(self) -> Iterator[tuple[int, Row]]:
-        reader = self._reader(self._text, self.delimiter)
-        may_be_guarded = "'" in self._text or '="' in self._text
-        line = self._start + 1
-        try:
-            for cells in reader:
-                yield line, list(map(unguarded, cells)) if may_be_guarded else cells
-                line = self._start + reader.line_num + 1
-        except csv.Error as error:
-            cause = f"the row at line {line} has a broken quote or a huge cell ({error})."
-            raise ValueError(cause) from None
 
-    def _reader(self, text: str, delimiter: str) -> "Reader":
-        lines = islice(io.StringIO(text, newline=""), self._start, None)
-        return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-
-    def _likeliest_delimiter(self) -> str:
-        """`csv.Sniffer` is thrown by a title, and by decimal commas."""
-        sample = self._text[:_SAMPLE_CHARACTERS]
-
-        def evenness(delimiter: str) -> tuple[bool, int]:
-            rows: list[Row] = []
-            with suppress(csv.Error):
-                rows.extend(islice(self._reader(sample, delimiter), _SAMPLE_ROWS))
-            if not any(map(extent, rows)):
-                return False, 0
-            start = header_index(rows)
-            width = len(rows[start])
-            split = sum(len(row) > 1 and extent(row) <= width for row in rows[start:])
-            return width > 1 and split > 0, split
-
-        scores = {delimiter: evenness(delimiter) for delimiter in "\t;,|"}
-        best = max(scores, key=scores.__getitem__)
-        # With one column, a comma in a cell is only text.
-        return best if scores[best][0] or '","' in sample else "\x1f"
+def _shown(row: Row) -> str:
+    return repr(" | ".join(filter(str.strip, row))[:100])

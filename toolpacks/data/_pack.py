@@ -4,17 +4,24 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from mcp_tools import ToolError, ToolPack
-from toolpacks._csv import ReadOptions
+from toolpacks._csv import AMBIGUOUS, ReadOptions
+from toolpacks._encoding import Encoding
 from toolpacks._roots import RootSettings
+
+
+class Settings(RootSettings):
+    encoding: Encoding = Field("utf-8", description="of CSV files with no byte-order mark")
+
 
 pack = ToolPack(
     "data",
-    "Preview, profile, query with SQL, compare and convert CSV, JSON, Parquet and SQLite files.",
-    settings=RootSettings,
+    "Preview, profile, query with SQL, compare and convert CSV, Excel, JSON, Parquet and SQLite "
+    "files.",
+    settings=Settings,
     reaches_host=True,
 )
 
-READ_ERRORS = {
+READ_ERRORS = AMBIGUOUS | {
     "PERMISSION_DENIED": "A path is outside the roots, or is reserved.",
     "NOT_FOUND": "No such file, table or column.",
     "INVALID_FILE": "The file cannot be read as a table; the message says where and why.",
@@ -25,7 +32,7 @@ SQL_ERRORS = READ_ERRORS | {
     "NOT_READ_ONLY": "The SQL is not one SELECT over the given tables.",
 }
 
-Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "sqlite"]
+Format = Literal["csv", "tsv", "json", "jsonl", "parquet", "sqlite", "xlsx"]
 _FORMATS: dict[str, Format] = {
     ".csv": "csv",
     ".txt": "csv",
@@ -37,6 +44,8 @@ _FORMATS: dict[str, Format] = {
     ".sqlite": "sqlite",
     ".sqlite3": "sqlite",
     ".db": "sqlite",
+    ".xlsx": "xlsx",
+    ".xlsm": "xlsx",
 }
 
 
@@ -50,17 +59,19 @@ class Source(ReadOptions):
     format: Format | None = None
     """In place of what the extension says."""
     table: str | None = None
-    """SQLite: the table or view. JSON: the top-level key that holds the rows."""
-    encoding: str | None = None
-    """CSV, JSON: such as cp1250 or shift_jis, if neither Unicode nor Windows-1252."""
+    """Excel: the sheet. SQLite: the table or view. JSON: the top-level key that holds the rows."""
+    encoding: Encoding | None = None
+    """CSV, JSON: such as cp1252 or shift_jis."""
     decimal: Literal[".", ","] | None = None
-    """CSV: the decimal mark, which settles what 1,234 means."""
-    date_order: Literal["dmy", "mdy"] | None = None
-    """CSV: settles what 01/02/2024 means."""
+    """The decimal mark, which settles what 1,234 means."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """Settles what 01/02/2024 means."""
     nulls: tuple[str, ...] = ()
-    """CSV: cells that mean no value, such as N/A."""
+    """Cells that mean no value, such as N/A."""
     text_columns: tuple[str, ...] = ()
-    """CSV: columns to keep as written, such as version numbers."""
+    """Columns to keep as written, such as version numbers."""
+    merged_numbers: Literal["repeat", "once"] | None = None
+    """Excel: whether a number in a cell that spans rows is in each, or only in the first."""
 
 
 Tables = Annotated[

@@ -1,3 +1,6 @@
+from collections import defaultdict
+from collections.abc import Callable
+from operator import attrgetter
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -5,9 +8,10 @@ from pydantic import Field
 from mcp_tools import Code, Context, ToolError
 from toolpacks._json import plain
 from toolpacks.data._pack import READ_ERRORS, Source, pack
-from toolpacks.data.loading import load
+from toolpacks.data.loading import blamed_on, read, source_of
 from toolpacks.data.selecting import rows_of
-from toolpacks.data.session import Session, in_session, quoted
+from toolpacks.data.session import Session, in_session, is_numeric, quoted
+from toolpacks.data.staging import Column, Staged
 
 
 @pack.tool(
@@ -38,7 +42,7 @@ async def compare(
     """
 
     def work(session: Session) -> dict[str, Any]:
-        load(session, {"old": old, "new": new})
+        _load_alike(session, source_of(old), source_of(new))
         before, after = session.columns("old"), session.columns("new")
         shared = [name for name in before if name in after]
         _check_key(session, key, shared)
@@ -73,6 +77,47 @@ async def compare(
     return await in_session(ctx, work)
 
 
+def _load_alike(session: Session, old: Source, new: Source) -> None:
+    """Make the tables `old` and `new`, with each column in a form in which no change is hidden."""
+    before, after = read(session, old), read(session, new)
+    # Where the caller has not said that they are numbers, 3.1 and 3.10 may be two versions.
+    digits_count = all(s.format in ("csv", "tsv") and not s.decimal for s in (old, new))
+    forms: dict[str, Callable[[Column], str]] = defaultdict(lambda: attrgetter("unaltered"))
+    earlier = {column.name: column for column in before.columns}
+    for column in after.columns:
+        if not (other := earlier.get(column.name)):
+            continue
+        sides = [(before, other), (after, column)]
+        kinds = [session.db.sql(f"SELECT {c.unaltered} FROM {s.relation}").types for s, c in sides]
+        if not _are_comparable(*(str(kind) for [kind] in kinds)):
+            forms[column.name] = attrgetter("written")
+        elif digits_count and other.json and column.json and _differ_in_zeros(session, sides):
+            forms[column.name] = attrgetter("json")
+            session.notes.append(
+                f"Column {column.name!r} is compared digit by digit, so 3.1 is not 3.10. "
+                "To compare it as numbers, give decimal."
+            )
+    for table, source, staged in [("old", old, before), ("new", new, after)]:
+        with blamed_on(source):
+            staged.publish(session, table, lambda column: forms[column.name](column))
+        session.notes += [f"{table}: {note}" for note in staged.notes]
+    session.seal()
+
+
+def _are_comparable(*kinds: str) -> bool:
+    are_dates = all(kind in ("DATE", "TIMESTAMP") for kind in kinds)
+    return len(set(kinds)) == 1 or are_dates or all(map(is_numeric, kinds))
+
+
+def _differ_in_zeros(session: Session, sides: list[tuple[Staged, Column]]) -> bool:
+    """Whether one fraction is written with more zeros in one place than in another."""
+    numerals = " UNION ".join(f"SELECT {c.json} AS n FROM {s.relation}" for s, c in sides)
+    [differ] = session.one(
+        f"SELECT count(*) > count(DISTINCT rtrim(n, '0')) FROM ({numerals}) WHERE contains(n, '.')"
+    )
+    return bool(differ)
+
+
 def _check_key(session: Session, key: list[str], shared: list[str]) -> None:
     if missing := [name for name in key if name not in shared]:
         message = f"{missing[0]!r} is not a column of both files. Both have {shared}."
@@ -92,9 +137,7 @@ def _same(session: Session, name: str, before: str, after: str) -> str:
     """Columns of unlike types are compared as text, since a cast would make 007 equal 7."""
     cells = [f"o.{quoted(name)}", f"n.{quoted(name)}"]
     kinds = [before, after]
-    numeric = [kind.endswith(("INT", "INTEGER", "DOUBLE")) or "DECIMAL" in kind for kind in kinds]
-    dated = [kind in ("DATE", "TIMESTAMP") for kind in kinds]
-    if before != after and not all(numeric) and not all(dated):
+    if not _are_comparable(before, after):
         session.notes.append(f"Column {name!r} is {before}, then {after}: compared as text.")
         cells = [f"{cell}::VARCHAR" for cell in cells]
         if any(kind.startswith("DECIMAL") for kind in kinds):  # It pads 1.5 to 1.50.

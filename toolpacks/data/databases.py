@@ -8,11 +8,12 @@ from typing import Any
 
 from mcp_tools import Code, ToolError
 from toolpacks.data._pack import Source, invalid_file
-from toolpacks.data.records import load_records
+from toolpacks.data.records import read_records
 from toolpacks.data.session import Session, quoted
+from toolpacks.data.staging import Staged
 
 
-def load_sqlite(session: Session, table: str, source: Source, path: Path) -> list[str]:
+def read_sqlite(session: Session, source: Source, path: Path) -> Staged:
     with _opened(session, source, path) as db:
         tables = list(_tables(db))
         if source.table is None and len(tables) != 1:
@@ -24,7 +25,7 @@ def load_sqlite(session: Session, table: str, source: Source, path: Path) -> lis
         rows = db.execute(f"SELECT * FROM {quoted(chosen)}")
         names = [column[0] for column in rows.description]
         records = (dict(zip(names, row, strict=True)) for row in rows)
-        return load_records(session, table, records, names)
+        return read_records(session, source, records, names)
 
 
 def schema(session: Session, source: Source, path: Path) -> list[dict[str, Any]]:

@@ -1,20 +1,30 @@
-"""A CSV file as a typed table."""
+"""The rows of a CSV file or of a worksheet, as typed columns."""
 
-from mcp_tools import Code, ToolError
+from collections.abc import Collection, Iterable
+
 from toolpacks._csv import Sheet
+from toolpacks._csv.layout import Row
 from toolpacks.data._pack import Source
 from toolpacks.data.inference import Inference
 from toolpacks.data.session import Session
-from toolpacks.data.staging import publish, stage
+from toolpacks.data.staging import Column, Staged, stage
 
 
-def load_csv(session: Session, table: str, source: Source, text: str) -> list[str]:
-    sheet = Sheet(text, source)
-    if missing := set(source.text_columns) - set(sheet.names):
-        message = f"{source.path} has no column {min(missing)!r}. It has {sheet.names}."
-        raise ToolError(Code.NOT_FOUND, message, next="Use one of those names.")
-    nulls, rows = {"", *source.nulls}, sheet.rows(session.watched)
+def read_rows(
+    session: Session,
+    source: Source,
+    sheet: Sheet,
+    rows: Iterable[Row],
+    with_point: Collection[str] = (),
+) -> Staged:
+    nulls = {"", *source.nulls}
     cells = ([None if cell.strip() in nulls else cell for cell in row] for row in rows)
-    stage(session, cells, sheet.names)
-    columns = Inference(session, source, sheet.names, sheet.delimiter).columns()
-    return sheet.notes + publish(session, table, columns)
+    relation = stage(session, cells, sheet.names)
+    columns = [Column(name, f"c{number}") for number, name in enumerate(sheet.names)]
+    inference = Inference(session, relation, source, with_point=with_point)
+    columns = inference.typed(columns)
+    for column in columns:
+        is_text = not (column.typed or column.unsettled or column.name in source.text_columns)
+        if is_text and source.format != "xlsx":  # In a CSV, spaces around a word are padding.
+            column.typed, column.is_lossy = f"trim({column.written}, ' ')", True
+    return Staged(relation, columns, sheet.notes)

@@ -6,11 +6,11 @@ from mcp_tools import Context
 from toolpacks._json import plain
 from toolpacks.data._pack import READ_ERRORS, SQL_ERRORS, Source, Tables, pack
 from toolpacks.data.databases import schema
-from toolpacks.data.loading import load, located
+from toolpacks.data.loading import load, located, source_of
 from toolpacks.data.selecting import as_reply, rows_of, selected
-from toolpacks.data.session import Session, in_session, quoted
-
-_NUMERIC = ("INT", "INTEGER", "FLOAT", "DOUBLE")
+from toolpacks.data.session import Session, in_session, is_numeric, quoted
+from toolpacks.data.staging import Column
+from toolpacks.data.workbooks import sheets
 
 
 @pack.tool(
@@ -28,7 +28,7 @@ async def preview(
     limit: Annotated[int, Field(ge=0, le=1_000)] = 10,
     offset: Annotated[int, Field(ge=0, le=10**12)] = 0,
 ) -> dict[str, Any]:
-    """Show the columns, types, row count and first rows of a CSV, JSON, Parquet or SQLite table.
+    """Show the columns, row count and first rows of a CSV, Excel, JSON, Parquet or SQLite table.
 
     Use it to see a data file's shape before writing a query. For statistics, use profile.
 
@@ -62,15 +62,16 @@ async def profile(ctx: Context, file: str | Source) -> dict[str, Any]:
     all rows. To see the rows themselves, use preview; for figures by group, use query.
 
     Args:
-        file: A CSV, JSON, Parquet or SQLite file's path, or an object with the path and how to
-            read it.
+        file: A CSV, Excel, JSON, Parquet or SQLite file's path, or an object with the path and how
+            to read it.
     """
 
     def work(session: Session) -> dict[str, Any]:
-        load(session, {"data": file})
+        [loaded] = load(session, {"data": file}).values()
         total = session.count("data")
         [unique] = session.one("SELECT count(*) FROM (SELECT DISTINCT * FROM data)")
-        columns = [_summary(session, *column) for column in session.columns("data").items()]
+        types = session.columns("data")
+        columns = [_summary(session, column, types[column.name]) for column in loaded]
         return {"total_rows": total, "duplicate_rows": total - unique, "columns": columns}
 
     return await in_session(ctx, work)
@@ -88,7 +89,7 @@ async def profile(ctx: Context, file: str | Source) -> dict[str, Any]:
 async def query(
     ctx: Context, sql: str, tables: Tables, limit: Annotated[int, Field(ge=1, le=10_000)] = 200
 ) -> dict[str, Any]:
-    """Run a read-only SQL SELECT over CSV, JSON, Parquet and SQLite files, and return the rows.
+    """Run a read-only SQL SELECT over CSV, Excel, JSON, Parquet and SQLite files, and return rows.
 
     Use it to filter, group, sort or join. Find the column names with preview. To save the rows to
     a file, use export_query.
@@ -102,8 +103,7 @@ async def query(
     """
 
     def work(session: Session) -> dict[str, Any]:
-        load(session, tables)
-        with selected(session, sql, tables) as relation:
+        with selected(session, sql, load(session, tables)) as relation:
             reply = as_reply(relation, limit)
         if reply["truncated"]:
             session.notes.append(
@@ -124,23 +124,29 @@ async def query(
     errors=READ_ERRORS,
 )
 async def list_tables(ctx: Context, path: str) -> dict[str, Any]:
-    """List a SQLite database's tables and views, with their columns, keys and row counts.
+    """List a SQLite database's tables, with columns, keys and row counts, or a workbook's sheets.
 
     Use it to learn a database's schema before a query. For one table's rows, use preview.
 
     Args:
-        path: The database file: absolute, or relative to the first root.
+        path: The database or .xlsx file: absolute, or relative to the first root.
     """
-    return await in_session(
-        ctx, lambda session: {"tables": schema(session, Source(path=path), located(session, path))}
-    )
+
+    def work(session: Session) -> dict[str, Any]:
+        source, file = source_of(path), located(session, path)
+        is_workbook = source.format == "xlsx"
+        return {"tables": sheets(source, file) if is_workbook else schema(session, source, file)}
+
+    return await in_session(ctx, work)
 
 
-def _summary(session: Session, name: str, kind: str) -> dict[str, Any]:
+def _summary(session: Session, column: Column, kind: str) -> dict[str, Any]:
+    name = column.name
     figures = {"missing": "count(*) - count(v)", "distinct": "count(DISTINCT v)"}
-    if not kind.endswith(("JSON", "BLOB", "VARIANT", "]")) and "STRUCT" not in kind:
+    has_order = not kind.endswith(("JSON", "BLOB", "VARIANT", "]")) and "STRUCT" not in kind
+    if has_order and not column.unsettled:
         figures |= {"min": "min(v)", "max": "max(v)"}
-    if kind.endswith(_NUMERIC) or (kind.startswith("DECIMAL") and kind.endswith(")")):
+    if is_numeric(kind) and not column.unsettled:
         figures |= {
             "sum": "sum(v)",
             "mean": "avg(v)",

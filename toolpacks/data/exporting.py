@@ -1,10 +1,11 @@
 from typing import Any
 
 from mcp_tools import Context
-from toolpacks.data._pack import READ_ERRORS, SQL_ERRORS, Source, Tables, pack
-from toolpacks.data.loading import load
+from toolpacks.data._pack import READ_ERRORS, SQL_ERRORS, Format, Source, Tables, pack
+from toolpacks.data.loading import blamed_on, load, note_on, read, source_of
 from toolpacks.data.selecting import selected
 from toolpacks.data.session import Session, in_session
+from toolpacks.data.staging import Column
 from toolpacks.data.writing import Output
 
 _WRITE_ERRORS = {
@@ -28,7 +29,8 @@ async def convert(
 ) -> dict[str, Any]:
     """Convert a whole data file to a new CSV, TSV, JSON, JSON Lines, Parquet or SQLite file.
 
-    Use it to change a file's format. To save only some rows or columns, use export_query.
+    Use it to change a file's format; it alters no value. To save only some rows or columns, use
+    export_query.
 
     Args:
         file: The file's path, or an object with the path and how to read it.
@@ -40,7 +42,14 @@ async def convert(
 
     def work(session: Session) -> dict[str, Any]:
         target = Output(session, output, for_spreadsheet=for_spreadsheet)
-        load(session, {"data": file})
+        source = source_of(file)
+        staged = read(session, source)
+        with blamed_on(source):
+            staged.publish(session, "data", lambda column: _form(column, target.format))
+        session.notes += staged.notes
+        if unsettled := [column for column in staged.columns if column.unsettled]:
+            session.notes += ["These are kept as written.", *map(note_on, unsettled)]
+        session.seal()
         return target.write(session.db.sql("FROM data"))
 
     return await in_session(ctx, work)
@@ -74,8 +83,16 @@ async def export_query(
 
     def work(session: Session) -> dict[str, Any]:
         target = Output(session, output, for_spreadsheet=for_spreadsheet)
-        load(session, tables)
-        with selected(session, sql, tables) as relation:
+        with selected(session, sql, load(session, tables)) as relation:
             return target.write(relation)
 
     return await in_session(ctx, work)
+
+
+def _form(column: Column, output: Format) -> str:
+    """The most useful form of a column that the output can hold with no value altered."""
+    if output in ("csv", "tsv"):
+        return column.written
+    if column.json and not column.is_lossy and output != "parquet":
+        return f"({column.json})::JSON"
+    return column.unaltered

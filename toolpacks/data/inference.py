@@ -1,206 +1,145 @@
-"""Which type a column of text has. It gets one only if every value fits, and in only one way."""
+"""What a column of text holds. It gets a type only if every cell fits, and in only one way.
 
-import re
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import compress
+Numbers and dates sort wrongly as text. So a column that is mostly those, but gets no type, is
+marked as unsettled, and no query computes with it until the caller has said what it is.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 from toolpacks.data._pack import Source
-from toolpacks.data.session import Session
-from toolpacks.data.staging import STAGED
+from toolpacks.data.dates import LOOKS_DATED, as_dates
+from toolpacks.data.numerals import PLAIN, as_numbers, is_number
+from toolpacks.data.session import Session, literal
+from toolpacks.data.staging import LETTER, Cells, Column, Unsettled, matches
 
-_CURRENCY = "[$€£¥₹]"
-_NO_VALUE = "('na', 'n/a', '#n/a', 'null', 'nan', '-')"
-_SPACES = " \u00a0\u202f"
+_NO_VALUE = "('', 'na', 'n/a', '#n/a', 'null', 'nan', '-')"
 _WHOLE = r"-?(0|[1-9]\d{0,17})"
-_NUMBERS = {
-    ".": r"-?((0|[1-9]\d{0,17}|[1-9]\d{0,2}((,\d{3})+|(,\d\d)+,\d{3}|([ ']\d{3})+))(\.\d+)?"
-    r"|\.\d+|\d(\.\d+)?[eE][-+]\d\d?|\d\.\d+[eE][-+]?\d\d?)",
-    ",": r"-?((0|[1-9]\d{0,17}|[1-9]\d{0,2}((\.\d{3})+|([ ']\d{3})+))(,\d+)?"
-    r"|\d(,\d+)?[eE][-+]\d\d?)",
-}
-_DAY = (
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}"
-    r"|\d\d?[- ]\pL+[- ]\d{4}|\pL+ \d\d?, \d{4})"
-)
-_TIME = r"[ T]\d\d?:\d\d(:\d\d(\.\d{1,6})?)?( [AP]M)?"
-_ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d(\.\d{1,6})?)?"
-_TIMES = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
-_DAYS = {
-    "dmy": ["%d-%m-%Y", "%d.%m.%Y", "%d/%m/%Y"],
-    "mdy": ["%m-%d-%Y", "%m.%d.%Y", "%m/%d/%Y"],
-}
-_CLEAR_DAYS = ["%Y/%m/%d", "%Y.%m.%d", "%d-%b-%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"]
-
-
-@dataclass
-class Column:
-    name: str
-    sql: str
-    note: str = ""
+_WITH_UNIT = rf"[-+]?\d[\d.,]*( {LETTER}{{1,4}}| ?[a-zµ°]\S{{0,4}}|[KMB])"
+_DOTTED = r"\d+(\.\d+){2,}"
+_SAMPLE_ROWS = 10_000
 
 
 class Inference:
-    """Types for the staged cells of a CSV file."""
+    """Types for the columns of one staged file.
 
-    def __init__(self, session: Session, source: Source, names: list[str], delimiter: str) -> None:
+    Args:
+        is_declared: Whether the format has numbers of its own, so that these cells are text by
+            the writer's choice. Numerals are then read as numbers only if the caller asks.
+        with_point: The `written` of columns that are known to have a point as the decimal mark.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        relation: str,
+        source: Source,
+        *,
+        is_declared: bool = False,
+        with_point: Collection[str] = (),
+    ) -> None:
         self._session = session
+        self._relation = relation
         self._source = source
-        self._names = names
-        # Most columns are plain whole numbers or words, and one pass tells which.
-        written = [f"c{number}" for number in range(len(names))]
-        gapped = self._columns_where("bool_or", written, _is_gap)
-        self._cells = [f"if({_is_gap(c)}, NULL, {c})" if c in gapped else c for c in written]
-        self._whole = self._columns_where("bool_and", self._cells, lambda c: _matches(c, _WHOLE))
-        self._with_digits = self._columns_where("bool_or", self._cells, lambda c: _has(c, r"\d"))
-        self._marks = [self._fitting_marks(cell) for cell in self._cells]
-        # One column that can be read in only one way settles the others, such as 1,234.
-        shown = {marks[0] for marks in self._marks if len(marks) == 1}
-        self._mark = source.decimal or (shown.pop() if len(shown) == 1 else None)
-        self._point_is_usual = delimiter != ";"
+        self._is_declared = is_declared
+        self._with_point = with_point
 
-    def columns(self) -> list[Column]:
-        return [self._column(number) for number in range(len(self._names))]
-
-    def _column(self, number: int) -> Column:
-        name, cell, written = self._names[number], self._cells[number], f"c{number}"
-        sql, note = self._typed(name, cell, self._marks[number])
-        if sql == cell:  # In text, NA may be Namibia.
-            return Column(name, written, note)
-        if cell != written:
-            gap = f"has null for cells such as {self._first(written, f'{cell} IS NULL')!r}."
-            note = f"{note} It {gap}" if note else gap
-        return Column(name, sql, note)
-
-    def _columns_where(self, fold: str, cells: list[str], test: Callable[[str], str]) -> set[str]:
-        tests = ", ".join(f"{fold}({test(cell)})" for cell in cells)
-        return set(compress(cells, self._session.one(f"SELECT {tests} FROM {STAGED}")))
-
-    def _typed(self, name: str, cell: str, marks: list[str]) -> tuple[str, str]:
-        if name in self._source.text_columns:
-            return cell, ""
-        if cell in self._whole:
-            return f"{cell}::BIGINT", ""
-        if marks:
-            return self._number(cell, marks)
-        if cell not in self._with_digits:
-            are_flags = self._columns_where("bool_and", [cell], _is_flag)
-            return f"trim({cell})::BOOLEAN" if are_flags else cell, ""
-        if self._all(cell, _matches(f"trim({cell})", f"{_DAY}({_TIME})?")):
-            return self._date(cell)
-        return cell, self._why_text(cell)
-
-    def _first(self, cell: str, condition: str) -> str | None:
-        sql = f"SELECT {cell} FROM {STAGED} WHERE {cell} IS NOT NULL AND ({condition}) LIMIT 1"
-        found = self._session.db.execute(sql).fetchall()
-        return found[0][0] if found else None
-
-    def _all(self, cell: str, condition: str) -> bool:
-        return self._first(cell, f"NOT ({condition})") is None
-
-    def _fitting_marks(self, cell: str) -> list[str]:
-        if cell in self._whole or cell not in self._with_digits:
+    def typed(self, columns: Sequence[Column]) -> list[Column]:
+        if not columns:
             return []
-        marks = [self._source.decimal] if self._source.decimal else list(_NUMBERS)
-        return [mark for mark in marks if self._all(cell, _matches(_bare(cell), _NUMBERS[mark]))]
+        # Most columns are plain whole numbers or words, and one pass tells which.
+        tests = [
+            f"[bool_and({matches(column.written, _WHOLE)}), "
+            f"bool_or(regexp_matches({column.written}, '[0-9０-９]|(?i)^ *(true|false) *$')), "
+            f"bool_or({self._is_gap(column.written)})]"
+            for column in columns
+        ]
+        found = self._session.one(f"SELECT {', '.join(tests)} FROM {self._relation}")
+        return [self._column(column, *facts) for column, facts in zip(columns, found, strict=True)]
 
-    def _number(self, cell: str, marks: list[str]) -> tuple[str, str]:
-        mark = marks[0] if len(marks) == 1 else self._mark
-        if not mark:
-            unclear = self._first(cell, _has(cell, "," if self._point_is_usual else "[.,]"))
-            if unclear:
-                return cell, f"is text, since {unclear!r} can be read in two ways. Give decimal."
-            mark = "."
-        [signs] = self._session.one(
-            f"SELECT list(DISTINCT regexp_extract({cell}, '{_CURRENCY}') ORDER BY 1) "
-            f"FROM {STAGED} WHERE {_has(cell, _CURRENCY)}"
-        )
-        if signs and len(signs) > 1:
-            return cell, f"is text, since it mixes the currencies {' and '.join(sorted(signs))}."
-        # 123 456 789 is as likely a phone number, unless something shows it to be an amount.
-        if not self._source.decimal and self._all(cell, _matches(cell, r"\d+( \d{3})+")):
-            spaced = self._first(cell, "true")
-            return cell, f"is text, since {spaced!r} may be an id. If it is a number, give decimal."
-        grouping = "," if mark == "." else "."
-        plain = f"replace(regexp_replace({_bare(cell)}, '[{grouping} '']', '', 'g'), ',', '.')"
-        note = f"is in {signs[0]}; the sign is left out." if signs else ""
-        return exact_number(self._session, plain) or cell, note
+    def _column(self, column: Column, is_whole: bool, may_be_typed: bool, has_gaps: bool) -> Column:
+        written = column.written
+        if column.name in self._source.text_columns or not may_be_typed:
+            return column
+        if is_whole and not self._is_declared:
+            return replace(column, typed=f"{written}::BIGINT")
+        as_written = Cells(self._session, self._relation, written)
+        cells = as_written
+        if has_gaps:
+            cells = cells.but(f"if({self._is_gap(written)}, NULL, {written})")
+        try:
+            typed = self._reading(cells, column)
+        except Unsettled as unsettled:
+            return replace(column, unsettled=unsettled)
+        if typed is None:  # In text, NA may be Namibia.
+            return column
+        if has_gaps:
+            gap = f"has null for cells such as {as_written.first(self._is_gap(written))!r}."
+            typed.note, typed.is_lossy = f"{typed.note} It {gap}" if typed.note else gap, True
+        if self._is_declared and not self._source.decimal and not self._source.date_order:
+            typed.is_lossy |= not cells.all(f"({typed.typed})::VARCHAR = {written}")
+        return typed
 
-    def _date(self, cell: str) -> tuple[str, str]:
-        kind = "TIMESTAMP" if self._first(cell, _has(cell, ":")) else "DATE"
-        iso = f"TRY_CAST({cell} AS {kind})"  # The usual case, and many times faster.
-        if self._all(cell, f"{_matches(cell, _ISO)} AND {iso} IS NOT NULL"):
-            return iso, ""
-        times = _TIMES if kind == "TIMESTAMP" else [""]
-        text = rf"regexp_replace(trim({cell}), '(\d)T', '\1 ')"
-        readings = []
-        for order in [self._source.date_order] if self._source.date_order else _DAYS:
-            # strptime would read 01-02-2024 as a day in the year 1, so the ISO form comes last.
-            formats = [d + t for d in [*_DAYS[order], *_CLEAR_DAYS, "%Y-%m-%d"] for t in times]
-            reading = f"try_strptime({text}, {formats})::{kind}"
-            if self._all(cell, f"coalesce(year({reading}) > 99, false)"):
-                readings.append(reading)
-        if not readings:
-            return cell, "is text, since its values are not all real dates in one order."
-        if unclear := self._first(cell, f"{readings[0]} <> {readings[-1]}"):
-            return cell, f"is text, since {unclear!r} can be read in two ways. Give date_order."
-        return readings[0], ""
+    def _is_gap(self, cell: str) -> str:
+        named = ", ".join(map(literal, ["", *self._source.nulls]))
+        return f"(lower(trim({cell})) IN {_NO_VALUE} OR trim({cell}) IN ({named}))"
 
-    def _why_text(self, cell: str) -> str:
-        """Numbers and dates sort wrongly as text, so a column that is mostly those is noted."""
-        typed = _matches(_bare(cell), "|".join([*_NUMBERS.values(), _DAY]))
-        alike = _matches(_bare(cell), rf"[-+]?[\d.,]+ ?%?|[\d./-]+|{_DAY}")
-        sample = f"FROM {STAGED} WHERE {cell} IS NOT NULL LIMIT 1000"
-        if self._session.one(f"SELECT avg(({alike})::INTEGER) FROM ({sample})")[0] < 0.5:
-            return ""
-        odd = self._first(cell, f"NOT {typed}")
-        if odd is None:
-            return "is text, since its values are written in more than one way."
-        if re.fullmatch(r"0\d+", odd):
-            return ""
-        hint = "" if re.search(r"\d", odd) else " If that means no value, list it in nulls."
-        return f"is text, and sorts as text, since it holds {odd[:40]!r}.{hint}"
+    def _reading(self, cells: Cells, column: Column) -> Column | None:
+        if cells.first() is None or self._are_codes(cells):
+            return None
+        if cells.all_match(r"(?i) *(true|false) *"):
+            return None if self._is_declared else replace(column, typed=f"trim({cells.sql})::BOOL")
+        if not _mostly(cells, _looks_ordered):
+            return None
+        marks = "." if column.written in self._with_point else ".,"
+        numbers = as_numbers(cells, replace(column), self._source.decimal, marks)
+        if numbers and self._is_declared and not self._source.decimal:
+            raise Unsettled(
+                f"holds numbers stored as text, such as {cells.first()!r}",
+                'To read them as numbers, give decimal: "." or ",".',
+                only_order_misleads=cells.all_match(PLAIN),
+            )
+        if typed := numbers or as_dates(cells, replace(column), self._source.date_order):
+            return typed
+        raise _misfit(cells)
+
+    def _are_codes(self, cells: Cells) -> bool:
+        """Whether it is digits that name things, or that are in the right order as text too."""
+        if cells.all_match(r"\(\d\d?\)|\d\d:\d\d"):
+            return True
+        if not cells.all_match(r"\+?\d[\d -]*") or cells.first_with(r"-.*-|^0 "):
+            return False
+        if cells.first_with(r"^0\d|^\+\d{7}"):
+            return True
+        shortest, longest = cells.summary(f"min(length({cells.sql})), max(length({cells.sql}))")
+        is_declared_text = self._is_declared and not self._source.decimal
+        return bool(shortest == longest and (is_declared_text or longest > 18))
 
 
-def exact_number(session: Session, text: str) -> str | None:
-    """SQL for these staged numerals, in a type that keeps their digits, if there is one."""
-    whole, scale, digits, floating, fits = session.one(
-        f"""SELECT max(length(ltrim(split_part(n, '.', 1), '-'))),
-                   max(length(split_part(n, '.', 2))),
-                   max(length(trim(regexp_replace(n, '[eE].*|[-.]', '', 'g'), '0'))),
-                   bool_or(regexp_matches(n, '[a-zA-Z]')),
-                   bool_and(TRY_CAST(n AS BIGINT) IS NOT NULL)
-            FROM (SELECT {text} AS n FROM {STAGED}) WHERE n IS NOT NULL"""
+def _looks_dated(cell: str) -> str:
+    return matches(cell, LOOKS_DATED)
+
+
+def _looks_ordered(cell: str) -> str:
+    others = matches(f"trim({cell})", rf"{LOOKS_DATED}|{_WITH_UNIT}|{_DOTTED}|-?\d+([.,]\d+)?")
+    return f"({is_number(cell)} OR {others})"
+
+
+def _mostly(cells: Cells, test: Callable[[str], str]) -> bool:
+    """Among distinct values, so that many cells of `unknown` do not hide the numbers."""
+    sample = (
+        f"SELECT DISTINCT v FROM (SELECT {cells.sql} AS v {cells.where()} LIMIT {_SAMPLE_ROWS})"
     )
-    # Many places and at most 17 digits are a float in print, and would overflow as decimals.
-    if floating or (scale > 9 and digits <= 17):
-        return f"({text})::DOUBLE" if digits <= 17 else None
-    if scale == 0 and fits:
-        return f"({text})::BIGINT"
-    return f"({text})::DECIMAL(38, {scale})" if whole + scale <= 38 else None
+    return bool(cells.session.one(f"SELECT avg({test('v')}::INTEGER) >= 0.5 FROM ({sample})")[0])
 
 
-def _bare(cell: str) -> str:
-    """An amount without its currency sign or padding, and with a plain minus."""
-    text = f"trim(translate({cell}, '−’{_SPACES}', '-''   '))"
-    text = rf"regexp_replace({text}, '^\((.*[.,$€£¥₹].*)\)$', '-\1')"
-    text = rf"regexp_replace({text}, '^(\d+[.,][\d.,]+)-$', '-\1')"
-    text = rf"regexp_replace({text}, '^(-?){_CURRENCY} *| *{_CURRENCY}$', '\1')"
-    return f"if({_matches(cell, '-?[0-9.,]+')}, {cell}, {text})"  # Most cells need none of it.
-
-
-def _is_gap(cell: str) -> str:
-    return f"lower(trim({cell})) IN {_NO_VALUE}"
-
-
-def _is_flag(cell: str) -> str:
-    return f"lower(trim({cell})) IN ('true', 'false')"
-
-
-def _matches(text: str, pattern: str) -> str:
-    escaped = pattern.replace("'", "''")
-    return f"regexp_full_match({text}, '{escaped}')"
-
-
-def _has(text: str, pattern: str) -> str:
-    return f"regexp_matches({text}, '{pattern}')"
+def _misfit(cells: Cells) -> Unsettled:
+    if cells.all_match(_DOTTED) and not cells.all_match(LOOKS_DATED):
+        cause = f"holds versions or addresses such as {cells.first()!r}, which sort wrongly as text"
+        return Unsettled(cause, only_order_misleads=True)
+    for kind, test in [("numbers", is_number), ("dates", _looks_dated)]:
+        if _mostly(cells, test) and (odd := cells.first(f"NOT {test(cells.sql)}")):
+            cure = "If that means no value, list it in nulls."
+            return Unsettled(f"holds {odd[:60]!r} among {kind}", cure)
+    example = cells.first(_looks_ordered(cells.sql))
+    return Unsettled(f"holds values such as {example!r}, which do not all fit one known form")

@@ -4,14 +4,16 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
+from json import JSONDecodeError
 from typing import Any
 
 from mcp_tools import Code, ToolError
 from toolpacks import _json
 from toolpacks.data._pack import Source, invalid_file
-from toolpacks.data.inference import Column, exact_number
+from toolpacks.data.inference import Inference
+from toolpacks.data.numerals import exact_number
 from toolpacks.data.session import Session
-from toolpacks.data.staging import MAX_COLUMNS, STAGED, publish, stage
+from toolpacks.data.staging import MAX_COLUMNS, Cells, Column, Staged, Unsettled, stage
 
 _KINDS = {
     str: "text",
@@ -26,7 +28,7 @@ _KINDS = {
 _NOT_SPACE = re.compile(r"\S")
 
 
-def load_json(session: Session, table: str, source: Source, text: str) -> list[str]:
+def read_json(session: Session, source: Source, text: str) -> Staged:
     rows = list(session.watched(_documents(text)))
     notes: list[str] = []
     if source.table or len(rows) == 1:
@@ -34,16 +36,20 @@ def load_json(session: Session, table: str, source: Source, text: str) -> list[s
     if not rows:
         raise invalid_file(source, "it has no rows, and so no columns.")
     records = (row if isinstance(row, dict) else {"value": row} for row in rows)
-    return notes + load_records(session, table, records, [])
+    staged = read_records(session, source, records, [])
+    staged.notes += notes
+    return staged
 
 
-def load_records(
-    session: Session, table: str, records: Iterable[Mapping[str, Any]], names: list[str]
-) -> list[str]:
+def read_records(
+    session: Session, source: Source, records: Iterable[Mapping[str, Any]], names: list[str]
+) -> Staged:
     """`names` are the columns known beforehand; a record may bring more."""
     kinds: dict[str, set[str]] = defaultdict(set, {name: set() for name in names})
 
     def cells(record: Mapping[str, Any]) -> list[str | None]:
+        if source.nulls:
+            record = {key: None if v in source.nulls else v for key, v in record.items()}
         for name, value in record.items():
             if name not in kinds:
                 names.append(name)
@@ -52,9 +58,15 @@ def load_records(
             raise ValueError(f"it has more than {MAX_COLUMNS} columns.")
         return [_cell(record.get(name)) for name in names]
 
-    stage(session, map(cells, records), names)
-    columns = [Column(name, *_typed(session, f"c{n}", kinds[name])) for n, name in enumerate(names)]
-    return publish(session, table, columns)
+    relation = stage(session, map(cells, records), names)
+    columns = {
+        name: _column(name, Cells(session, relation, f"c{number}"), kinds[name], source)
+        for number, name in enumerate(names)
+    }
+    text = [columns[name] for name in names if kinds[name] == {"text"}]
+    typed = Inference(session, relation, source, is_declared=True).typed(text)
+    columns |= {column.name: column for column in typed}
+    return Staged(relation, list(columns.values()))
 
 
 def _cell(value: Any) -> str | None:
@@ -68,35 +80,43 @@ def _cell(value: Any) -> str | None:
     return repr(value) if isinstance(value, float) else _json.dumps(value)
 
 
-def _typed(session: Session, cell: str, kinds: set[str]) -> tuple[str, str]:
+def _column(name: str, cells: Cells, kinds: set[str], source: Source) -> Column:
+    cell = cells.sql
     is_text = f"starts_with({cell}, '\"')"
-    text = f"if({is_text}, {cell}[2:], {cell})"
+    as_json = f"if({is_text}, to_json({cell}[2:])::VARCHAR, {cell})"
     if "nested" in kinds:
-        return f"if({is_text}, to_json({cell}[2:])::VARCHAR, {cell})::JSON", ""
-    if len(kinds) > 1:
-        return text, f"is text, and sorts as text, since it mixes {' and '.join(sorted(kinds))}."
-    if kinds == {"numbers"}:
-        number = exact_number(session, cell)
-        return (number, "") if number else (cell, "is text, since no type keeps all its digits.")
+        return Column(name, f"{as_json}::JSON")
     if kinds == {"booleans"}:
-        return f"{cell}::BOOLEAN", ""
+        return Column(name, f"{cell}::BOOLEAN")
     if kinds == {"bytes"}:
-        return f"unhex({cell})", ""
-    are_dates, are_numerals = session.one(
-        rf"""SELECT bool_and(regexp_full_match(t, '[1-9]\d{{3}}-\d\d-\d\d')
-                             AND TRY_CAST(t AS DATE) IS NOT NULL),
-                    bool_and(regexp_full_match(t, '-?(0|[1-9]\d{{0,14}})(\.\d+)?'))
-             FROM (SELECT {text} AS t FROM {STAGED}) WHERE t IS NOT NULL"""
-    )
-    if are_dates:
-        return f"{text}::DATE", ""
-    return text, "holds numbers as text; cast it to sort or add them." if are_numerals else ""
+        return Column(name, f"unhex({cell})")
+    column = Column(name, f"if({is_text}, {cell}[2:], {cell})")
+    if "bytes" not in kinds and kinds != {"text"} and not cells.first_with("^-?(inf|nan)$"):
+        column.json = as_json
+    if "numbers" in kinds and name not in source.text_columns:
+        try:
+            column.typed = exact_number(_only_numbers(cells, kinds))
+        except Unsettled as unsettled:
+            column.unsettled = unsettled
+    return column
+
+
+def _only_numbers(cells: Cells, kinds: set[str]) -> Cells:
+    if kinds == {"numbers"}:
+        return cells
+    if text := cells.first_with('^"'):
+        cause = f"holds the text {text[1:61]!r} among numbers"
+        raise Unsettled(cause, "If that means no value, list it in nulls.")
+    raise Unsettled(f"mixes {' and '.join(sorted(kinds))}")
 
 
 def _documents(text: str) -> Iterator[Any]:
     end = 0
     while start := _NOT_SPACE.search(text, end):
-        document, end = _json.decimals.raw_decode(text, start.start())
+        try:
+            document, end = _json.decimals.raw_decode(text, start.start())
+        except JSONDecodeError as error:
+            raise ValueError(_json.syntax_problem(error)) from None
         yield document
 
 

@@ -1,7 +1,7 @@
 """A caller's SQL, checked to be one plain SELECT, and its rows as exact values."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from mcp_tools import ToolError
 from toolpacks._json import plain
 from toolpacks.data.session import Session
-from toolpacks.data.staging import distinct
+from toolpacks.data.staging import Column, distinct
+from toolpacks.data.unsettled import guard
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation as Relation
@@ -24,13 +25,17 @@ _NATIVE = {"boolean", "double", "decimal", "varchar"}
 
 
 @contextmanager
-def selected(session: Session, sql: str, tables: Iterable[str]) -> Iterator["Relation"]:
+def selected(
+    session: Session, sql: str, tables: Mapping[str, list[Column]]
+) -> Iterator["Relation"]:
     """A relation is lazy, so its failures are caught for as long as it is in use."""
     import duckdb
 
     details = {"tables": {name: session.columns(name) for name in tables}, "notes": session.notes}
+    refusals: dict[str, ToolError] = {}
     try:
         _check(session, sql)
+        refusals = guard(session, sql, tables)
         # A relation becomes a subquery, in which a final semicolon is an error.
         data = sql.encode()
         ends = [at for at, _ in duckdb.tokenize(sql) if at and data[at : at + 1] == b";"]
@@ -40,6 +45,9 @@ def selected(session: Session, sql: str, tables: Iterable[str]) -> Iterator["Rel
     except duckdb.PermissionException:
         raise _refused("it names a file") from None
     except duckdb.Error as error:
+        for marker, refusal in refusals.items():
+            if marker in str(error):
+                raise refusal from None
         raise ToolError(
             "INVALID_SQL", str(error), next="Mend the query; it is DuckDB SQL.", details=details
         ) from None
@@ -52,7 +60,8 @@ def rows_of(relation: "Relation", *, keep_bytes: bool = False) -> Iterator[list[
         cell = f"#{index + 1}"
         if kind.id in _NESTED or str(kind) == "JSON":
             nested.append(index)
-            cell = f"to_json({cell})"
+            # `to_json` would rewrite the numbers in what is JSON already.
+            cell = f"to_json({cell})" if kind.id in _NESTED else f"{cell}::VARCHAR"
         elif kind.id == "float":
             cell += "::VARCHAR::DOUBLE"
         elif kind.id == "blob":

@@ -2,6 +2,7 @@
 
 import tempfile
 import threading
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -21,10 +22,11 @@ LIMITS = {"memory_limit": "1GiB", "max_temp_directory_size": "4GiB"}
 
 class Session:
     def __init__(
-        self, db: "DuckDBPyConnection", roots: Roots, scratch: Path, ended: threading.Event
+        self, db: "DuckDBPyConnection", ctx: Context, scratch: Path, ended: threading.Event
     ) -> None:
         self.db = db
-        self.roots = roots
+        self.roots = Roots(ctx)
+        self.encoding: str = ctx.settings.encoding
         self.scratch = scratch
         self.ended = ended
         self.notes: list[str] = []
@@ -39,6 +41,10 @@ class Session:
 
     def count(self, table: str) -> int:
         return int(self.one(f"SELECT count(*) FROM {quoted(table)}")[0])
+
+    def new_name(self) -> str:
+        """For a table of our own, which must not clash with one that the caller names."""
+        return f"staged_{uuid.uuid4().hex}"
 
     def seal(self) -> None:
         """From here on, SQL reaches no file outside the scratch folder and changes no setting."""
@@ -69,6 +75,15 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def is_numeric(kind: str) -> bool:
+    is_decimal = kind.startswith("DECIMAL") and kind.endswith(")")
+    return is_decimal or kind.endswith(("INT", "INTEGER", "FLOAT", "DOUBLE"))
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
 def _run(
     ctx: Context, work: Callable[[Session], dict[str, Any]], ended: threading.Event
 ) -> dict[str, Any]:
@@ -79,7 +94,7 @@ def _run(
         duckdb.connect(config={**LIMITS, **_settings(scratch)}) as db,
     ):
         db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        session = Session(db, Roots(ctx), Path(scratch), ended)
+        session = Session(db, ctx, Path(scratch), ended)
         finished = threading.Event()
         watcher = threading.Thread(target=_interrupt, args=[db, ended, finished], daemon=True)
         watcher.start()

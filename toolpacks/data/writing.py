@@ -10,7 +10,7 @@ from mcp_tools import Code, ToolError
 from toolpacks._atomic import rename_new, staged, sync
 from toolpacks._csv import Writer
 from toolpacks._json import dumps, plain
-from toolpacks.data._pack import format_of
+from toolpacks.data._pack import Format, format_of
 from toolpacks.data.selecting import rows_of
 from toolpacks.data.session import Session, quoted
 from toolpacks.data.staging import distinct
@@ -28,13 +28,14 @@ class Output:
         self._session = session
         self._for_spreadsheet = for_spreadsheet
         self._path = session.roots.writable(given)
-        self._format = format_of(self._path)
-        if self._format is None:
+        format = format_of(self._path)
+        if format is None or format == "xlsx":
             raise ToolError(
                 Code.INVALID_ARGUMENTS,
                 f"The extension of {given} names no format that can be written.",
                 next="End it in .csv, .tsv, .json, .jsonl, .parquet or .sqlite.",
             )
+        self.format: Format = format
         if self._path.exists():
             raise self._exists()
         if not self._path.parent.is_dir():
@@ -63,9 +64,9 @@ class Output:
         return {"path": str(self._path), "rows": count, "columns": names}
 
     def _fill(self, draft: Path, relation: "Relation") -> None:
-        match self._format:
+        match self.format:
             case "csv" | "tsv":
-                self._delimited(draft, relation, "," if self._format == "csv" else "\t")
+                self._delimited(draft, relation, "," if self.format == "csv" else "\t")
             case "json" | "jsonl":
                 self._json(draft, relation)
             case "parquet":
@@ -87,7 +88,7 @@ class Output:
         names, rows = relation.columns, self._session.watched(rows_of(relation))
         objects = (dumps(dict(zip(names, row, strict=True))) for row in rows)
         with draft.open("w", encoding="utf-8", newline="") as file:
-            if self._format == "jsonl":
+            if self.format == "jsonl":
                 file.writelines(f"{line}\n" for line in objects)
             else:
                 file.write("[")

@@ -7,10 +7,12 @@ from pydantic import Field
 
 from mcp_tools import ToolError
 from toolpacks import _json
+from toolpacks._csv import AMBIGUOUS
 from toolpacks._json import QUERY_ERRORS, Query
 from toolpacks.text import formats
 from toolpacks.text._pack import TIMEOUT, pack
 from toolpacks.text.formats import FORMAT_ERRORS, CsvOptions, Format
+from toolpacks.text.formats.tables import check_numerals
 
 _MAX_PROBLEMS = 100
 
@@ -56,7 +58,9 @@ def convert_format(
     isolated=True,
     timeout=TIMEOUT,
 )
-def query_json(text: str, query: Query, format: Format = "json") -> str:
+def query_json(
+    text: str, query: Query, format: Format = "json", csv: CsvOptions | None = None
+) -> str:
     """Pick, filter or reshape values in a JSON or YAML document with a JMESPath query.
 
     The answer is JSON, and null where nothing matches. To rewrite a whole document, use
@@ -66,14 +70,20 @@ def query_json(text: str, query: Query, format: Format = "json") -> str:
         text: The document.
         query: JMESPath, such as "items[?price > `10`].name" or "length(users)".
         format: What the document is in.
+        csv: How to read CSV, where the defaults do not fit.
     """
-    return _json.query(formats.read(text, format, []), query)
+    data = formats.read(text, format, [], csv)
+    answer = _json.query(data, query)
+    if format == "csv":
+        check_numerals(data, query)
+    return answer
 
 
 @pack.tool(
     risk="read",
     examples=["is this valid JSON", "check a YAML config against a JSON Schema"],
-    errors={
+    errors=AMBIGUOUS
+    | {
         "INVALID_SCHEMA": "The schema is malformed, or refers to another document.",
         "LOSSY": "A value in the document cannot be read exactly.",
         "TOO_LARGE": FORMAT_ERRORS["TOO_LARGE"],
@@ -82,7 +92,10 @@ def query_json(text: str, query: Query, format: Format = "json") -> str:
     timeout=TIMEOUT,
 )
 def validate_json(
-    text: str, schema: dict[str, Any] | None = None, format: Format = "json"
+    text: str,
+    schema: dict[str, Any] | None = None,
+    format: Format = "json",
+    csv: CsvOptions | None = None,
 ) -> dict[str, Any]:
     """Check the syntax of JSON, YAML or TOML, and optionally validate it against a JSON Schema.
 
@@ -93,6 +106,7 @@ def validate_json(
         schema: A JSON Schema of any draft. Formats such as "email" are checked. A $ref may only
             point within the schema.
         format: What the document is in.
+        csv: How to read CSV, where the defaults do not fit.
     """
     import jsonschema_rs
 
@@ -104,7 +118,7 @@ def validate_json(
         cause = str(error).partition("\n")[0]
         raise ToolError("INVALID_SCHEMA", cause, next="Mend the schema.") from None
     try:
-        data = formats.read(text, format, [])
+        data = formats.read(text, format, [], csv)
     except ToolError as error:
         if error.code != "INVALID_DOCUMENT":
             raise

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from mcp_tools import ToolError
 from toolpacks import _json
+from toolpacks._csv import AMBIGUOUS
 from toolpacks._json import exact_float, lossy
 from toolpacks._limits import check_size, depth_limit
 from toolpacks.text.formats.tables import read_csv, write_csv
@@ -16,7 +17,7 @@ from toolpacks.text.formats.values import CsvOptions, leaves, path_of
 __all__ = ["FORMAT_ERRORS", "CsvOptions", "Format", "path_of", "read", "write"]
 
 Format = Literal["json", "yaml", "toml", "csv"]
-FORMAT_ERRORS = {
+FORMAT_ERRORS = AMBIGUOUS | {
     "INVALID_DOCUMENT": "The text is not valid in its format, or repeats a key.",
     "LOSSY": "A value would be lost or changed.",
     "TOO_LARGE": "The document is nested too deeply, or expands too far.",

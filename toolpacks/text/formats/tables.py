@@ -1,24 +1,69 @@
 """CSV as a list of objects."""
 
 import json
+import re
+from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
-from toolpacks._csv import Sheet, Writer
+from toolpacks._csv import Sheet, Splitter, Writer, ambiguous
+from toolpacks._csv.layout import AMOUNT
 from toolpacks._json import lossy, unique_keys
 from toolpacks._limits import check_size
 from toolpacks.text.formats.values import CsvOptions, path_of
+
+_ORDERING = {"max", "min", "sort", "max_by", "min_by", "sort_by", "lt", "lte", "gt", "gte"}
+_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
+_MAY_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})?")
+_UNSORTABLE_DATE = re.compile(r"\d\d?[-/. ]\w+[-/. ]\d{2,4}\b.*")
 
 
 def read_csv(text: str, options: CsvOptions, notes: list[str]) -> list[dict[str, str]]:
     if not text.strip():
         return []
-    sheet = Sheet(text, options)
+    sheet = Sheet(Splitter(text, options.delimiter), options)
     rows = list(sheet.rows())
     names = list(unique_keys((name or f"column{n}", n) for n, name in enumerate(sheet.names, 1)))
     check_size(len(rows) * sum(map(len, names)))
     notes += sheet.notes
     return [dict(zip_longest(names, row[: len(names)], fillvalue="")) for row in rows]
+
+
+def check_numerals(rows: list[dict[str, str]], query: str) -> None:
+    """Refuse a JMESPath query that would sort numbers or dates as strings, or misread them."""
+    import jmespath
+
+    nodes = list(_nodes(jmespath.compile(query).parsed))
+    calls = [node for node in nodes if node["type"] in ("function_expression", "comparator")]
+    converted = _fields([call for call in calls if call["value"] == "to_number"])
+    ordered = _fields([call for call in calls if call["value"] in _ORDERING])
+    if not ordered and any(call["value"] in _ORDERING for call in calls):
+        ordered = _fields(nodes)  # The values come through a pipe.
+    for name in sorted(converted | ordered):
+        cells = [row[name] for row in rows if row.get(name)]
+        if name in converted:
+            odd = [cell for cell in cells if not _PLAIN_NUMBER.fullmatch(cell)]
+            if all(map(_MAY_BE_THOUSANDS.fullmatch, cells)):
+                odd = [cell for cell in cells if "." in cell]
+            problem, cure = "which to_number may misread", "Use"
+        else:
+            odd = [cell for cell in cells if AMOUNT.fullmatch(cell) or _UNSORTABLE_DATE.match(cell)]
+            odd = odd if len(odd) >= len(cells) / 2 else []
+            problem, cure = "which would be sorted as text", "Wrap it in to_number(), or use"
+        if odd:
+            cause = f"Column {name!r} holds {odd[0][:60]!r}, {problem}."
+            raise ambiguous(cause, f"{cure} the data pack's query, which reads numbers and dates.")
+
+
+def _nodes(node: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(node, dict):  # The children of a slice are numbers.
+        yield node
+        for child in node["children"]:
+            yield from _nodes(child)
+
+
+def _fields(roots: list[dict[str, Any]]) -> set[str]:
+    return {node["value"] for root in roots for node in _nodes(root) if node["type"] == "field"}
 
 
 def write_csv(data: Any, options: CsvOptions, notes: list[str]) -> str:

@@ -1,0 +1,78 @@
+"""Delimited text as rows of cells."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from toolpacks._csv.layout import SAMPLE_ROWS, Record, Row, extent, header_index
+from toolpacks._csv.writing import unguarded
+
+MAX_CELL = 2**22
+_SAMPLE_CHARACTERS = 2**20
+_NO_DELIMITER = "\x1f"
+
+
+class Splitter:
+    """Each pass yields every row with the number of its first line, or raises ValueError."""
+
+    def __init__(self, text: str, delimiter: str | None) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
+        if hint := re.match(r'"?sep=(.)"?[,;]*(?=[\r\n])', text, re.I):
+            text = text[hint.end() :]  # The line end stays, so that lines keep their numbers.
+        self._text = text
+        self._delimiter = delimiter or (hint[1] if hint else _likeliest_delimiter(text))
+
+    def __iter__(self) -> Iterator[Record]:
+        return _records(self._text, self._delimiter)
+
+
+def _records(text: str, delimiter: str) -> Iterator[Record]:
+    lines = io.StringIO(text, newline="")
+    is_padded = _pads_cells(text[:_SAMPLE_CHARACTERS], delimiter)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=is_padded, strict=True)
+    may_be_guarded = "'" in text or '="' in text
+    line = 1
+    try:
+        for cells in reader:
+            yield line, list(map(unguarded, cells)) if may_be_guarded else cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        cause = f"the row at line {line} has a broken quote or a huge cell ({error})."
+        raise ValueError(cause) from None
+
+
+def _pads_cells(sample: str, delimiter: str) -> bool:
+    """Whether a space after the delimiter is the file's style, and so no part of a value."""
+    first = next((line for line in sample.splitlines() if delimiter in line), "")
+    pads_quotes = re.search(f'{re.escape(delimiter)} +"[^"{re.escape(delimiter)}\r\n]', sample)
+    return bool(pads_quotes) or all(c.startswith(" ") for c in first.split(delimiter)[1:] if c)
+
+
+def _likeliest_delimiter(text: str) -> str:
+    """The one that splits the most rows to fit the header.
+
+    `csv.Sniffer` is thrown by a title, and by decimal commas.
+    """
+    sample = text[:_SAMPLE_CHARACTERS]
+
+    def fitting_rows(delimiter: str) -> int:
+        rows: list[Row] = []
+        with suppress(ValueError):
+            rows.extend(row for _, row in islice(_records(sample, delimiter), SAMPLE_ROWS))
+        if not any(map(extent, rows)):
+            return 0
+        start = header_index(rows)
+        width = len(rows[start])
+        if width == 1:
+            return 0
+        return sum(len(row) > 1 and extent(row) <= width for row in rows[start:])
+
+    scores = {delimiter: fitting_rows(delimiter) for delimiter in "\t;,|"}
+    best = max(scores, key=scores.__getitem__)
+    if scores[best]:
+        return best
+    # With one column, a comma in a cell is only text.
+    return "," if '","' in sample else _NO_DELIMITER

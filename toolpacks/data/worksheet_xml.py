@@ -1,0 +1,76 @@
+"""What a worksheet's XML says and calamine does not: its size, and formulas with no result."""
+
+import posixpath
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+from xml.etree import ElementTree
+from zipfile import ZipFile
+
+from mcp_tools import Code, ToolError
+from toolpacks.data.session import Session
+
+MAX_CELLS = 10_000_000
+
+
+class StoredCell(NamedTuple):
+    row: int
+    column: int
+    uncalculated: str | None
+    """Its formula, if the file holds no result of it."""
+
+
+def uncalculated_formulas(session: Session, archive: ZipFile, sheet: str) -> list[StoredCell]:
+    """Also refuses a vast sheet, for calamine would set memory aside for each of its blanks."""
+    found, height, width = [], 0, 0
+    for cell in session.watched(stored_cells(archive, sheet)):
+        height, width = max(height, cell.row + 1), max(width, cell.column + 1)
+        if height * width > MAX_CELLS:
+            raise ToolError(
+                Code.TOO_LARGE,
+                f"The sheet {sheet!r} reaches row {height:,} and column {width:,}, "
+                f"which is past the limit of {MAX_CELLS:,} cells.",
+                next="Have stray cells deleted, or the sheet saved as CSV.",
+            )
+        if cell.uncalculated is not None:
+            found.append(cell)
+    return found
+
+
+def stored_cells(archive: ZipFile, sheet: str) -> Iterator[StoredCell]:
+    """The cells that hold anything, with rows and columns from 0."""
+    workbook = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+    # Libraries calculate nothing. They store no result, or 0, and ask for a calculation on load.
+    is_stale = any(e.get("fullCalcOnLoad") in ("1", "true") for e in workbook.iterfind("{*}calcPr"))
+    row = -1
+    with archive.open(_part_of(archive, workbook, sheet)) as part:
+        for _, element in ElementTree.iterparse(part):
+            if not element.tag.endswith("}row"):
+                continue
+            namespace = element.tag.removesuffix("row")
+            row, column = int(element.get("r", row + 2)) - 1, -1
+            for cell in element:
+                letters = cell.get("r", "").rstrip("0123456789")
+                column = _column_number(letters) if letters else column + 1
+                formula, result = cell.findtext(f"{namespace}f"), cell.findtext(f"{namespace}v")
+                is_missing = not result and cell.get("t") != "str"
+                if len(cell):
+                    has_no_result = is_missing or (is_stale and result == "0")
+                    yield StoredCell(row, column, formula if has_no_result else None)
+            element.clear()
+
+
+def _part_of(archive: ZipFile, workbook: ElementTree.Element, sheet: str) -> str:
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.get("Id"): link.get("Target", "") for link in links}
+    entries = {entry.get("name"): entry for entry in workbook.iterfind("{*}sheets/{*}sheet")}
+    link = next((value for key, value in entries[sheet].items() if key.endswith("}id")), None)
+    return posixpath.normpath(posixpath.join("/xl", targets[link])).lstrip("/")
+
+
+@cache
+def _column_number(letters: str) -> int:
+    number = 0
+    for letter in letters:
+        number = number * 26 + ord(letter) - ord("A") + 1
+    return number - 1
