@@ -46,7 +46,7 @@ async def _together(specs: Mapping[str, Path], home: Path) -> Table:
     rows, reasons = [], []
     async with api_gateway(specs, home) as gateway:
         await gateway.ready()
-        for pack in gateway.catalog.packs.values():
+        for pack in gateway.catalog.mounts.values():
             tools, found = pack.listing.tools, 0
             for tool in tools:
                 hits = (await gateway.search(summarize(tool.description)))["tools"]

@@ -50,11 +50,12 @@ class Approval:
 
 
 class Approvals:
-    def __init__(self, store: Store, ttl: float, how_to_approve: Callable[[str], str]) -> None:
+    def __init__(self, store: Store, how_to_approve: Callable[[str], str]) -> None:
         self.how_to_approve = how_to_approve
         """For an id, what to ask the user to do."""
+        self.expiry = 900.0
+        """Seconds for which a new request stands."""
         self._store = store
-        self._ttl = ttl
 
     async def request(self, call: Call) -> Approval:
         """The request that stands for this very call, or a new one."""
@@ -66,7 +67,7 @@ class Approvals:
             tool=call.tool.name,
             risk=call.tool.risk,
             arguments=call.arguments,
-            expires=time.time() + self._ttl,
+            expires=time.time() + self.expiry,
         )
 
         def keep_or_open(old: Approval | None) -> Approval:
@@ -126,7 +127,7 @@ class Approvals:
             new = change(old := _unexpired(record))
             return asdict(new) if new else None
 
-        ttl = max(self._ttl, approval.expires - time.time())
+        ttl = max(self.expiry, approval.expires - time.time())
         await self._store.update(_PREFIX + approval.id, change_record, ttl)
         return old
 

@@ -3,6 +3,7 @@
 import json
 import math
 import secrets
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from mcp.types import InputRequest, InputResponse, InputResponses, RequestParamsMeta
 
     from mcp_tools.approvals import Approval
+    from mcp_tools.catalog import Mount, Snapshot
+    from mcp_tools.config import Role, SourceConfig
 
 
 class Channel:
@@ -67,6 +70,9 @@ class Call:
     parent: "Call | None" = None
     """The call whose tool is making this one."""
 
+    began: float = field(init=False, default_factory=time.monotonic)
+    snapshot: "Snapshot" = field(init=False)
+    """The config and the sources that it runs under, fixed once its tool has been found."""
     tool: Tool = field(init=False)
     """Set by the lookup stage."""
     arguments: Json = field(init=False)
@@ -84,6 +90,19 @@ class Call:
     """What the stages have to tell the model, after the result."""
     sent: bool = field(init=False, default=False)
     """Set by the source at the moment from which the call may take effect."""
+
+    @property
+    def mount(self) -> "Mount":
+        return self.snapshot.mounts[self.tool.pack]
+
+    @property
+    def scopes(self) -> "list[tuple[str, Tool | Role | SourceConfig]]":
+        """Whose limits it counts against. Narrowest first, so a tool's queue holds up no other."""
+        return [
+            (f"tool {self.tool.name}", self.tool),
+            (f"caller {self.caller.id}", self.snapshot.config.role_of(self.caller)),
+            (f"source {self.tool.pack}", self.mount.settings),
+        ]
 
     @property
     def ancestors(self) -> "list[Call]":

@@ -3,8 +3,9 @@
 import logging
 from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import anyio
 import anyio.to_thread
@@ -17,19 +18,20 @@ from mcp_tools.calls import pipeline
 from mcp_tools.calls.log import CallLog
 from mcp_tools.catalog import Catalog, Search, describe
 from mcp_tools.catalog.search import Detail
-from mcp_tools.config import Config, SourceConfig, load_config
+from mcp_tools.config import Config, ConfigFile
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.home import Home
 from mcp_tools.logs import hide_in_logs
 from mcp_tools.pack import ToolPack
+from mcp_tools.reloading import Reloader
 from mcp_tools.replies import failure
 from mcp_tools.results import Results
 from mcp_tools.results.pending import Pending
 from mcp_tools.sources import Host, Source
 from mcp_tools.sources.client import ClientProfile
-from mcp_tools.sources.configured import configured_sources
+from mcp_tools.sources.configured import recipes
 from mcp_tools.state import Store, open_store
-from mcp_tools.tool import Caller, Json, Risk
+from mcp_tools.tool import OWNER, Caller, Json, Risk
 from toolindex import ToolIndex
 
 logger = logging.getLogger(__name__)
@@ -43,6 +45,7 @@ class Gateway(anyio.AsyncContextManagerMixin):
         packs: Packs to serve beside those that the config names.
         sources: Sources of one's own making, by pack name.
         store: A store of one's own making, in place of the config's. The gateway closes it.
+        roots: Folders for the packs that work on files, beside those that the config gives.
         home: Where state and caches go, in place of the user's folders.
     """
 
@@ -53,60 +56,74 @@ class Gateway(anyio.AsyncContextManagerMixin):
         packs: Sequence[ToolPack] = (),
         sources: Mapping[str, Source] | None = None,
         store: Store | None = None,
+        roots: Sequence[Path] = (),
         home: Path | None = None,
     ) -> None:
-        self.config = config if isinstance(config, Config) else load_config(config)
+        self._file = None if isinstance(config, Config) else ConfigFile(config, roots)
+        self.config = self._file.load() if self._file else cast(Config, config).with_roots(roots)
         self.home = Home.under(home) if home else Home.default()
-        self.caller = self.config.local_caller
-        """Who is calling, where a method is not told."""
         self.is_shared = False
         """Whether its callers are other people, on other machines. Read when it opens."""
         self.activity = Activity()
         self.client = ClientProfile()
+        self.reloader: Reloader | None = None
         self._store = store
         self._packs = packs
         self._sources = sources or {}
+        self._is_started = False
+
+    @property
+    def caller(self) -> Caller:
+        """Who is calling on stdio, on the command line, and where a method is not told."""
+        return Caller(OWNER.id, self.config.role or OWNER.role, self._local_caller)
+
+    async def _local_caller(self) -> Caller:
+        return self.caller
 
     @asynccontextmanager
     async def __asynccontextmanager__(self) -> AsyncIterator[Self]:
-        hide_in_logs(self.config.secret_values, lasting=True)
         async with AsyncExitStack() as stack:
             self.store = self._store or open_store(self.config.state.url, self.home.state)
             stack.push_async_callback(self.store.aclose)
             self.index = ToolIndex(self.config.search, self.home.cache)
             stack.callback(self.index.close)
-            self.log = CallLog(self.store, self.config.secrets)
+            self.log = CallLog(self.store)
             stack.push_async_callback(self.log.flush)
             self.tasks = await stack.enter_async_context(background())
             self._wire()
             yield self
 
     def _wire(self) -> None:
-        host = Host(
-            self.tasks,
-            self.config,
-            self.home,
-            self.store,
-            self.client,
-            self.run,
-            self._relist,
-            self.is_shared,
+        make_host = partial(
+            Host,
+            home=self.home,
+            store=self.store,
+            client=self.client,
+            is_shared=self.is_shared,
+            current_config=lambda: self.config,
+            run=self.run,
         )
-        sources = configured_sources(self.config, self._packs, host)
-        sources += [(name, SourceConfig(), source) for name, source in self._sources.items()]
-        self.catalog = Catalog(self.config, sources, self.tasks, self.is_shared)
+        self.catalog = Catalog(self.config, make_host, self.tasks, self.is_shared)
         self.finder = Search(self.catalog, self.index)
-        self.results = Results(self.store, page_bytes=self.config.page_bytes)
-        limits = self.config.limits
-        self.pending = Pending(
-            self.results, self.store, self.tasks, self.activity, limits.pending_after
-        )
-        self.approvals = Approvals(self.store, limits.approval_expiry, self._how_to_approve)
+        self.results = Results(self.store)
+        self.pending = Pending(self.results, self.store, self.tasks, self.activity)
+        self.approvals = Approvals(self.store, self._how_to_approve)
         self._pipeline = pipeline(self.catalog, self.store, self.approvals, self.log)
+        self.apply(self.config)
         self.tasks.start_soon(self.log.write_behind)
 
-    def _relist(self, name: str) -> None:
-        self.catalog.relist(name)
+    def apply(self, config: Config) -> None:
+        """Put a config in force, but for `[state]` and `[search]`. Calls under way finish.
+
+        Raises `ConfigError`, and then nothing has changed.
+        """
+        sources = recipes(config, self._packs, self._sources)
+        hide_in_logs(config.secret_values, lasting=True)
+        self.config = config
+        self.results.page_bytes = config.page_bytes
+        self.pending.patience = config.limits.pending_after
+        self.approvals.expiry = config.limits.approval_expiry
+        self.catalog.apply(config, sources)
 
     def _how_to_approve(self, id: str) -> str:
         if self.is_shared:
@@ -115,8 +132,16 @@ class Gateway(anyio.AsyncContextManagerMixin):
 
     def start(self) -> None:
         """List every source and fill the index in the background, without waiting for a need."""
-        self.catalog.watchers.append(lambda: self.tasks.start_soon(self.finder.follow_catalog))
-        self.catalog.start()
+        if not self._is_started:
+            self._is_started = True
+            self.catalog.start()
+            self.tasks.start_soon(self.finder.keep_following)
+
+    def follow_config(self) -> None:
+        """Apply every later change to the config file, if the config came from one."""
+        if self._file and not self.reloader:
+            self.reloader = Reloader(self._file, self.catalog, self.store, self.apply)
+            self.tasks.start_soon(self.reloader.follow)
 
     async def ready(self) -> None:
         """Wait until every source is listed and search is as good as it will get."""
@@ -158,6 +183,7 @@ class Gateway(anyio.AsyncContextManagerMixin):
 
     async def run(self, call: Call) -> CallToolResult:
         """Run a tool for a program: the result is whole, and a failure raises `ToolError`."""
+        call.snapshot = self.catalog.snapshot
         with self.activity:
             return await self._pipeline(call)
 

@@ -117,8 +117,10 @@ class ToolPack:
 class Context:
     """Given to a tool that has a parameter of this type. The model never sees it."""
 
-    def __init__(self, call: Call, settings: Any, reserved: Reserved, nested: NestedCalls) -> None:
-        self.reserved = reserved
+    def __init__(
+        self, call: Call, settings: Any, reserved: Callable[[], Reserved], nested: NestedCalls
+    ) -> None:
+        self._reserved = reserved
         self._call = call
         self._nested = nested
         self.settings: Any = settings
@@ -127,6 +129,10 @@ class Context:
     @property
     def caller(self) -> Caller:
         return self._call.caller
+
+    @property
+    def reserved(self) -> Reserved:
+        return self._reserved()
 
     async def progress(
         self, progress: float, total: float | None = None, message: str | None = None

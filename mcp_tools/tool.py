@@ -1,6 +1,6 @@
 """The vocabulary: a tool, its risk, and who calls it."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -45,6 +45,12 @@ class Caller:
 
     id: str
     role: str = "guest"
+    check: "Callable[[], Awaitable[Caller]] | None" = field(default=None, compare=False, repr=False)
+    """Looks its token up again."""
+
+    async def as_of_now(self) -> "Caller":
+        """With its present role. Raises `AccessError` if its token is no longer good."""
+        return await self.check() if self.check else self
 
 
 OWNER = Caller("local", "owner")

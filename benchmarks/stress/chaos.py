@@ -158,7 +158,7 @@ async def _survivors(family: set[psutil.Process]) -> int:
 @asynccontextmanager
 async def _redis(program: str, folder: Path) -> AsyncIterator[str]:
     socket = anyio.Path(folder / "redis.sock")
-    command = [program, "--port", "0", "--unixsocket", str(socket), "--save", ""]
+    command = [program, "--port", "0", "--unixsocket", str(socket), "--appendonly", "yes"]
     async with await anyio.open_process(command, cwd=folder) as process:
         try:
             with anyio.fail_after(30):

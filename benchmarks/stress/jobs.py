@@ -68,7 +68,7 @@ async def _start(gateway: Gateway) -> None:
     create_server(gateway)  # It watches the catalog, to tell clients of changes.
     gateway.start()
     await gateway.ready()
-    if down := [pack.error for pack in gateway.catalog.packs.values() if pack.error]:
+    if down := [pack.error for pack in gateway.catalog.mounts.values() if pack.error]:
         raise down[0]
 
 

@@ -5,6 +5,7 @@ import logging
 import threading
 from pathlib import Path
 
+from toolindex.backoff import back_off
 from toolindex.builder import Builder
 from toolindex.corpus import Corpus
 from toolindex.meaning import Meaning
@@ -76,7 +77,7 @@ class Worker:
             atexit.unregister(self.close)
 
     def _run(self) -> None:
-        pause = _FIRST_RETRY
+        failures = 0
         while not self._closed:
             try:
                 self._build(self._wanted)
@@ -86,10 +87,11 @@ class Worker:
                 self.fail(error)
             with self._changed:
                 self._changed.wait_for(lambda: self._closed or self.progress.stage != "ready")
+                failures = failures + 1 if self.failure else 0
                 if self.failure:
                     self.builder.reset()
+                    pause = back_off(failures, _FIRST_RETRY, _SLOWEST_RETRY)
                     self._changed.wait_for(lambda: self._closed, pause)
-                pause = min(2 * pause, _SLOWEST_RETRY) if self.failure else _FIRST_RETRY
 
     def _build(self, corpus: Corpus) -> None:
         meaning = self.builder.build(corpus.tools)

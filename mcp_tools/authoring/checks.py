@@ -10,7 +10,7 @@ from mcp_tools.authoring.findings import Finding, Rule
 from mcp_tools.authoring.risks import missing_risks
 from mcp_tools.authoring.targets import Target, UnavailableError, serving
 from mcp_tools.authoring.wording import near_twins, undescribed_parameters, vague_descriptions
-from mcp_tools.catalog.pack import Pack
+from mcp_tools.catalog.mount import Mount
 from mcp_tools.config import Config
 from mcp_tools.gateway import Gateway
 from mcp_tools.pack import ToolPack
@@ -43,7 +43,7 @@ async def check(target: ToolPack | Target, config: Config | None = None) -> Repo
     report = Report(target.name)
     try:
         async with serving(target, config) as gateway:
-            pack = gateway.catalog.packs[target.name]
+            pack = gateway.catalog.mounts[target.name]
             tools = pack.listing.tools
             report.tools = len(tools)
             report.findings += [
@@ -51,7 +51,7 @@ async def check(target: ToolPack | Target, config: Config | None = None) -> Repo
                 *vague_descriptions(tools),
                 *near_twins(tools),
                 *undescribed_parameters(tools),
-                *missing_risks(pack, target.pack),
+                *missing_risks(pack, target.pack, config),
                 *_unknown_id_origins(tools),
             ]
             await _try_examples(gateway, tools, report)
@@ -61,7 +61,7 @@ async def check(target: ToolPack | Target, config: Config | None = None) -> Repo
     return report
 
 
-def _pack_faults(pack: Pack, target: Target) -> Iterator[Finding]:
+def _pack_faults(pack: Mount, target: Target) -> Iterator[Finding]:
     for name, reason in pack.listing.skipped.items():
         yield Finding(Rule.SKIPPED, pack.prefix + name, f"It cannot be served: {reason}.")
     if not pack.listing.tools and not pack.listing.skipped:

@@ -37,7 +37,7 @@ async def installed_packs(config: Config) -> list[Installed]:
     def with_state(row: Installed) -> Installed:
         if origins[row.name] != row.origin:
             return replace(row, note=f"Replaced by {origins[row.name]}.")
-        if not (pack := gateway.catalog.packs.get(row.name)):
+        if not (pack := gateway.catalog.mounts.get(row.name)):
             return row
         note = pack.error.message if pack.error else ""
         return replace(row, state=pack.state.value, tools=len(pack.listing.tools), note=note)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from mcp_tools.authoring.targets import Target, UnavailableError, serving
 from mcp_tools.catalog.describe import summarize
-from mcp_tools.catalog.pack import Pack
+from mcp_tools.catalog.mount import Mount
 from mcp_tools.config import Config
 from mcp_tools.pack import ToolPack
 from mcp_tools.schemas import Shape
@@ -27,7 +27,7 @@ async def reference(targets: Sequence[Target], config: Config) -> str:
     for target in targets:
         try:
             async with serving(target, config) as gateway:
-                pack = gateway.catalog.packs[target.name]
+                pack = gateway.catalog.mounts[target.name]
         except UnavailableError as error:
             raise UnavailableError(config.secrets.mask(f"{target.name}: {error}")) from None
         anchor = re.sub(r"[^\w-]", "", pack.name.lower().replace(" ", "-"))
@@ -38,7 +38,7 @@ async def reference(targets: Sequence[Target], config: Config) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _pack(pack: Pack, python: ToolPack | None) -> Iterator[str]:
+def _pack(pack: Mount, python: ToolPack | None) -> Iterator[str]:
     yield f"## {_text(pack.name)}"
     yield _text(pack.summary)
     if python and python.settings:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from mcp_tools.authoring.findings import Finding, Rule
-from mcp_tools.catalog.pack import Pack
-from mcp_tools.config import ServerConfig
+from mcp_tools.catalog.mount import Mount
+from mcp_tools.config import Config, ServerConfig
 from mcp_tools.pack import ToolPack
 from mcp_tools.tool import Risk
 
 
-def missing_risks(pack: Pack, python: ToolPack | None) -> Iterator[Finding]:
-    tools = [tool for tool in pack.listing.tools if not pack.config.sets_risk_of(tool)]
+def missing_risks(pack: Mount, python: ToolPack | None, config: Config) -> Iterator[Finding]:
+    tools = [tool for tool in pack.listing.tools if not config.sets_risk_of(tool)]
     if python:
         for tool in tools:
             if not python.declarations[tool.own_name].declares_risk:
@@ -21,9 +21,9 @@ def missing_risks(pack: Pack, python: ToolPack | None) -> Iterator[Finding]:
         yield Finding(Rule.NO_RISK, pack.name, message)
 
 
-def _seems_unannotated(pack: Pack) -> bool:
+def _seems_unannotated(pack: Mount) -> bool:
     return (
-        isinstance(pack.table, ServerConfig)
-        and not pack.table.default_risk
+        isinstance(pack.settings, ServerConfig)
+        and not pack.settings.default_risk
         and all(tool.risk is Risk.DESTRUCTIVE for tool in pack.listing.tools)
     )

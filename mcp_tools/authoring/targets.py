@@ -86,7 +86,7 @@ async def serving(target: Target, config: Config) -> AsyncIterator[Gateway]:
     alone = Config(builtin=False, tools=config.tools, search=config.search, **tables)
     async with Gateway(alone, packs=packs) as gateway:
         await gateway.catalog.wait()
-        if error := gateway.catalog.packs[name].error:
+        if error := gateway.catalog.mounts[name].error:
             raise UnavailableError(error.message)
         yield gateway
 

@@ -17,7 +17,6 @@ from mcp_tools.errors import Code, ToolError
 @dataclass(frozen=True)
 class Confirmation:
     approvals: Approvals
-    patience: float
 
     async def __call__(self, call: Call, proceed: Proceed) -> CallToolResult:
         if not (call.tool.confirm or call.channel.insists_on_confirming(call)):
@@ -49,7 +48,7 @@ class Confirmation:
         return approval
 
     async def _ask(self, approval: Approval, call: Call) -> bool | None:
-        with anyio.move_on_after(self.patience):
+        with anyio.move_on_after(call.snapshot.config.limits.confirm_timeout):
             return await call.channel.confirm(call, approval.question, approval.token)
         return None
 

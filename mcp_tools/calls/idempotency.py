@@ -15,7 +15,6 @@ from mcp_tools.calls.stage import Proceed
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.replies import compact, dump_result, load_result, text_of
 from mcp_tools.results.record import repeats
-from mcp_tools.secrets import Secrets
 from mcp_tools.state import Store
 from mcp_tools.state.lease import POLL_SECONDS, has_lapsed, new_lease, renewing
 from mcp_tools.text import digest
@@ -31,7 +30,6 @@ _INLINE_BYTES = 32_000
 @dataclass(frozen=True)
 class Idempotency:
     store: Store
-    secrets: Secrets
 
     async def __call__(self, call: Call, proceed: Proceed) -> CallToolResult:
         if call.idempotency_key is None or call.tool.risk is Risk.READ:
@@ -45,7 +43,7 @@ class Idempotency:
                 outcome = await proceed(call)
             return outcome
         except ToolError as error:
-            outcome = self.secrets.mask_error(error)
+            outcome = call.snapshot.config.secrets.mask_error(error)
             raise
         finally:
             with anyio.CancelScope(shield=True):

@@ -29,10 +29,9 @@ _MAX_TEXT_BYTES = 500
 class CallLog:
     """Entries are written in batches, so that no read waits for the disk."""
 
-    def __init__(self, store: Store, secrets: Secrets) -> None:
+    def __init__(self, store: Store) -> None:
         self.watchers: list[Callable[[Json], object]] = []
         self._store = store
-        self._secrets = secrets
         self._unwritten: deque[Json] = deque(maxlen=_MAX_UNWRITTEN)
         self._has_entries = anyio.Event()
 
@@ -98,4 +97,4 @@ class CallLog:
             return "(not an object)"  # Broken JSON may hold a password that cannot be found.
         text = json.dumps(hide_named_secrets(arguments), ensure_ascii=False, default=str)
         own = Secrets(call.own_secrets)
-        return shorten(own.mask(self._secrets.mask(text[:20_000])), _MAX_TEXT_BYTES)
+        return shorten(own.mask(call.snapshot.config.secrets.mask(text[:20_000])), _MAX_TEXT_BYTES)

@@ -7,7 +7,7 @@ from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
 from mcp_tools.calls.stage import Proceed
-from mcp_tools.catalog import Catalog
+from mcp_tools.catalog import Catalog, Mount
 from mcp_tools.errors import Code, ToolError
 
 
@@ -18,17 +18,22 @@ class Lookup:
 
     async def __call__(self, call: Call, proceed: Proceed) -> CallToolResult:
         call.tool = await self.catalog.find(call.name, call.caller)
-        pack = self.catalog.packs[call.tool.pack]
         if call.tool.held:
-            pack.mark_stale()  # It may have been approved since, in another process.
-        if not pack.is_current:
-            # A remembered definition is good enough to search by, but not to judge a call by.
-            await self.catalog.wake(pack)
+            self._mount(call).mark_stale()  # It may have been approved since, in another process.
+        woken = None
+        # A remembered definition is good enough to search by, but not to judge a call by.
+        while not (mount := self._mount(call)).is_current and mount is not woken:
+            await (woken := mount).wake()
             call.tool = await self.catalog.find(call.name, call.caller)
         if call.tool.held:
             raise ToolError(
                 Code.TOOL_CHANGED,
                 f"{call.name} has changed, and is held until a person has reviewed it.",
-                next=f"Ask the user to {self.how_to_approve(pack.name)}.",
+                next=f"Ask the user to {self.how_to_approve(mount.name)}.",
             )
-        return await proceed(call)
+        call.snapshot = self.catalog.snapshot
+        with mount.calls:
+            return await proceed(call)
+
+    def _mount(self, call: Call) -> Mount:
+        return self.catalog.mounts[call.tool.pack]

@@ -48,25 +48,25 @@ class Loops:
     async def __call__(self, call: Call, proceed: Proceed) -> CallToolResult:
         if call.parent:
             return await proceed(call)
-        streaks = self._callers.get(call.caller.id)
-        streak = streaks.get(_key(call)) if streaks else None
+        generation, streaks = call.snapshot.generation, self._callers.get(call.caller.id)
+        streak = streaks.get(_key(call, generation)) if streaks else None
         if streak and (wait := streak.resumes_at - anyio.current_time()) > 0:
             raise _loop(streak, math.ceil(wait))
         try:
             result = await proceed(call)
         except ToolError as error:
             if not _is_worth_repeating(error):
-                self._note(call, error)
+                self._note(call, _key(call, generation), error)
             raise
         if call.tool.risk is not Risk.READ:
             self._callers.pop(call.caller.id, None)  # The world has changed.
         elif streaks:
-            streaks.pop(_key(call), None)
+            streaks.pop(_key(call, generation), None)
         return result
 
-    def _note(self, call: Call, error: ToolError) -> None:
+    def _note(self, call: Call, key: str, error: ToolError) -> None:
         streaks = self._callers[call.caller.id] = self._callers.get(call.caller.id) or _cache(100)
-        key, message = _key(call), _STAMP.sub("…", shorten(error.message, 300))
+        message = _STAMP.sub("…", shorten(error.message, 300))
         streak = streaks.get(key)
         if streak is None or (streak.code, streak.message) != (error.code, message):
             streak = _Streak(error.code, message)
@@ -92,8 +92,10 @@ def _cache(size: int) -> TTLCache:  # type: ignore[type-arg]
     return TTLCache(size, MEMORY_SECONDS, timer=anyio.current_time)
 
 
-def _key(call: Call) -> str:
-    return digest(call.name, call.given, call.max_risk, call.misplaced, call.idempotency_key)
+def _key(call: Call, generation: int) -> str:
+    """After a change of config or of role, the same call may well work."""
+    request = (call.name, call.given, call.max_risk, call.misplaced, call.idempotency_key)
+    return digest(request, call.caller.role, generation)
 
 
 def _loop(streak: _Streak, wait: int) -> ToolError:

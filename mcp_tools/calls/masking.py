@@ -1,7 +1,6 @@
 """Whatever goes wrong further in leaves as a coded error with no secret in it."""
 
 import logging
-from dataclasses import dataclass
 
 from mcp.types import CallToolResult
 
@@ -14,17 +13,13 @@ from mcp_tools.secrets import Secrets
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Masking:
-    configured: Secrets
-
-    async def __call__(self, call: Call, proceed: Proceed) -> CallToolResult:
-        hide_in_logs(call.own_secrets)
-        try:
-            return await proceed(call)
-        except Exception as error:
-            own = Secrets(call.own_secrets)
-            raise own.mask_error(self.configured.mask_error(_coded(error, call))) from None
+async def mask_errors(call: Call, proceed: Proceed) -> CallToolResult:
+    hide_in_logs(call.own_secrets)
+    try:
+        return await proceed(call)
+    except Exception as error:
+        own, configured = Secrets(call.own_secrets), call.snapshot.config.secrets
+        raise own.mask_error(configured.mask_error(_coded(error, call))) from None
 
 
 def _coded(error: Exception, call: Call) -> ToolError:

@@ -3,7 +3,7 @@
 import json
 import logging
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import anyio.to_thread
@@ -31,30 +31,22 @@ class Provenance:
     def __init__(self, catalog: Catalog, store: Store) -> None:
         self._catalog = catalog
         self._store = store
-        self._read_from: Mapping[str, Tool] | None = None
-        self._origins: set[str] = set()
 
     async def __call__(self, call: Call, proceed: Proceed) -> CallToolResult:
         for parameter, origins in call.tool.ids_from.items():
             await self._check(call, parameter, origins)
         result = await proceed(call)
-        if call.tool.name in self._origin_names():
+        if call.tool.name in call.snapshot.id_origins:
             try:
                 await self._remember(call, result)
             except StoreError as error:
                 logger.warning("The ids from %s were not recorded: %s", call.name, error)
         return result
 
-    def _origin_names(self) -> set[str]:
-        if self._read_from is not self._catalog.tools:
-            tools = self._read_from = self._catalog.tools
-            self._origins = {n for t in tools.values() for ns in t.ids_from.values() for n in ns}
-        return self._origins
-
     async def _check(self, call: Call, parameter: str, origins: tuple[str, ...]) -> None:
         unseen = set(_scalars(call.arguments.get(parameter)))
         for origin in origins:
-            await self._catalog.wait(p for p in self._catalog.packs.values() if p.may_own(origin))
+            await self._catalog.wait(self._catalog.owners(origin))
             if tool := self._catalog.tools.get(origin):
                 for key in await self._store.get(self._key(call, tool)) or ():
                     if unseen and (data := await self._store.get_blob(key)):

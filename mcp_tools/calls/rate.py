@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
-from mcp_tools.calls.scopes import scopes
 from mcp_tools.calls.stage import Proceed
-from mcp_tools.catalog import Catalog
 from mcp_tools.config import Rate
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.state import Store
@@ -17,13 +15,12 @@ from mcp_tools.state import Store
 
 @dataclass(frozen=True)
 class RateLimit:
-    catalog: Catalog
     store: Store
 
     async def __call__(self, call: Call, proceed: Proceed) -> CallToolResult:
         taken: list[tuple[str, Rate]] = []
         try:
-            for scope, limits in scopes(self.catalog, call):
+            for scope, limits in call.scopes:
                 if limits.rate:
                     await take(self.store, scope, rate := Rate.parse(limits.rate))
                     taken.append((scope, rate))

@@ -1,13 +1,10 @@
 """A source's own credentials never come back from it, and their marker never goes out."""
 
-from dataclasses import dataclass
-
 import anyio.to_thread
 from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
 from mcp_tools.calls.stage import Proceed
-from mcp_tools.catalog import Catalog
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.replies import compact
 from mcp_tools.results.binary import change_encoded_text, has_binary
@@ -19,24 +16,19 @@ _QUICK_BYTES = 100_000
 """Searching a larger result would hold up other calls."""
 
 
-@dataclass(frozen=True)
-class Redaction:
-    catalog: Catalog
-
-    async def __call__(self, call: Call, proceed: Proceed) -> CallToolResult:
-        if call.tool.risk is not Risk.READ and has_marker(compact(call.arguments)):
-            raise ToolError(
-                Code.INVALID_ARGUMENTS,
-                "The arguments hold a [hidden-credential:…] marker, which stands for a value that "
-                "you were not shown. Writing it could replace the real one.",
-                next="Change only the parts that do not hold it, or ask the user to do it.",
-            )
-        pack = self.catalog.packs[call.tool.pack]
-        try:
-            result = await proceed(call)
-        except ToolError as error:
-            raise pack.credentials.mask_error(error) from None
-        hide = pack.credentials.hide
-        if not pack.credentials.names or (not has_binary(result) and fits(result, _QUICK_BYTES)):
-            return hide(result)
-        return await anyio.to_thread.run_sync(lambda: change_encoded_text(hide(result), hide))
+async def redact(call: Call, proceed: Proceed) -> CallToolResult:
+    if call.tool.risk is not Risk.READ and has_marker(compact(call.arguments)):
+        raise ToolError(
+            Code.INVALID_ARGUMENTS,
+            "The arguments hold a [hidden-credential:…] marker, which stands for a value that "
+            "you were not shown. Writing it could replace the real one.",
+            next="Change only the parts that do not hold it, or ask the user to do it.",
+        )
+    try:
+        result = await proceed(call)
+    except ToolError as error:
+        raise call.mount.credentials.mask_error(error) from None
+    hide = call.mount.credentials.hide
+    if not call.mount.credentials.names or (not has_binary(result) and fits(result, _QUICK_BYTES)):
+        return hide(result)
+    return await anyio.to_thread.run_sync(lambda: change_encoded_text(hide(result), hide))

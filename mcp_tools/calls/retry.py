@@ -1,7 +1,6 @@
 """A passing failure is tried again, where a repeat is safe."""
 
 import random
-from dataclasses import dataclass
 
 import anyio
 from mcp.types import CallToolResult
@@ -10,30 +9,28 @@ from mcp_tools.call import Call
 from mcp_tools.calls.stage import Proceed
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.tool import Risk
+from toolindex.backoff import back_off
 
 _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 15.0
 """A longer Retry-After is the model's to decide on."""
 
 
-@dataclass(frozen=True)
-class Retry:
-    retries: int
-
-    async def __call__(self, call: Call, proceed: Proceed) -> CallToolResult:
-        attempt, may_have_run = 0, False
-        while True:
-            try:
-                return await proceed(call)
-            except ToolError as error:
-                if may_have_run and error.executed == "no":
-                    error.executed = "unknown"
-                call.sent = may_have_run = error.executed != "no"
-                pause = _pause(error, attempt)
-                if attempt == self.retries or not _is_safe(call, error) or not _has_time(pause):
-                    raise
-            attempt += 1
-            await anyio.sleep(pause)
+async def retry(call: Call, proceed: Proceed) -> CallToolResult:
+    retries = call.snapshot.config.limits.retries
+    attempt, may_have_run = 0, False
+    while True:
+        try:
+            return await proceed(call)
+        except ToolError as error:
+            if may_have_run and error.executed == "no":
+                error.executed = "unknown"
+            call.sent = may_have_run = error.executed != "no"
+            pause = _pause(error, attempt)
+            if attempt == retries or not _is_safe(call, error) or not _has_time(pause):
+                raise
+        attempt += 1
+        await anyio.sleep(pause)
 
 
 def _is_safe(call: Call, error: ToolError) -> bool:
@@ -45,9 +42,9 @@ def _is_safe(call: Call, error: ToolError) -> bool:
 
 
 def _pause(error: ToolError, attempt: int) -> float:
-    back_off = _FIRST_PAUSE * 2.0**attempt * random.uniform(1, 1.5)
+    pause = back_off(attempt + 1, _FIRST_PAUSE, _LONGEST_PAUSE) * random.uniform(1, 1.5)
     asked = error.details.get("retry_after")
-    return max(back_off, asked) if isinstance(asked, int | float) else back_off
+    return max(pause, asked) if isinstance(asked, int | float) else pause
 
 
 def _has_time(pause: float) -> bool:

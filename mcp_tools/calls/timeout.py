@@ -1,29 +1,22 @@
 """One deadline for everything that a call waits on."""
 
-from dataclasses import dataclass
-
 import anyio
 from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
 from mcp_tools.calls.stage import Proceed
-from mcp_tools.catalog import Catalog
 from mcp_tools.errors import Code, ToolError
 
 
-@dataclass(frozen=True)
-class Timeout:
-    catalog: Catalog
-
-    async def __call__(self, call: Call, proceed: Proceed) -> CallToolResult:
-        seconds = call.tool.timeout or self.catalog.packs[call.tool.pack].table.timeout
-        with anyio.move_on_after(seconds) as scope:
-            call.deadline = scope.deadline
-            return await proceed(call)
-        raise ToolError(
-            Code.TIMEOUT,
-            f"{call.name} did not {'finish' if call.sent else 'start'} within {seconds:g} s.",
-            next="Ask for less, or try again later. The user can raise its timeout in the config.",
-            retryable=True,
-            executed="unknown" if call.sent else "no",
-        )
+async def timeout(call: Call, proceed: Proceed) -> CallToolResult:
+    seconds = call.tool.timeout or call.mount.settings.timeout
+    with anyio.move_on_after(seconds) as scope:
+        call.deadline = scope.deadline
+        return await proceed(call)
+    raise ToolError(
+        Code.TIMEOUT,
+        f"{call.name} did not {'finish' if call.sent else 'start'} within {seconds:g} s.",
+        next="Ask for less, or try again later. The user can raise its timeout in the config.",
+        retryable=True,
+        executed="unknown" if call.sent else "no",
+    )

@@ -1,202 +1,217 @@
-"""The packs together: listing them, and finding a tool by name."""
+"""The sources together: changing the set of them, waiting for them, and finding a tool by name."""
 
+import logging
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import anyio
 from anyio.abc import TaskGroup
+from rapidfuzz import fuzz, process, utils
 
-from mcp_tools.catalog.missing import not_found
-from mcp_tools.catalog.names import prefixes
-from mcp_tools.catalog.pack import Pack, State
-from mcp_tools.catalog.permissions import denied, permits, permits_whole_pack
+from mcp_tools.catalog.mount import Mount, State
+from mcp_tools.catalog.names import may_own, prefixes
+from mcp_tools.catalog.snapshot import Snapshot, denied
 from mcp_tools.config import Config
 from mcp_tools.config.validation import located
-from mcp_tools.errors import ToolError
-from mcp_tools.sources.configured import Configured
-from mcp_tools.sources.unconfigured import not_configured
+from mcp_tools.errors import Code, ToolError
+from mcp_tools.sources import Host, Recipe, not_configured
+from mcp_tools.text import shorten
 from mcp_tools.tool import META_TOOL_NAMES, Caller, Tool
 
-_FIRST_PAUSE = 0.5
-_LONGEST_PAUSE = 300.0
+logger = logging.getLogger(__name__)
+
 _REST_FOR_EACH_TOOL = 0.0003
-"""Seconds. Watchers go through the whole catalog, so a larger one tells them less often."""
-
-
-class _Visible(NamedTuple):
-    tools: Collection[str]
-    packs: Collection[str]
+"""Seconds. Followers go through the whole catalog, so a larger one tells them less often."""
 
 
 class Catalog:
     def __init__(
-        self,
-        config: Config,
-        sources: Sequence[Configured],
-        tasks: TaskGroup,
-        is_shared: bool = False,
+        self, config: Config, make_host: Callable[..., Host], tasks: TaskGroup, is_shared: bool
     ) -> None:
-        self._is_shared = is_shared
-        prefix = prefixes([name for name, table, _ in sources if table.prefix])
-        self.packs = {
-            name: Pack(name, prefix.get(name, ""), table, source, config)
-            for name, table, source in sources
-        }
-        self.watchers: list[Callable[[], object]] = []
-        """Told soon after a change, and once for a burst of them."""
         self.config = config
+        self.mounts: Mapping[str, Mount] = {}
+        self._make_host = make_host
         self._tasks = tasks
-        self._tools: dict[str, Tool] | None = {}
-        self._visible: dict[str, _Visible] = {}
-        self._may_clash = len(prefix) < len(sources)
+        self._is_shared = is_shared
+        self._is_started = False
+        self._generation = 0
+        self._snapshot: Snapshot | None = None
         self._changed = anyio.Event()
-        self._started_at: float | None = None
 
     @property
-    def tools(self) -> dict[str, Tool]:
-        """Replaced, never changed in place, so that its identity says whether it is current."""
-        if self._tools is None:
-            self._tools = self._merged()
-        return self._tools
+    def snapshot(self) -> Snapshot:
+        if self._snapshot is None:
+            self._snapshot = Snapshot(self.config, self.mounts, self._generation)
+        return self._snapshot
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        return self.snapshot.tools
+
+    def visible(self, caller: Caller) -> Collection[str]:
+        """The names of the tools that the caller may use."""
+        return self.snapshot.visible(caller)
+
+    def visible_packs(self, caller: Caller) -> list[Mount]:
+        return [mount for mount in self.mounts.values() if self.snapshot.shows(mount, caller)]
+
+    def apply(self, config: Config, recipes: Mapping[str, Recipe]) -> None:
+        """Serve these sources from now on, in one step. Those that are unchanged go on running."""
+        before, self.config = self.mounts, config
+        prefix = prefixes([name for name, recipe in recipes.items() if recipe.settings.prefix])
+        mounts = {}
+        for name, recipe in recipes.items():
+            old = before.get(name)
+            mount = old if old and old.recipe.makes_same_source(recipe) else self._new(name, recipe)
+            mount.configure(config, recipe, prefix.get(name, ""))
+            if old and mount is not old:
+                mount.succeed(old)
+            mounts[name] = mount
+        self._replace_mounts(mounts)
+
+    async def reload_files(self, name: str) -> ToolError | None:
+        """Replace a source whose file has changed, unless the new file fails: then say why."""
+        old = self.mounts[name]
+        new = self._new(name, old.recipe)
+        new.configure(self.config, old.recipe, old.prefix)
+        await new.wake()
+        old = self.mounts.get(name, new)
+        is_overtaken = old is new or not old.recipe.makes_same_source(new.recipe) or new.is_outdated
+        if is_overtaken or (new.error and not old.error):
+            await new.close()
+            return None if is_overtaken else new.error
+        new.configure(self.config, old.recipe, old.prefix)
+        self._replace_mounts({**self.mounts, name: new})
+        return None
 
     def start(self) -> None:
-        """List every source, in parallel and in the background."""
-        if self._started_at is None:
-            self._started_at = anyio.current_time()
-            self._tasks.start_soon(self._tell_watchers)
-            for pack in self.packs.values():
-                self._tasks.start_soon(self._supervise, pack)
+        """List every source, now and as it is added, in parallel and in the background."""
+        self._is_started = True
+        self._started(None)
 
-    def relist(self, name: str) -> None:
-        self.packs[name].mark_stale()
-        self.packs[name].stale.set()
+    async def wait(self, mounts: Iterable[Mount] | None = None) -> None:
+        """Until the sources have been listed, or have failed to be."""
+        for mount in self._started(mounts):
+            await mount.listed.wait()
 
-    async def wake(self, pack: Pack) -> None:
-        """List the pack now, starting its source if need be, unless its listing is current."""
-        self.start()
-        await pack.known.wait()
-        await self._list(pack)
+    async def settle(self, mounts: Iterable[Mount] | None = None, patience: float = 3) -> None:
+        """Give each source until `patience` seconds after its start to become known."""
+        for mount in self._started(mounts):
+            if not mount.known.is_set():
+                with anyio.CancelScope(deadline=(mount.started_at or 0) + patience):
+                    await mount.known.wait()
 
-    async def wait(self, packs: Iterable[Pack] | None = None) -> None:
-        """Until the packs have been listed, or have failed to be."""
-        self.start()
-        for pack in self.packs.values() if packs is None else packs:
-            await pack.listed.wait()
-
-    async def settle(self, packs: Iterable[Pack] | None = None, patience: float = 3) -> None:
-        """Give the packs until `patience` seconds after the start to become known."""
-        self.start()
-        assert self._started_at is not None
-        if (remaining := self._started_at + patience - anyio.current_time()) > 0:
-            with anyio.move_on_after(remaining):
-                for pack in self.packs.values() if packs is None else packs:
-                    await pack.known.wait()
+    async def change_from(self, seen: Snapshot) -> Snapshot:
+        """The next snapshot. A burst of changes makes one."""
+        await anyio.sleep(_REST_FOR_EACH_TOOL * len(seen.tools))
+        while self._snapshot is seen:
+            await self._changed.wait()
+        return self.snapshot
 
     async def find(self, name: str, caller: Caller) -> Tool:
         """The tool with exactly this name. Waits for a source that may still bring it."""
         tool = self.tools.get(name)
-        if tool is None or not self.packs[tool.pack].prefix:
-            tool = await self._find_slowly(name, caller)
+        if tool is None or not self.mounts[tool.pack].prefix:
+            await self._wait_for_owners(name)
+            tool = self.tools.get(name)
+        if tool is None:
+            raise await self._why_missing(name, caller)
         if name not in self.visible(caller):
             raise denied(name, caller)
         return tool
 
-    def visible(self, caller: Caller) -> Collection[str]:
-        """The names of the tools that the caller may use."""
-        return self._visible_to(caller).tools
+    def owners(self, name: str) -> list[Mount]:
+        """The sources that may have a tool of this name."""
+        return [mount for mount in self.mounts.values() if may_own(mount.prefix, name)]
 
-    def visible_packs(self, caller: Caller) -> list[Pack]:
-        return [pack for pack in self.packs.values() if self._shows(pack, caller)]
-
-    def fault(self, pack: Pack) -> ToolError | None:
-        """Why the pack is off, as a caller is told. Remote ones learn no path and no URL."""
-        error = pack.error
+    def fault(self, mount: Mount) -> ToolError | None:
+        """Why a source is off, as a caller is told. Remote ones learn no path and no URL."""
+        error = mount.error
         if error and self._is_shared and re.search(r"[/\\]", f"{error.message} {error.next}"):
-            message = f"{pack.name} is off. Whoever runs this server can see why in its console."
+            message = f"{mount.name} is off. Whoever runs this server can see why in its console."
             return error.but(message=message, next="Tell the user.", details=None)
         return error
 
-    def _visible_to(self, caller: Caller) -> _Visible:
-        if caller.role not in self._visible:
-            role = self.config.role_of(caller)
-            tools = [tool for tool in self.tools.values() if permits(role, tool)]
-            self._visible[caller.role] = _Visible({t.name for t in tools}, {t.pack for t in tools})
-        return self._visible[caller.role]
+    def _new(self, name: str, recipe: Recipe) -> Mount:
+        return Mount(name, recipe, self._make_host, self._tasks, self._publish)
 
-    def _shows(self, pack: Pack, caller: Caller) -> bool:
-        if not pack.listing.tools or pack.state is State.NOT_CONFIGURED:
-            return permits_whole_pack(self.config.role_of(caller), pack.name)
-        return pack.name in self._visible_to(caller).packs
+    def _replace_mounts(self, mounts: Mapping[str, Mount]) -> None:
+        for name, old in self.mounts.items():
+            if mounts.get(name) is not old:
+                self._tasks.start_soon(old.close)
+        self.mounts = mounts
+        self._generation += 1
+        self._publish()
+        if self._is_started:
+            self.start()
 
-    async def _find_slowly(self, name: str, caller: Caller) -> Tool:
-        owners = [pack for pack in self.packs.values() if pack.may_own(name)]
-        failed_before = [pack for pack in owners if pack.state is State.DOWN]
-        self.start()
-        for pack in owners:
-            await pack.known.wait()
-        if name not in self.tools:
-            await self.wait(owners)
-            for pack in failed_before:
-                await self.wake(pack)
-        if name in self.tools:
-            return self.tools[name]
-        owners = [pack for pack in owners if self._shows(pack, caller)]
-        for pack in owners:
-            if pack.prefix and (fault := self.fault(pack)):
-                raise fault.but(executed="no")
-        await self.settle()
-        raise not_found(name, owners, [self.tools[n] for n in sorted(self.visible(caller))])
+    def _started(self, mounts: Iterable[Mount] | None) -> list[Mount]:
+        mounts = list(self.mounts.values() if mounts is None else mounts)
+        for mount in mounts:
+            mount.start()
+        return mounts
 
-    async def _supervise(self, pack: Pack) -> None:
-        """List the pack whenever it has changed, and keep trying while it is down."""
-        if await pack.recall():
-            self._publish(pack)
-            if getattr(pack.table, "lazy", False):
-                pack.listed.set()
-                await pack.stale.wait()
-        pause = _FIRST_PAUSE
-        while True:
-            pack.stale = anyio.Event()
-            await self._list(pack)
-            is_down = pack.error is not None and pack.error.retryable
-            with anyio.move_on_after(pause if is_down else None):
-                await pack.stale.wait()
-            pause = min(2 * pause, _LONGEST_PAUSE) if is_down else _FIRST_PAUSE
-            await anyio.sleep(0.1)  # A burst of changes makes one listing.
-
-    async def _list(self, pack: Pack) -> None:
-        async with pack.listing_lock:
-            if not pack.is_current:
-                await pack.refresh()
-                self._publish(pack)
-                pack.listed.set()
-
-    def _publish(self, pack: Pack) -> None:
-        # Merging waits for a reader, unless it may turn a pack off.
-        self._tools, self._visible = self._merged() if self._may_clash else None, {}
-        pack.known.set()
+    def _publish(self) -> None:
+        self._mark_clashes()
+        self._snapshot = None
         self._changed.set()
+        self._changed = anyio.Event()
 
-    async def _tell_watchers(self) -> None:
-        while True:
-            await self._changed.wait()
-            self._changed = anyio.Event()
-            for watcher in self.watchers:
-                watcher()
-            await anyio.sleep(_REST_FOR_EACH_TOOL * len(self.tools))
+    def _mark_clashes(self) -> None:
+        """Prefixes keep names apart. Of two sources that clash without one, the later is off."""
+        prefixed = [mount for mount in self.mounts.values() if mount.prefix]
+        for mount in prefixed:
+            mount.clash = None
+        if len(prefixed) == len(self.mounts):
+            return
+        owners = dict.fromkeys(META_TOOL_NAMES, "the gateway")
+        owners |= {tool.name: mount.name for mount in prefixed for tool in mount.listing.tools}
+        for mount in (mount for mount in self.mounts.values() if not mount.prefix):
+            own = {tool.name: mount.name for tool in mount.listing.tools}
+            had_clash, mount.clash = mount.clash, None
+            if name := min(own.keys() & owners.keys(), default=None):
+                cause = f"prefix = false, but {owners[name]} also has a tool named {name}."
+                where = located(self.config.file, [mount.name, "prefix"], cause)
+                mount.clash = not_configured(f"{where} Remove that setting.")
+                if not had_clash:
+                    logger.warning("%s is off. %s", mount.name, mount.clash.message)
+            else:
+                owners |= own
 
-    def _merged(self) -> dict[str, Tool]:
-        tools: dict[str, Tool] = {}
-        for pack in sorted(self.packs.values(), key=lambda pack: not pack.prefix):
-            own = {tool.name: tool for tool in pack.listing.tools}
-            if clashes := own.keys() & tools.keys() | own.keys() & META_TOOL_NAMES:
-                pack.fail(self._clash(pack, min(clashes), tools))
-            elif pack.state is not State.NOT_CONFIGURED:
-                tools |= own
-        return tools
+    async def _wait_for_owners(self, name: str) -> None:
+        asked: set[Mount] = set()
+        # A source may be replaced while it is waited for.
+        while owners := [mount for mount in self.owners(name) if mount not in asked]:
+            asked.update(owners)
+            failed_before = [mount for mount in owners if mount.state is State.DOWN]
+            for mount in self._started(owners):
+                await mount.known.wait()
+            if name not in self.tools:
+                await self.wait(owners)
+                for mount in failed_before:
+                    await mount.wake()
 
-    def _clash(self, pack: Pack, name: str, tools: dict[str, Tool]) -> ToolError:
-        owner = tools[name].pack if name in tools else "the gateway"
-        cause = f"prefix = false, but {owner} also has a tool named {name}. Remove that setting."
-        return not_configured(located(self.config.file, [pack.name, "prefix"], cause))
+    async def _why_missing(self, name: str, caller: Caller) -> ToolError:
+        owners = [mount for mount in self.owners(name) if self.snapshot.shows(mount, caller)]
+        message = f"There is no tool named {shorten(name, 100)}."
+        for mount in owners:
+            if mount.prefix and (fault := self.fault(mount)):
+                return fault.but(executed="no")
+            if reason := mount.listing.skipped.get(name.removeprefix(mount.prefix)):
+                message = f"{name} cannot be used: {reason}."
+        await self.settle()
+        near = _near(name[:200], [self.tools[known] for known in sorted(self.visible(caller))])
+        step = f"If you meant {' or '.join(near)}, use that name. Otherwise use search_tools."
+        step = step if near else "Find the tool with search_tools."
+        return ToolError(Code.TOOL_NOT_FOUND, message, next=step, details={"near": near})
+
+
+def _near(name: str, tools: Sequence[Tool]) -> list[str]:
+    """Names that look like `name`, with or without their pack."""
+    scores: dict[str, float] = {}
+    for spellings in ([tool.name for tool in tools], [tool.own_name for tool in tools]):
+        for _, score, index in process.extract(
+            name, spellings, scorer=fuzz.ratio, processor=utils.default_process, score_cutoff=70
+        ):
+            scores[tools[index].name] = max(score, scores.get(tools[index].name, 0))
+    return sorted(scores, key=lambda found: -scores[found])[:3]

@@ -69,7 +69,7 @@ async def describe(catalog: Catalog, names: Sequence[str], caller: Caller) -> Js
         raise next(iter(errors.values()))
     visible = catalog.visible(caller)
     reply: Json = {"tools": [definition(_naming_only(visible, tool)) for tool in tools]}
-    listings = {tool.pack: catalog.packs[tool.pack].listing for tool in tools}
+    listings = {tool.pack: catalog.mounts[tool.pack].listing for tool in tools}
     if advice := {
         pack: text for pack, listing in listings.items() if (text := listing.instructions)
     }:

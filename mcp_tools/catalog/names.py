@@ -43,6 +43,11 @@ def tool_names(prefix: str, own_names: Collection[str]) -> dict[str, str]:
     return {own: name(own) for own in own_names}
 
 
+def may_own(prefix: str, name: str) -> bool:
+    """Whether a pack with this prefix could have a tool of this name."""
+    return name.startswith(prefix[:PREFIX_KEPT])
+
+
 def _safe(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)
 

@@ -9,8 +9,7 @@ from urllib.parse import quote, unquote
 from mcp.shared.uri_template import UriTemplate
 
 from mcp_tools.catalog.catalog import Catalog
-from mcp_tools.catalog.pack import Pack
-from mcp_tools.catalog.permissions import permits_whole_pack
+from mcp_tools.catalog.mount import Mount
 from mcp_tools.tool import Caller, Json
 
 _QUALIFIED = "mcp-tools://"
@@ -19,7 +18,7 @@ _QUALIFIED = "mcp-tools://"
 class Place(NamedTuple):
     """A pack, and a prompt's name or a resource's URI as that pack knows it."""
 
-    pack: Pack
+    pack: Mount
     own: str
 
 
@@ -29,7 +28,7 @@ class Offers:
 
     def __init__(self, catalog: Catalog, caller: Caller) -> None:
         self._role = catalog.config.role_of(caller)
-        self._packs = list(catalog.packs.values())
+        self._packs = list(catalog.mounts.values())
 
     def prompts(self) -> list[Json]:
         return [prompt | {"name": name} for name, prompt, _ in self._prompts()]
@@ -53,20 +52,20 @@ class Offers:
         return [Place(pack, uri) for pack in owners or self._open]
 
     @cached_property
-    def _open(self) -> list[Pack]:
+    def _open(self) -> list[Mount]:
         """A resource may hold what any tool would return, so one barred tool bars them all."""
         return [
             pack
             for pack in self._packs
             if pack.listing.offers.keys() & {"resources", "resourceTemplates"}
-            and permits_whole_pack(self._role, pack.name)
+            and self._role.lets_in_pack(pack.name)
             and not (self._role.deny and self._bars_a_tool_of(pack))
         ]
 
-    def _bars_a_tool_of(self, pack: Pack) -> bool:
+    def _bars_a_tool_of(self, pack: Mount) -> bool:
         return not all(self._role.lets_in(*tool.spellings) for tool in pack.listing.tools)
 
-    def _prompts(self) -> Iterator[tuple[str, Json, Pack]]:
+    def _prompts(self) -> Iterator[tuple[str, Json, Mount]]:
         for pack in self._packs:
             for prompt in pack.listing.offers.get("prompts", ()):
                 if self._role.lets_in(f"{pack.name}__{prompt['name']}"):
@@ -83,7 +82,7 @@ class Offers:
         return list(found.values())
 
 
-def _lists(pack: Pack, uri: str) -> bool:
+def _lists(pack: Mount, uri: str) -> bool:
     offers = pack.listing.offers
     return any(resource["uri"] == uri for resource in offers.get("resources", ())) or any(
         _matches(template["uriTemplate"], uri) for template in offers.get("resourceTemplates", ())

@@ -12,7 +12,7 @@ from cachetools import cached
 
 from mcp_tools.catalog.catalog import Catalog
 from mcp_tools.catalog.describe import brief, summarize
-from mcp_tools.catalog.pack import Pack, State
+from mcp_tools.catalog.mount import Mount, State
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.text import did_you_mean, enumerate_within, shorten
 from mcp_tools.tool import Caller, Json, Tool
@@ -87,6 +87,12 @@ class Search:
         search = partial(self.index.search, query, limit=limit, offset=offset, among=among)
         return await anyio.to_thread.run_sync(search, limiter=self._ranking)
 
+    async def keep_following(self) -> None:
+        snapshot = self._catalog.snapshot
+        while True:
+            snapshot = await self._catalog.change_from(snapshot)
+            await self.follow_catalog()
+
     async def follow_catalog(self) -> None:
         """Bring the index up to date. Changes that arrive meanwhile make one update, not many."""
         if self._indexed is self._catalog.tools:
@@ -106,7 +112,7 @@ class Search:
                 name=tool.own_name,
                 pack=tool.pack,
                 description=tool.description,
-                pack_description=self._catalog.packs[tool.pack].summary,
+                pack_description=self._catalog.mounts[tool.pack].summary,
                 schema=tool.input_schema,
                 examples=tool.examples,
             )
@@ -122,7 +128,7 @@ class Search:
             self._subsets[key] = frozenset(names) if len(names) < len(tools) else None
         return self._subsets[key]
 
-    def _packs_in_scope(self, name: str | None, caller: Caller) -> list[Pack]:
+    def _packs_in_scope(self, name: str | None, caller: Caller) -> list[Mount]:
         packs = {pack.name: pack for pack in self._catalog.visible_packs(caller)}
         if name and name not in packs:
             raise ToolError(
@@ -132,11 +138,11 @@ class Search:
             )
         return [packs[name]] if name else list(packs.values())
 
-    def _tools_of(self, pack: Pack, caller: Caller) -> list[Tool]:
+    def _tools_of(self, pack: Mount, caller: Caller) -> list[Tool]:
         visible = self._catalog.visible(caller)
         return [tool for tool in pack.listing.tools if tool.name in visible]
 
-    def _pack_row(self, pack: Pack, caller: Caller) -> Json:
+    def _pack_row(self, pack: Mount, caller: Caller) -> Json:
         tools = self._tools_of(pack, caller)
         summary = summarize(pack.summary) or enumerate_within((t.own_name for t in tools), 80)
         row = {
@@ -175,7 +181,7 @@ def _page_note(page: int, pages: int) -> str:
     return f"The last page is {pages}." if page > pages > 0 else ""
 
 
-def _state_notes(catalog: Catalog, packs: Sequence[Pack], *, named: bool) -> list[str]:
+def _state_notes(catalog: Catalog, packs: Sequence[Mount], *, named: bool) -> list[str]:
     """What the hits may lack. A pack that is not configured is mentioned only when asked for."""
     notes = []
     if starting := [pack.name for pack in packs if not pack.known.is_set()]:

@@ -74,7 +74,7 @@ async def require_sources(gateway: "Gateway") -> None:
     await gateway.catalog.wait()
     causes = [
         f"{pack.name} is {pack.state}: {pack.error.message}"
-        for pack in gateway.catalog.packs.values()
+        for pack in gateway.catalog.mounts.values()
         if pack.error and (pack.state is State.DOWN or gateway.config.has_table(pack.name))
     ]
     if causes:

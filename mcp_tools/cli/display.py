@@ -76,7 +76,7 @@ async def wait_for_sources(gateway: "Gateway", pack: str | None = None) -> None:
     import anyio
 
     with anyio.move_on_after(None if pack else SOURCE_PATIENCE):
-        packs = gateway.catalog.packs.values()
+        packs = gateway.catalog.mounts.values()
         await gateway.catalog.wait(each for each in packs if pack in (None, each.name))
 
 

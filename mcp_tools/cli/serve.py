@@ -32,13 +32,12 @@ def serve(
     """Serve the catalog over stdio, or to a team over HTTP."""
     import anyio
 
-    from mcp_tools.config import load_config
     from mcp_tools.gateway import Gateway
 
     if not http and (host or port is not None):
         raise typer.BadParameter("--host and --port need --http")
     log_to_stderr(logging.INFO)
-    gateway = Gateway(load_config(config).with_roots(root or []))
+    gateway = Gateway(config, roots=root or [])
     if http:
         from mcp_tools.server.http import HttpApp
         from mcp_tools.server.http.run import listen, serve_http

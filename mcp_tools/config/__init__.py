@@ -3,7 +3,7 @@
 from mcp_tools.config.base import LocalPath
 from mcp_tools.config.config import Config
 from mcp_tools.config.limits import Rate
-from mcp_tools.config.load import load_config
+from mcp_tools.config.load import ConfigFile, Stamps, load_config, stamps
 from mcp_tools.config.roles import Role
 from mcp_tools.config.sources import ApiConfig, PackConfig, ServerConfig, SourceConfig, ToolOverride
 from mcp_tools.config.validation import validate
@@ -11,13 +11,16 @@ from mcp_tools.config.validation import validate
 __all__ = [
     "ApiConfig",
     "Config",
+    "ConfigFile",
     "LocalPath",
     "PackConfig",
     "Rate",
     "Role",
     "ServerConfig",
     "SourceConfig",
+    "Stamps",
     "ToolOverride",
     "load_config",
+    "stamps",
     "validate",
 ]

@@ -49,10 +49,12 @@ class Config(Table):
 
     _file: Path | None = PrivateAttr(None)
     _unresolved: dict[str, str] = PrivateAttr(default_factory=dict)
+    _secret_files: dict[Path, str | None] = PrivateAttr(default_factory=dict)
 
     def model_post_init(self, context: Any) -> None:
         self._file = (context or {}).get("file")
         self._unresolved = (context or {}).get("unresolved", {})
+        self._secret_files = (context or {}).get("secret_files", {})
 
     @property
     def file(self) -> Path | None:
@@ -63,10 +65,20 @@ class Config(Table):
         """Sources that are off because a variable in them has no value, and what each needs."""
         return self._unresolved
 
-    @cached_property
-    def local_caller(self) -> Caller:
-        """Who is calling on stdio, on the command line, and by default in one's own program."""
-        return Caller(OWNER.id, self.role or OWNER.role)
+    @property
+    def secret_files(self) -> dict[Path, str | None]:
+        """What each `${file:…}` held, or None where it could not be read."""
+        return self._secret_files
+
+    @property
+    def named_files(self) -> list[Path]:
+        """The secret files, pack files and API documents that a running server follows."""
+        paths = [*(t.path for t in self.packs.values()), *(t.spec for t in self.apis.values())]
+        return [*self.secret_files, *(path for path in paths if isinstance(path, Path))]
+
+    def says_the_same(self, other: "Config") -> bool:
+        """Equality is not enough, since the order of `[tools]` tables and of roles matters."""
+        return self == other and self.model_dump_json() == other.model_dump_json()
 
     @cached_property
     def all_roles(self) -> dict[str, Role]:
@@ -110,9 +122,9 @@ class Config(Table):
 
     @cached_property
     def secret_values(self) -> frozenset[str]:
-        return frozenset(
-            find_secrets([self.model_dump(mode="json", exclude={"tools"}), os.environ])
-        )
+        found = find_secrets([self.model_dump(mode="json", exclude={"tools"}), os.environ])
+        from_files = (text for text in self.secret_files.values() if text and len(text) >= 4)
+        return frozenset([*found, *from_files])
 
     @cached_property
     def secrets(self) -> Secrets:
@@ -120,12 +132,14 @@ class Config(Table):
 
     def with_roots(self, roots: Sequence[Path]) -> Self:
         """A copy in which the packs that work on files may also reach these folders."""
+        if not roots:
+            return self
         packs = dict(self.packs)
         taken = {*self.servers, *self.apis, *self.unresolved}
         for name in _ROOTED_PACKS:
             table = packs.get(name, PackConfig())
             known = table.settings.get("roots", [])
-            if roots and name not in taken and not table.path and isinstance(known, list):
+            if name not in taken and not table.path and isinstance(known, list):
                 more = {"roots": [*known, *(str(root.absolute()) for root in roots)]}
                 packs[name] = PackConfig(**table.model_dump(exclude_unset=True) | more)
         return self.model_copy(update={"packs": packs})

@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 from mcp_tools.config.base import Table
 from mcp_tools.config.globs import Globs
 from mcp_tools.config.limits import RateText
-from mcp_tools.tool import Risk
+from mcp_tools.tool import Risk, Tool
 
 
 class Role(Table):
@@ -18,6 +18,14 @@ class Role(Table):
     metrics: bool = False
     concurrency: PositiveInt | None = None
     rate: RateText | None = None
+
+    def permits(self, tool: Tool) -> bool:
+        """The one check behind search, describe and call."""
+        return not tool.risk.exceeds(self.max_risk) and self.lets_in(*tool.spellings)
+
+    def lets_in_pack(self, pack: str) -> bool:
+        """Whether its globs allow every name that this pack might have."""
+        return self.lets_in(f"{pack}__\0")
 
     def lets_in(self, *spellings: str) -> bool:
         """Whether its globs allow a tool, under any of these names, and deny it under none."""

@@ -9,7 +9,6 @@ from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, model_valida
 from mcp_tools.config.base import HttpUrl, LocalPath, Table
 from mcp_tools.config.limits import RateText
 from mcp_tools.config.oauth import OAuthConfig
-from mcp_tools.secrets import named_secrets
 from mcp_tools.text import digest
 from mcp_tools.tool import Risk
 
@@ -17,6 +16,7 @@ _NOT_IDENTITY = {
     *("enabled", "description", "prefix", "transport", "mode", "lazy", "review_changes"),
     *("timeout", "startup_timeout", "concurrency", "rate", "include", "exclude"),
 }
+_OUTSIDE_THE_SOURCE = {"description", "prefix", "timeout", "concurrency", "rate"}
 
 
 class SourceConfig(Table):
@@ -34,11 +34,10 @@ class SourceConfig(Table):
         """What the source is. Keys and approvals are bound to this, and not only to its name."""
         return digest(self.model_dump(mode="json", exclude=_NOT_IDENTITY, exclude_defaults=True))
 
-    @cached_property
-    def credentials(self) -> dict[str, str]:
-        """For each secret in the table, the name that it is kept under."""
-        settings = self.model_dump(mode="json", exclude=_NOT_IDENTITY)
-        return {secret: name for name, secret in named_secrets(settings)}
+    def runs_as(self, other: "SourceConfig") -> bool:
+        """Whether a source that was started with `other` can go on under these settings."""
+        own, others = (table.model_dump(exclude=_OUTSIDE_THE_SOURCE) for table in (self, other))
+        return type(self) is type(other) and own == others
 
 
 class PackConfig(SourceConfig):

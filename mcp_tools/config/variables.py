@@ -1,13 +1,18 @@
-"""`${VAR}` in a config's values."""
+"""`${VAR}` and `${file:PATH}` in a config's values."""
 
 import os
 import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 _VARIABLE = re.compile(
     r"(?<!\$)\$(?P<escaped>\$++)?\{(?P<name>[^{}](?:(?!:-)[^{}])*+)(?::-(?P<default>[^{}]*+))?\}"
 )
+_FILE = "file:"
+
+Files = Mapping[str, str | None]
+"""The text of each file that a config names, by its path as written."""
 
 
 class UnresolvedError(Exception):
@@ -16,7 +21,15 @@ class UnresolvedError(Exception):
         self.key = key
 
 
+def _look_up(name: str, files: Files) -> str | None:
+    if name.startswith(_FILE):
+        return files.get(name.removeprefix(_FILE))
+    return os.environ.get(name.removeprefix("env:")) if name.isprintable() else None
+
+
 def _advice(name: str) -> str:
+    if name.startswith(_FILE):
+        return "That file is missing, empty, unreadable or not UTF-8."
     if name.startswith(("input:", "workspaceFolder")):
         return "Only an editor can fill it in; write it here."
     return "Set it in the environment, or write it here."
@@ -27,8 +40,18 @@ def literal(text: str) -> str:
     return _VARIABLE.sub(lambda match: "$" + match[0], text)
 
 
-def expand(value: Any, key: tuple[str | int, ...] = ()) -> Any:
-    """Fill in `${VAR}`, `${env:VAR}` and `${VAR:-default}`; `$${` is a literal `${`."""
+def named_files(value: Any) -> Iterator[str]:
+    """The paths of every `${file:PATH}`, as they are written."""
+    if isinstance(value, str):
+        names = (match["name"] for match in _VARIABLE.finditer(value) if not match["escaped"])
+        yield from (name.removeprefix(_FILE) for name in names if name.startswith(_FILE))
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from named_files(item)
+
+
+def expand(value: Any, key: tuple[str | int, ...] = (), files: Files | None = None) -> Any:
+    """Fill in `${VAR}`, `${env:VAR}`, `${file:PATH}` and `${VAR:-default}`; `$${` is a `${`."""
 
     def substitute(match: re.Match[str]) -> str:
         if match["escaped"]:
@@ -38,7 +61,7 @@ def expand(value: Any, key: tuple[str | int, ...] = ()) -> Any:
             return str(Path.home())
         if name == "cwd":
             return str(Path.cwd())
-        found = os.environ.get(name.removeprefix("env:")) if name.isprintable() else None
+        found = _look_up(name, files or {})
         if match["default"] is not None:
             return found or match["default"]
         if found is None:
@@ -49,7 +72,7 @@ def expand(value: Any, key: tuple[str | int, ...] = ()) -> Any:
         case str():
             return _VARIABLE.sub(substitute, value)
         case list():
-            return [expand(item, (*key, index)) for index, item in enumerate(value)]
+            return [expand(item, (*key, index), files) for index, item in enumerate(value)]
         case dict():
-            return {name: expand(item, (*key, name)) for name, item in value.items()}
+            return {name: expand(item, (*key, name), files) for name, item in value.items()}
     return value

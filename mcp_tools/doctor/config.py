@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
-import anyio
-
-from mcp_tools.catalog import Catalog, Pack, State
-from mcp_tools.catalog.names import tool_names
+from mcp_tools.catalog import Catalog, Mount, State
+from mcp_tools.catalog.names import may_own, tool_names
 from mcp_tools.config import Config
 from mcp_tools.doctor.report import Finding, Level
-from mcp_tools.errors import ToolError
+from mcp_tools.errors import StoreError
+from mcp_tools.gateway import Gateway
+from mcp_tools.reloading import reported_problems
 from mcp_tools.secrets import Secrets, find_secrets
 from mcp_tools.text import did_you_mean
 
@@ -33,10 +33,20 @@ def check_file(config: Config) -> Iterator[Finding]:
         yield Finding(Level.WARNING, "config", message, mend)
 
 
-async def check_names(catalog: Catalog, patience: float) -> list[Finding]:
+async def check_reloads(gateway: Gateway) -> list[Finding]:
+    """What a running server has found in its files, and could not apply."""
+    mend = "Mend the file, and the server takes it up. Or restart the server, if that is asked for."
+    with suppress(StoreError):  # The store has a finding of its own.
+        file = gateway.config.file or gateway.home.config_file
+        problems = await reported_problems(gateway.store, file)
+        return [Finding(Level.WARNING, "running server", problem, mend) for problem in problems]
+    return []
+
+
+def check_names(catalog: Catalog) -> list[Finding]:
     """Names and globs that match no tool, leaving out those that an absent source may answer."""
-    offered = await _offered_names(catalog, patience)
-    absent = [pack for pack in catalog.packs.values() if pack.state is not State.READY]
+    offered = _offered_names(catalog)
+    absent = [pack for pack in catalog.mounts.values() if pack.state is not State.READY]
     findings = []
 
     def report(level: Level, key: str, name: str, known: Collection[str]) -> None:
@@ -65,21 +75,16 @@ def _patterns(config: Config) -> Iterator[tuple[str, str]]:
         yield from ((f"roles.{name}.deny", pattern) for pattern in role.deny)
 
 
-async def _offered_names(catalog: Catalog, patience: float) -> set[str]:
+def _offered_names(catalog: Catalog) -> set[str]:
     """Both spellings of every name, with the tools that the config turns off."""
-    hides_tools = any(override.enabled is False for override in catalog.config.tools.values())
     names = set(catalog.tools)
-    deadline = anyio.current_time() + patience
-    for pack in catalog.packs.values():
-        own = [*(tool.own_name for tool in pack.listing.tools), *pack.listing.skipped]
-        if hides_tools and pack.state is State.READY:
-            with anyio.CancelScope(deadline=deadline), suppress(ToolError):
-                own = [*(tool.name for tool in (await pack.source.list()).tools), *own]
+    for pack in catalog.mounts.values():
+        own = [*(tool.name for tool in pack.offered.tools), *pack.offered.skipped]
         names.update(tool_names(pack.prefix, set(own)).values())
         names.update(f"{pack.name}__{name}" for name in own)
     return names
 
 
-def _may_match(pattern: str, pack: Pack) -> bool:
+def _may_match(pattern: str, pack: Mount) -> bool:
     literal, *after_wildcard = re.split(r"[*?\[]", pattern, maxsplit=1)
-    return pack.may_own(literal) or bool(after_wildcard and pack.prefix.startswith(literal))
+    return may_own(pack.prefix, literal) or bool(after_wildcard and pack.prefix.startswith(literal))

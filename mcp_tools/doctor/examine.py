@@ -7,7 +7,7 @@ import anyio.to_thread
 
 from mcp_tools.config import load_config
 from mcp_tools.doctor.clients import check_clients
-from mcp_tools.doctor.config import check_file, check_names
+from mcp_tools.doctor.config import check_file, check_names, check_reloads
 from mcp_tools.doctor.context import measure_context
 from mcp_tools.doctor.report import Finding, Level, Report
 from mcp_tools.doctor.sources import check_sources
@@ -28,9 +28,16 @@ async def examine(config_file: Path | None, patience: float) -> Report:
             gateway.client.answer_nothing()
             store = await _check_store(gateway)
             sources = await check_sources(gateway, patience)
-            names = await check_names(gateway.catalog, patience)
+            names = check_names(gateway.catalog)
             model = await _check_model(gateway, patience)
-            findings = [*check_file(config), *names, *sources, model, *store]
+            findings = [
+                *check_file(config),
+                *await check_reloads(gateway),
+                *names,
+                *sources,
+                model,
+                *store,
+            ]
             context = measure_context(gateway)
     except ConfigError as error:
         mend = "Correct the file, then run this again: sources, model and store were not checked."

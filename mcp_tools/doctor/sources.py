@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import anyio
 
-from mcp_tools.catalog import Pack, State
+from mcp_tools.catalog import Mount, State
 from mcp_tools.config import ApiConfig, Config, ServerConfig
 from mcp_tools.doctor.report import Finding, Level
 from mcp_tools.errors import Code, StoreError, ToolError
@@ -16,13 +16,13 @@ from mcp_tools.tool import Json, Risk
 
 
 async def check_sources(gateway: Gateway, patience: float) -> list[Finding]:
-    packs = gateway.catalog.packs.values()
+    packs = gateway.catalog.mounts.values()
     # Read first, since a crash in this run would replace the record.
     crashes = {pack: await _earlier_crash(gateway, pack) for pack in packs}
     silent = set(packs)
 
-    async def wake(pack: Pack) -> None:
-        await gateway.catalog.wake(pack)
+    async def wake(pack: Mount) -> None:
+        await pack.wake()
         silent.remove(pack)
 
     with anyio.move_on_after(patience):
@@ -45,14 +45,14 @@ async def check_sources(gateway: Gateway, patience: float) -> list[Finding]:
     return findings
 
 
-def _about(pack: Pack, level: Level, message: str, mend: str = "", *lines: str) -> Finding:
+def _about(pack: Mount, level: Level, message: str, mend: str = "", *lines: str) -> Finding:
     return Finding(level, f"source {pack.name}", message, mend, lines)
 
 
-def _failure(pack: Pack, error: ToolError, config: Config) -> Finding:
+def _failure(pack: Mount, error: ToolError, config: Config) -> Finding:
     if pack.state is not State.NOT_CONFIGURED:
         mend = _inspect(pack)
-        if error.code == Code.AUTH_REQUIRED and isinstance(pack.table, ServerConfig):
+        if error.code == Code.AUTH_REQUIRED and isinstance(pack.settings, ServerConfig):
             mend = f"Check its headers in the config, or run: {config.command('login', pack.name)}"
         return _about(pack, Level.BROKEN, f"Down. {error.message}", mend, *_stderr(error.details))
     if config.has_table(pack.name):
@@ -61,8 +61,8 @@ def _failure(pack: Pack, error: ToolError, config: Config) -> Finding:
     return _about(pack, Level.OK, f"Not in use. {error.message}")
 
 
-def _inspect(pack: Pack) -> str:
-    match pack.table:
+def _inspect(pack: Mount) -> str:
+    match pack.settings:
         case ServerConfig(command=str()):
             advice = "Check its command, args and env in the config, and try them in a terminal."
         case ServerConfig():
@@ -74,7 +74,7 @@ def _inspect(pack: Pack) -> str:
     return f"{advice} To do without it, set enabled = false."
 
 
-def _listing(pack: Pack, config: Config) -> Iterator[Finding]:
+def _listing(pack: Mount, config: Config) -> Iterator[Finding]:
     tools = pack.listing.tools
     yield _about(pack, Level.OK, f"Ready, with {len(tools)} tool{'s' * (len(tools) != 1)}.")
     if skipped := pack.listing.skipped:
@@ -95,9 +95,9 @@ def _listing(pack: Pack, config: Config) -> Iterator[Finding]:
         yield _about(pack, Level.WARNING, message, mend)
 
 
-def _of_undeclared_risk(pack: Pack, config: Config) -> str:
+def _of_undeclared_risk(pack: Mount, config: Config) -> str:
     """A server that marks no tool as a read or a write has most likely marked none at all."""
-    if not isinstance(pack.table, ServerConfig) or pack.table.default_risk:
+    if not isinstance(pack.settings, ServerConfig) or pack.settings.default_risk:
         return ""
     tools = [tool for tool in pack.listing.tools if not config.sets_risk_of(tool)]
     if any(tool.risk is not Risk.DESTRUCTIVE for tool in tools):
@@ -105,10 +105,10 @@ def _of_undeclared_risk(pack: Pack, config: Config) -> str:
     return enumerate_within((tool.name for tool in tools), 400)
 
 
-async def _earlier_crash(gateway: Gateway, pack: Pack) -> Finding | None:
+async def _earlier_crash(gateway: Gateway, pack: Mount) -> Finding | None:
     with suppress(StoreError):  # The store has a finding of its own.
-        if isinstance(pack.table, ServerConfig) and (
-            crash := await last_crash(gateway.store, pack.name, pack.table)
+        if isinstance(pack.settings, ServerConfig) and (
+            crash := await last_crash(gateway.store, pack.name, pack.settings)
         ):
             message = f"Crashed in an earlier run, at {crash['at']}: it {crash['ending']}"
             mend = "It restarts on the next call. If it keeps crashing, tell its author."

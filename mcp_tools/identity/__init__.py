@@ -1,5 +1,9 @@
 """Who a bearer token stands for."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
 from mcp_tools.config import Config
 from mcp_tools.identity.issuer import Issuer
 from mcp_tools.identity.tokens import TOKEN_PREFIX, Tokens
@@ -10,13 +14,21 @@ __all__ = ["Identities", "Tokens"]
 
 
 class Identities:
-    def __init__(self, config: Config, store: Store) -> None:
+    def __init__(self, current_config: Callable[[], Config], store: Store) -> None:
+        self._current_config = current_config
         self._tokens = Tokens(store)
-        jwt = config.http.jwt
-        self._issuer = Issuer(jwt, jwt.audience or config.http.url or "") if jwt else None
+        self._issuer: Issuer | None = None
 
     async def identify(self, token: str) -> Caller:
         """Raises `AccessError`, or `StoreError` where it cannot be checked."""
-        if self._issuer and not token.startswith(TOKEN_PREFIX):
-            return await self._issuer.identify(token)
-        return await self._tokens.identify(token)
+        issuer = None if token.startswith(TOKEN_PREFIX) else self._current_issuer()
+        caller = await (issuer or self._tokens).identify(token)
+        return replace(caller, check=partial(self.identify, token))
+
+    def _current_issuer(self) -> Issuer | None:
+        http = self._current_config().http
+        if http.jwt is None:
+            return None
+        if self._issuer is None or self._issuer.config is not http.jwt:
+            self._issuer = Issuer(http.jwt, http.jwt.audience or http.url or "", self._issuer)
+        return self._issuer

@@ -24,18 +24,20 @@ _CAUSES: dict[type[Exception], str] = {
 
 
 class Issuer:
-    def __init__(self, config: JwtConfig, audience: str) -> None:
-        self._config = config
+    def __init__(self, config: JwtConfig, audience: str, earlier: "Issuer | None" = None) -> None:
+        """`earlier` is from before a change of config. Its keys are kept if they still apply."""
+        self.config = config
         self._audience = audience
-        self._keys = SigningKeys(config)
+        is_same = earlier and _keys_from(earlier.config) == _keys_from(config)
+        self._keys: SigningKeys = earlier._keys if earlier and is_same else SigningKeys(config)
 
     async def identify(self, token: str) -> Caller:
         try:
             claims = await self._verified(token)
         except (jwt.PyJWTError, TypeError, ValueError) as error:
             raise AccessError(_CAUSES.get(type(error), "The token is not valid.")) from None
-        held = _values(claims, self._config.claim)
-        for value, role in self._config.roles.items():
+        held = _values(claims, self.config.claim)
+        for value, role in self.config.roles.items():
             if value in held:
                 return Caller(f"jwt:{claims['sub']}", role)
         raise AccessError("The token has no claim that is mapped to a role.", status=403)
@@ -47,13 +49,17 @@ class Issuer:
             key.key,
             _ALGORITHMS,
             audience=self._audience,
-            issuer=self._config.issuer,
+            issuer=self.config.issuer,
             leeway=_CLOCK_SKEW,
             options={"require": ["iss", "aud", "sub", "exp"]},
         )
         if not claims["sub"]:
             raise jwt.MissingRequiredClaimError("sub")
         return claims
+
+
+def _keys_from(config: JwtConfig) -> tuple[str, str | None]:
+    return config.issuer, config.jwks_url
 
 
 def _values(claims: Json, name: str) -> list[Any]:

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from mcp import types
 
 from mcp_tools.calls.aliases import with_aliases
+from mcp_tools.catalog.names import may_own
 from mcp_tools.gateway import Gateway
 from mcp_tools.meta.definitions import listed, meta_tools
 from mcp_tools.tool import Caller, Tool
@@ -50,9 +51,10 @@ async def _wait_for_owners(gateway: Gateway) -> None:
     if patterns := gateway.config.listed.patterns:
         owners = (
             pack
-            for pack in gateway.catalog.packs.values()
+            for pack in gateway.catalog.mounts.values()
             if any(
-                pack.may_own(p) or fnmatchcase(pack.name, p.partition("__")[0]) for p in patterns
+                may_own(pack.prefix, p) or fnmatchcase(pack.name, p.partition("__")[0])
+                for p in patterns
             )
         )
         await gateway.catalog.settle(owners, patience=_WAIT_FOR_SOURCES)

@@ -61,13 +61,14 @@ class _Job:
 
 class Pending:
     def __init__(
-        self, results: Results, store: Store, tasks: TaskGroup, activity: Activity, patience: float
+        self, results: Results, store: Store, tasks: TaskGroup, activity: Activity
     ) -> None:
         self._results = results
         self._store = store
         self._tasks = tasks
         self._activity = activity
-        self._patience = patience
+        self.patience = 45.0
+        """Seconds after which work is answered with a handle."""
 
     async def run(self, work: Work, caller: Caller) -> CallToolResult:
         """The fitted result of `work`, which must not raise, or a handle if it takes too long."""
@@ -76,13 +77,13 @@ class Pending:
         async def fitted() -> Fitted:
             return await self._results.fit_under(handle, await work(), caller)
 
-        return await self._within(self._patience, _Job(handle, fitted), caller)
+        return await self._within(self.patience, _Job(handle, fitted), caller)
 
     async def read(
         self, handle: str, caller: Caller, page: int, find: str | None, select: str | None
     ) -> CallToolResult:
         """A page of a stored result, once its call has ended."""
-        with anyio.move_on_after(self._patience) as waiting:
+        with anyio.move_on_after(self.patience) as waiting:
             record = await self._wait_for(handle, caller)
         if waiting.cancelled_caught:
             return _pending(handle)

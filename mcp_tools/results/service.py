@@ -43,7 +43,7 @@ class Results:
         if page_bytes < MIN_PAGE_BYTES:
             raise ValueError(f"page_bytes must be at least {MIN_PAGE_BYTES}, got {page_bytes}.")
         self._storage = Storage(store, ttl)
-        self._page_bytes = page_bytes
+        self.page_bytes = page_bytes
         self._ttl = ttl
         self._views = ViewCache()
         self._heavy_threads = CapacityLimiter(HEAVY_AT_ONCE)
@@ -54,7 +54,7 @@ class Results:
 
     async def fit_under(self, handle: str, result: CallToolResult, caller: Caller) -> Fitted:
         """Like `fit`, for a handle that the caller may be given before the reply is ready."""
-        if not has_binary(result) and fits(result, self._page_bytes):
+        if not has_binary(result) and fits(result, self.page_bytes):
             return Fitted(result, is_stored=False)
         try:
             if weight(result, HEAVY_BYTES) > MAX_RESULT_BYTES:
@@ -124,7 +124,7 @@ class Results:
         return described
 
     async def _fit_text(self, handle: str, result: CallToolResult, caller: Caller) -> Fitted:
-        if fits(result, self._page_bytes):
+        if fits(result, self.page_bytes):
             return Fitted(result, is_stored=False)
         error = error_in(result)
         # Reading a pending call's handle gives its error again, so the whole of that needs another.
@@ -143,7 +143,7 @@ class Results:
         if error:
             note = "Shortened. Call read_result with this handle for all of it."
             added = {"truncated": True, "handle": handle, "note": note}
-            return await to_thread.run_sync(shorten, error, added, self._page_bytes)
+            return await to_thread.run_sync(shorten, error, added, self.page_bytes)
         view = await self._view(record, Query())
         self._views.put(handle, caller, view)
         return view.page(handle, 1)
@@ -152,17 +152,17 @@ class Results:
         logger.warning("A large result could not be stored: %s", cause)
         added = {"truncated": True, "note": "Shortened. The rest could not be stored."}
         error = error_in(result) or _lost(result, cause)
-        return await to_thread.run_sync(shorten, error, added, self._page_bytes)
+        return await to_thread.run_sync(shorten, error, added, self.page_bytes)
 
     async def _record(self, result: CallToolResult) -> Record:
-        make = partial(Record.of, expires=time.time() + self._ttl, page_bytes=self._page_bytes)
+        make = partial(Record.of, expires=time.time() + self._ttl, page_bytes=self.page_bytes)
         record = await self._compute(weight(result, HEAVY_BYTES), make, result)
         if record.length > MAX_RESULT_BYTES:
             raise too_large()
         return record
 
     async def _view(self, stored: Stored, query: Query) -> View:
-        return await self._compute(stored.length, View.of, stored, query, self._page_bytes)
+        return await self._compute(stored.length, View.of, stored, query, self.page_bytes)
 
 
 def _lost(result: CallToolResult, cause: StoreError) -> dict[str, object]:

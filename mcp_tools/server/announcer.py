@@ -1,7 +1,12 @@
 """Telling clients that a list has changed: one that they can see, and no other."""
 
-from weakref import WeakValueDictionary
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+from weakref import WeakKeyDictionary
 
+import anyio
 from mcp import types
 from mcp.server import ServerRequestContext
 from mcp.server.session import ServerSession
@@ -12,27 +17,40 @@ from mcp.server.subscriptions import (
     ResourcesListChanged,
     ToolsListChanged,
 )
+from mcp.shared.exceptions import MCPError
 
+from mcp_tools.background import background
+from mcp_tools.catalog import Snapshot
 from mcp_tools.catalog.offers import Offers
+from mcp_tools.errors import AccessError, StoreError
 from mcp_tools.gateway import Gateway
 from mcp_tools.meta.listing import listed_names
 from mcp_tools.tool import Caller
 
 MAX_SUBSCRIPTIONS = 200
 """For each caller."""
+_TOKEN_SECONDS = 3
+"""How often a listener's token is looked up, since another process may change its role."""
 
-_MESSAGES = {
-    "tools": (ToolsListChanged(), types.ToolListChangedNotification()),
-    "prompts": (PromptsListChanged(), types.PromptListChangedNotification()),
-    "resources": (ResourcesListChanged(), types.ResourceListChangedNotification()),
+_EVENTS: dict[str, Any] = {
+    "tools": ToolsListChanged(),
+    "prompts": PromptsListChanged(),
+    "resources": ResourcesListChanged(),
 }
+_NOTIFICATIONS: dict[str, Any] = {
+    "tools": types.ToolListChangedNotification(),
+    "prompts": types.PromptListChangedNotification(),
+    "resources": types.ResourceListChangedNotification(),
+}
+
+_Lists = dict[str, object]
 
 
 class Announcer:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
-        self._audiences: dict[str, _Audience] = {}
-        self._handlers: WeakValueDictionary[Caller, ListenHandler] = WeakValueDictionary()
+        self._subscriptions: Counter[str] = Counter()
+        self._lists: WeakKeyDictionary[Snapshot, dict[str, _Lists]] = WeakKeyDictionary()
 
     async def listen(
         self,
@@ -40,49 +58,66 @@ class Announcer:
         params: types.SubscriptionsListenRequestParams,
         caller: Caller,
     ) -> types.SubscriptionsListenResult:
-        """Serve a client of the newer protocol, which subscribes."""
-        new = ListenHandler(self._audience(caller).bus, max_subscriptions=MAX_SUBSCRIPTIONS)
-        return await self._handlers.setdefault(caller, new)(context, params)
+        """Serve a client of the newer protocol, which subscribes, while its token lasts."""
+        if self._subscriptions[caller.id] >= MAX_SUBSCRIPTIONS:
+            raise MCPError(types.INTERNAL_ERROR, "Subscription limit reached")
+        handler = ListenHandler(bus := InMemorySubscriptionBus())
+        following = self._follower(caller, lambda kind: bus.publish(_EVENTS[kind]))
+
+        async def follow_then_close() -> None:
+            await following()
+            handler.close()
+
+        self._subscriptions[caller.id] += 1
+        try:
+            async with background() as tasks:
+                tasks.start_soon(follow_then_close)
+                return await handler(context, params)
+        finally:
+            self._subscriptions -= Counter([caller.id])
 
     def tell(self, session: ServerSession) -> None:
         """Notify the local client unasked, as the older protocol does."""
-        self._audience(self._gateway.caller).session = session
+        notify = session.send_notification
+        following = self._follower(self._gateway.caller, lambda kind: notify(_NOTIFICATIONS[kind]))
+        self._gateway.tasks.start_soon(following)
 
-    def _audience(self, caller: Caller) -> "_Audience":
-        if caller.role not in self._audiences:
-            self._audiences[caller.role] = _Audience(self._gateway, caller)
-        return self._audiences[caller.role]
-
-
-class _Audience:
-    """The clients of one role, who all see the same lists."""
-
-    def __init__(self, gateway: Gateway, member: Caller) -> None:
-        self.bus = InMemorySubscriptionBus()
-        self.session: ServerSession | None = None
-        self._gateway = gateway
-        self._member = member
-        self._lists = self._current_lists()
-        gateway.catalog.watchers.append(self._on_change)
-
-    def _on_change(self) -> None:
-        before, self._lists = self._lists, self._current_lists()
-        for kind, items in self._lists.items():
-            if items != before[kind]:
-                self._gateway.tasks.start_soon(self._announce, kind)
-
-    async def _announce(self, kind: str) -> None:
-        event, notification = _MESSAGES[kind]
-        await self.bus.publish(event)  # type: ignore[arg-type]
-        if self.session:
-            await self.session.send_notification(notification)  # type: ignore[arg-type]
-
-    def _current_lists(self) -> dict[str, object]:
+    def _follower(
+        self, caller: Caller, announce: Callable[[str], Awaitable[object]]
+    ) -> Callable[[], Any]:
+        """What the client has now is noted at once, so that no change slips by a task's start."""
         catalog = self._gateway.catalog
-        tools = (catalog.tools[name] for name in listed_names(self._gateway, self._member))
-        offers = Offers(catalog, self._member)
-        return {
-            "tools": [(t.name, t.description, t.input_schema, t.risk) for t in tools],
-            "prompts": offers.prompts(),
-            "resources": offers.resources() + offers.templates(),
-        }
+        seen, known = catalog.snapshot, self._lists_of(caller)
+
+        async def follow() -> None:
+            nonlocal seen, known, caller
+            with suppress(AccessError, anyio.ClosedResourceError, anyio.BrokenResourceError):
+                while True:
+                    with anyio.move_on_after(_TOKEN_SECONDS):
+                        await catalog.change_from(seen)
+                    with suppress(StoreError):
+                        caller = await caller.as_of_now()
+                    seen, before, known = catalog.snapshot, known, self._lists_of(caller)
+                    for kind in known:
+                        if known is not before and known[kind] != before[kind]:
+                            await announce(kind)
+
+        return follow
+
+    def _lists_of(self, caller: Caller) -> _Lists:
+        catalog = self._gateway.catalog
+        by_role = self._lists.setdefault(catalog.snapshot, {})
+        if caller.role not in by_role:
+            tools = (catalog.tools[name] for name in listed_names(self._gateway, caller))
+            offers = Offers(catalog, caller)
+            by_role[caller.role] = {
+                # The description of search_tools names the packs.
+                "tools": [
+                    [mount.name for mount in catalog.visible_packs(caller)],
+                    [(t.name, t.description, t.input_schema, t.risk) for t in tools],
+                    catalog.config.exact_schemas,
+                ],
+                "prompts": offers.prompts(),
+                "resources": offers.resources() + offers.templates(),
+            }
+        return by_role[caller.role]

@@ -13,7 +13,7 @@ from mcp_tools.call import Channel
 from mcp_tools.catalog.offers import Offers, Place
 from mcp_tools.errors import ToolError
 from mcp_tools.gateway import Gateway
-from mcp_tools.sources.upstream import UpstreamSource
+from mcp_tools.sources import Relaying
 from mcp_tools.text import shorten
 from mcp_tools.tool import Caller
 
@@ -81,7 +81,7 @@ class Relay:
 
     async def _resource(self, uri: str) -> list[Place]:
         places = (await self._offers()).find_resource(uri)
-        if places := [place for place in places if isinstance(place.pack.source, UpstreamSource)]:
+        if places := [place for place in places if isinstance(place.pack.source, Relaying)]:
             return places
         raise MCPError(types.INVALID_PARAMS, "Resource not found", {"uri": uri})
 
@@ -93,9 +93,9 @@ class Relay:
 
     async def _ask(self, place: Place, send: Callable[[Client], Awaitable[Result]]) -> Result:
         pack = place.pack
-        assert isinstance(pack.source, UpstreamSource)
+        assert isinstance(pack.source, Relaying)
         try:
-            with anyio.move_on_after(pack.table.timeout):
+            with pack.calls, anyio.move_on_after(pack.settings.timeout):
                 result = await pack.source.request(send, self.caller, self.channel)
                 return pack.credentials.hide(result)
         except ToolError as raised:

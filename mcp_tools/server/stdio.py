@@ -12,6 +12,7 @@ from mcp.server.stdio import stdio_server
 from mcp_tools.gateway import Gateway
 from mcp_tools.server.app import create_server
 from mcp_tools.server.digits import UnmarkingStream, marking_numbers
+from mcp_tools.state import require_durable
 
 logger = logging.getLogger(__name__)
 
@@ -43,10 +44,12 @@ async def serve_stdio(gateway: Gateway) -> None:
     async def start_soon() -> None:
         await anyio.sleep(_HEAD_START)
         gateway.start()
+        gateway.follow_config()
 
     # Packs load only once the SDK holds the real stdout, so whatever they print goes to stderr.
     async with gateway, stdio_server(_take_input()) as (incoming, outgoing):
         sys.stdout = sys.stderr  # For good: a buffered print must not reach the wire at exit.
+        await require_durable(gateway.store)
         gateway.tasks.start_soon(start_soon)
         server = marking_numbers(create_server(gateway))
         options = server.create_initialization_options()

@@ -1,5 +1,23 @@
 """Where tools come from."""
 
-from mcp_tools.sources.source import HoldsCredentials, Host, Listing, Remembering, Source
+from mcp_tools.sources.source import (
+    HoldsCredentials,
+    Host,
+    Listing,
+    Recipe,
+    Relaying,
+    Remembering,
+    Source,
+    not_configured,
+)
 
-__all__ = ["HoldsCredentials", "Host", "Listing", "Remembering", "Source"]
+__all__ = [
+    "HoldsCredentials",
+    "Host",
+    "Listing",
+    "Recipe",
+    "Relaying",
+    "Remembering",
+    "Source",
+    "not_configured",
+]

@@ -1,7 +1,6 @@
 """What upstreams are told of the client: what it can answer, and the folders that it works in."""
 
-from collections.abc import Callable
-
+import anyio
 from mcp import types
 
 
@@ -15,7 +14,8 @@ class ClientProfile:
         )
         """Of many callers, any may be able to answer. No roots: whose would they be?"""
         self.roots: list[types.Root] | None = None
-        self.watchers: list[Callable[[], object]] = []
+        self.roots_changed = anyio.Event()
+        """Set, and replaced, when the roots change."""
 
     def answer_nothing(self) -> None:
         """For a command, so that a server falls back on what it does without a client's help."""
@@ -24,5 +24,5 @@ class ClientProfile:
     def update_roots(self, roots: list[types.Root]) -> None:
         before, self.roots = self.roots, roots
         if roots != (before or []):
-            for watcher in self.watchers:
-                watcher()
+            self.roots_changed.set()
+            self.roots_changed = anyio.Event()

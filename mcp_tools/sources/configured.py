@@ -1,62 +1,113 @@
 """Which sources a config asks for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from typing import Any
 
+from mcp.types import CallToolResult
+
+from mcp_tools.call import Call
 from mcp_tools.config import Config, PackConfig, SourceConfig
 from mcp_tools.config.validation import located
 from mcp_tools.errors import ConfigError
 from mcp_tools.pack import ToolPack
+from mcp_tools.secrets import named_secrets
 from mcp_tools.sources.python import PackLoader, PythonSource, installed_packs, load_pack_file
-from mcp_tools.sources.python.reserved import reserved_paths
-from mcp_tools.sources.source import Host, Source
-from mcp_tools.sources.unconfigured import UnconfiguredSource
+from mcp_tools.sources.source import Listing, Recipe, Source, not_configured
 from mcp_tools.sources.upstream import UpstreamSource
 from mcp_tools.text import did_you_mean
 
-Configured = tuple[str, SourceConfig, Source]
+_Recipes = Iterator[tuple[str, Recipe]]
 
 
-def configured_sources(config: Config, packs: Sequence[ToolPack], host: Host) -> list[Configured]:
-    """Each enabled source, with its name and its table. Nothing is loaded or started yet."""
-    found: list[Configured] = [
-        *_python_packs(config, packs, host),
-        *((name, t, UpstreamSource(name, t, host)) for name, t in config.servers.items()),
-        *_apis(config, host),
-        *((name, SourceConfig(), UnconfiguredSource(n)) for name, n in config.unresolved.items()),
+@dataclass(frozen=True)
+class _Unconfigured:
+    """Stands in for a source that lacks a setting, so that the model can say what is missing."""
+
+    needs: str
+
+    async def list(self) -> Listing:
+        raise not_configured(self.needs)
+
+    async def call(self, call: Call) -> CallToolResult:
+        raise not_configured(self.needs)
+
+
+def recipes(
+    config: Config, packs: Sequence[ToolPack], sources: Mapping[str, Source]
+) -> dict[str, Recipe]:
+    """A recipe for each enabled source, by name. Nothing is loaded or started yet."""
+    ready_made = {name: _Unconfigured(needs) for name, needs in config.unresolved.items()}
+    found = [
+        *_python_packs(config, packs),
+        *_servers(config),
+        *_apis(config),
+        *((name, _ready_made(source)) for name, source in {**ready_made, **sources}.items()),
     ]
     # The later one wins, so a configured source replaces a built-in pack of the same name.
-    by_name = {name: (name, table, source) for name, table, source in found if table.enabled}
-    return list(by_name.values())
+    return {name: recipe for name, recipe in found if recipe.settings.enabled}
 
 
-def _apis(config: Config, host: Host) -> Iterator[Configured]:
-    for name, table in config.apis.items():
+def _ready_made(source: Source) -> Recipe:
+    return Recipe(lambda _: source, variant=source)
+
+
+def _recipe(
+    make: Callable[..., Source], settings: SourceConfig, config: Config, **more: Any
+) -> Recipe:
+    written = settings.model_dump(mode="json")
+    from_files = {secret: path.name for path, secret in config.secret_files.items() if secret}
+    credentials = {secret: name for secret, name in from_files.items() if _holds(written, secret)}
+    credentials |= {secret: name for name, secret in named_secrets(written | {"description": ""})}
+    return Recipe(make, settings, credentials=credentials, **more)
+
+
+def _holds(value: object, text: str) -> bool:
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return any(_holds(item, text) for item in items)
+    return isinstance(value, str) and text in value
+
+
+def _servers(config: Config) -> _Recipes:
+    for name, settings in config.servers.items():
+        make = partial(UpstreamSource, name, settings)
+        yield name, _recipe(make, settings, config, is_lazy=settings.lazy)
+
+
+def _apis(config: Config) -> _Recipes:
+    for name, settings in config.apis.items():
         from mcp_tools.sources.openapi import ApiSource  # Most configs need no YAML parser.
 
-        yield name, table, ApiSource(name, table, host)
+        files = (settings.spec,) if isinstance(settings.spec, Path) else ()
+        yield name, _recipe(partial(ApiSource, name, settings), settings, config, files=files)
 
 
-def _python_packs(config: Config, given: Sequence[ToolPack], host: Host) -> Iterator[Configured]:
+def _python_packs(config: Config, given: Sequence[ToolPack]) -> _Recipes:
     loaders = installed_packs() if config.builtin or config.packs else {}
     wanted = sorted(loaders) if config.builtin else []
     for pack in given:
         loaders[pack.name] = partial(lambda itself: itself, pack)
-    reserved = reserved_paths(config, host.home)
     for name in dict.fromkeys([*wanted, *(pack.name for pack in given), *config.packs]):
-        table = config.packs.get(name, PackConfig())
-        if table.path:
-            loaders[name] = partial(load_pack_file, table.path)
-        if table.enabled:
-            _require_pack(name, table, loaders, config)
-            yield name, table, PythonSource(name, loaders[name], table, reserved, host)
+        settings = config.packs.get(name, PackConfig())
+        if settings.path:
+            loaders[name] = partial(load_pack_file, settings.path)
+        if settings.enabled:
+            _require_pack(name, settings, loaders, config)
+            make = partial(PythonSource, name, loaders[name], settings)
+            files = (settings.path,) if settings.path else ()
+            # Even an empty table matters: over HTTP it turns on a pack that reaches the host.
+            yield name, _recipe(make, settings, config, variant=name in config.packs, files=files)
 
 
 def _require_pack(
-    name: str, table: PackConfig, loaders: dict[str, PackLoader], config: Config
+    name: str, settings: PackConfig, loaders: dict[str, PackLoader], config: Config
 ) -> None:
-    if table.path and not table.path.is_file():
-        raise ConfigError(located(config.file, ["packs", name, "path"], f"no file {table.path}"))
+    if settings.path and not settings.path.is_file():
+        cause = f"no file {settings.path}"
+        raise ConfigError(located(config.file, ["packs", name, "path"], cause))
     if name not in loaders:
         cause = "no such pack is installed, and the table has no path."
         raise ConfigError(

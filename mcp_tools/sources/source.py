@@ -1,18 +1,22 @@
-"""The protocol that every source follows."""
+"""What a source is, what more it may be able to do, and what the gateway lends it."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, runtime_checkable
+from pathlib import Path
+from typing import Protocol, TypeVar, runtime_checkable
 
-from anyio.abc import TaskGroup
+from mcp import Client, types
 from mcp.types import CallToolResult
 
-from mcp_tools.call import Call
-from mcp_tools.config import Config
+from mcp_tools.call import Call, Channel
+from mcp_tools.config import Config, SourceConfig
+from mcp_tools.errors import Code, ToolError
 from mcp_tools.home import Home
 from mcp_tools.sources.client import ClientProfile
 from mcp_tools.state import Store
-from mcp_tools.tool import Json, Tool
+from mcp_tools.tool import Caller, Json, Tool
+
+Result = TypeVar("Result", bound=types.Result)
 
 
 @dataclass(frozen=True)
@@ -44,25 +48,65 @@ class Remembering(Protocol):
 
 @runtime_checkable
 class HoldsCredentials(Protocol):
-    """A source with credentials that cannot be told from its table alone."""
+    """A source with credentials that cannot be told from its settings alone."""
 
     def credentials(self) -> Mapping[str, str]:
         """For each credential, a name for it."""
 
 
-@dataclass(frozen=True)
-class Host:
-    """What the gateway lends to its sources."""
+@runtime_checkable
+class Relaying(Protocol):
+    """A source that also answers requests for prompts, resources and completions."""
 
-    tasks: TaskGroup
-    """For work that lasts as long as the gateway. It is cancelled when the gateway closes."""
-    config: Config
+    async def request(
+        self, send: Callable[[Client], Awaitable[Result]], caller: Caller, channel: Channel
+    ) -> Result: ...
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Host:
+    """What the gateway lends to one source."""
+
     home: Home
     store: Store
     client: ClientProfile
-    run: Callable[[Call], Awaitable[CallToolResult]]
-    """Sends a call through every stage."""
-    changed: Callable[[str], None]
-    """Asks for the named source to be listed again."""
     is_shared: bool
     """Whether the callers are other people, who must not learn of this machine or each other."""
+    current_config: Callable[[], Config]
+    run: Callable[[Call], Awaitable[CallToolResult]]
+    """Sends a call through every stage."""
+    start_soon: Callable[..., None]
+    """Starts a task, which is cancelled when the source is closed."""
+    changed: Callable[[], None]
+    """Asks for the source to be listed again."""
+
+    @property
+    def config(self) -> Config:
+        return self.current_config()
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to make a source. Comparing two tells whether a running source can stay."""
+
+    make: Callable[[Host], Source]
+    settings: SourceConfig = field(default_factory=SourceConfig)
+    variant: object = None
+    """Whatever else the source depends on."""
+    files: tuple[Path, ...] = ()
+    """When one of these changes, the source is made again."""
+    credentials: Mapping[str, str] = field(default_factory=dict)
+    """For each secret in its settings, the name that it is kept under."""
+    is_lazy: bool = False
+
+    def makes_same_source(self, other: "Recipe") -> bool:
+        return self.variant == other.variant and self.settings.runs_as(other.settings)
+
+
+def not_configured(needs: str, summary: str = "") -> ToolError:
+    return ToolError(
+        Code.NOT_CONFIGURED,
+        needs,
+        next="Ask the user to mend the config. A running server follows it.",
+        details={"summary": summary} if summary else None,
+    )

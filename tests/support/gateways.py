@@ -73,9 +73,9 @@ async def serving(app):
 
 
 @asynccontextmanager
-async def team_server(*packs, **config):
+async def team_server(*packs, file=None, **config):
     """A gateway over HTTP in this process: its `url`, `gateway`, and `await token(name, role)`."""
-    app = HttpApp(gateway(*packs, **config))
+    app = HttpApp(Gateway(file, packs=packs) if file else gateway(*packs, **config))
     async with app.lifespan(), serving(app) as url:
 
         def token(name, role="user", lifetime=timedelta(hours=1)):

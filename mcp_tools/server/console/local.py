@@ -53,6 +53,7 @@ async def serve_console(
     async with gateway:
         await require_durable(gateway.store)
         gateway.start()
+        gateway.follow_config()
         console = LocalConsole(gateway)
         config = uvicorn.Config(
             console.app(),

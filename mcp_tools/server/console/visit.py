@@ -64,6 +64,10 @@ class Visit:
         if tool in catalog.tools:
             return tool in catalog.visible(self.caller)
         # A misspelt or vanished tool could be any, so it is for those who may use any.
+        return self.may_see_everything
+
+    @property
+    def may_see_everything(self) -> bool:
         role = self.gateway.config.role_of(self.caller)
         return role.max_risk is Risk.ADMIN and "*" in role.allow and not role.deny
 

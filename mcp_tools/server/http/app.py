@@ -1,7 +1,8 @@
 """The routes, and the guards in front of them."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 
 import anyio
 from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
@@ -11,6 +12,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from mcp_tools.config.team import HttpConfig
 from mcp_tools.gateway import Gateway
 from mcp_tools.identity import Identities
 from mcp_tools.server.app import create_server
@@ -39,10 +41,20 @@ class HttpApp:
         self.has_sessions = not gateway.config.state.url if wanted is None else wanted
         self._drain = Drain(gateway.activity)
         self._app: ASGIApp = refusal(503, "The gateway's lifespan has not been entered.")
+        self._build: Callable[[], ASGIApp] | None = None
+        self._built_for: HttpConfig | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = Router(lifespan=self.lifespan) if scope["type"] == "lifespan" else self._app
+        app = Router(lifespan=self.lifespan) if scope["type"] == "lifespan" else self._current_app()
         await app(scope, receive, send)
+
+    def _current_app(self) -> ASGIApp:
+        """The guards are built from `[http]`, and so are built again when that changes."""
+        if self._build and (http := self.gateway.config.http) is not self._built_for:
+            if http != self._built_for:
+                self._app = self._build()
+            self._built_for = http
+        return self._app
 
     @asynccontextmanager
     async def lifespan(self, _: object = None) -> AsyncIterator[None]:
@@ -55,8 +67,11 @@ class HttpApp:
                 max_sessions=None,  # The limit is for each caller.
             )
             async with sessions.run():
-                self._app = self._wire(SessionShares(UnmarkingApp(StreamableHTTPASGIApp(sessions))))
+                mcp = SessionShares(UnmarkingApp(StreamableHTTPASGIApp(sessions)))
+                identities = Identities(lambda: gateway.config, gateway.store)
+                self._build = partial(self._wire, mcp, identities, Metrics(gateway))
                 gateway.start()
+                gateway.follow_config()
                 yield
                 await self.drain()
 
@@ -67,10 +82,9 @@ class HttpApp:
             with anyio.move_on_after(self.gateway.config.http.drain_timeout):
                 await self.gateway.activity.ended()
 
-    def _wire(self, mcp: ASGIApp) -> Starlette:
+    def _wire(self, mcp: ASGIApp, identities: Identities, metrics: Metrics) -> Starlette:
         gateway, http = self.gateway, self.gateway.config.http
-        identities = Identities(gateway.config, gateway.store)
-        health, metrics = Health(gateway, self._drain), Metrics(gateway)
+        health = Health(gateway, self._drain)
         throttle = Throttle(http.rate)
         bearer = Middleware(Bearer, identities, http, throttle)
         routes = [

@@ -39,7 +39,9 @@ class Metrics:
     async def show(self, request: Request) -> Response:
         if not self._gateway.config.role_of(caller_of(request)).metrics:
             return refusal(403, "This needs a role with metrics = true.")
-        for pack in self._gateway.catalog.packs.values():
+        self._up.clear()  # A source may have been removed.
+        self._tools.clear()
+        for pack in self._gateway.catalog.mounts.values():
             if pack.state is not State.NOT_CONFIGURED:
                 self._up.labels(pack.name).set(pack.state is not State.DOWN)
                 self._tools.labels(pack.name).set(len(pack.listing.tools))

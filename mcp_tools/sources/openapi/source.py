@@ -17,8 +17,7 @@ from mcp_tools.sources.openapi.request import build_request
 from mcp_tools.sources.openapi.response import failure, to_result
 from mcp_tools.sources.openapi.tools import MALFORMED, Api, explain, read_api
 from mcp_tools.sources.openapi.transfer import MAX_BYTES, Answer, exchange, same_origin
-from mcp_tools.sources.source import Host, Listing
-from mcp_tools.sources.unconfigured import not_configured
+from mcp_tools.sources.source import Host, Listing, not_configured
 
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.LocalProtocolError)
 _CONNECT_SECONDS = 15
@@ -105,7 +104,7 @@ class ApiSource:
                 # A cookie from one caller's answer must not go out with another's request.
                 cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
             )
-            self._host.tasks.start_soon(_close_at_the_end, self._client)
+            self._host.start_soon(_close_at_the_end, self._client)
         return self._client
 
 

@@ -40,13 +40,20 @@ def load_pack_file(path: Path) -> ToolPack:
 
 
 def import_file(path: Path) -> ModuleType:
-    """Import under a name of its own, so that a pack called `json.py` shadows nothing."""
-    name = FILE_MODULE_PREFIX + hashlib.sha256(bytes(path)).hexdigest()[:16]
-    loader = SourceFileLoader(name, str(path))
-    spec = spec_from_loader(name, loader)
+    """Import under a name of its own, so that a pack called `json.py` shadows nothing.
+
+    The name changes with the text, so that worker processes do not run an older version.
+    """
+    source = path.read_bytes()
+    family = FILE_MODULE_PREFIX + hashlib.sha256(bytes(path)).hexdigest()[:16]
+    for older in [name for name in list(sys.modules) if name.startswith(family)]:
+        sys.modules.pop(older, None)
+    name = f"{family}_{hashlib.sha256(source).hexdigest()[:8]}"
+    spec = spec_from_loader(name, SourceFileLoader(name, str(path)))
     assert spec is not None
     module = sys.modules[name] = module_from_spec(spec)
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))  # For the modules beside it.
-    loader.exec_module(module)
+    # Not through the loader: its cache misses an edit of the same size within a second.
+    exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     return module

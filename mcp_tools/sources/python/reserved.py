@@ -16,7 +16,7 @@ def reserved_paths(config: Config, home: Home) -> Reserved:
     own = [path for h in homes for path in (h.config_file, h.state, h.cache)]
     documents = [table.spec for table in config.apis.values() if isinstance(table.spec, Path)]
     return Reserved(
-        private=(*own, *filter(None, [config.file]), *client_files()),
+        private=(*own, *filter(None, [config.file]), *config.secret_files, *client_files()),
         read_only=(*_code(config), *documents),
     )
 

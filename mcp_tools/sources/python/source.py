@@ -10,28 +10,26 @@ from mcp.types import CallToolResult
 from pydantic import BaseModel, SecretStr
 
 from mcp_tools.call import Call
-from mcp_tools.config import PackConfig, validate
+from mcp_tools.config import Config, PackConfig, validate
 from mcp_tools.errors import Code, ConfigError, ToolError
 from mcp_tools.nesting import NestedCalls
 from mcp_tools.pack import Context, Reserved, ToolPack
 from mcp_tools.sources.python.function import FunctionTool
 from mcp_tools.sources.python.loading import PackLoader
+from mcp_tools.sources.python.reserved import reserved_paths
 from mcp_tools.sources.python.running import Runner
-from mcp_tools.sources.source import Host, Listing
-from mcp_tools.sources.unconfigured import not_configured
+from mcp_tools.sources.source import Host, Listing, not_configured
 
 logger = logging.getLogger(__name__)
 
 
 class PythonSource:
-    def __init__(
-        self, name: str, load: PackLoader, table: PackConfig, reserved: Reserved, host: Host
-    ) -> None:
+    def __init__(self, name: str, load: PackLoader, table: PackConfig, host: Host) -> None:
         self._name = name
         self._load = load
         self._table = table
         self._host = host
-        self._reserved = reserved
+        self._reserved: tuple[Config, Reserved] | None = None
         self._runner = Runner()
         self._tools: dict[str, FunctionTool] = {}
         self._settings: Any = table.settings
@@ -41,7 +39,7 @@ class PythonSource:
 
     async def call(self, call: Call) -> CallToolResult:
         tool, nested = self._tools[call.tool.own_name], NestedCalls(call, self._host.run)
-        context = Context(call, self._settings, self._reserved, nested)
+        context = Context(call, self._settings, self._reserved_now, nested)
         try:
             async with nested.allowed() if tool.takes_context else nullcontext():
                 return await self._runner.run(tool, call, context)
@@ -56,6 +54,13 @@ class PythonSource:
         """Settings that the pack types as secret, however harmless their names."""
         fields = self._settings if isinstance(self._settings, BaseModel) else ()
         return {v.get_secret_value(): name for name, v in fields if isinstance(v, SecretStr)}
+
+    def _reserved_now(self) -> Reserved:
+        """A secret file that the config has named since this source started is reserved too."""
+        config = self._host.config
+        if self._reserved is None or self._reserved[0] is not config:
+            self._reserved = config, reserved_paths(config, self._host.home)
+        return self._reserved[1]
 
     def _read_pack(self) -> Listing:
         pack = self._import()

@@ -20,6 +20,7 @@ from mcp_tools.sources.upstream.crashes import record_crash
 from mcp_tools.sources.upstream.failures import explain, root_cause, unavailable
 from mcp_tools.sources.upstream.http import http_transport
 from mcp_tools.sources.upstream.stdio import stdio_transport
+from toolindex.backoff import back_off
 
 logger = logging.getLogger(__name__)
 
@@ -62,18 +63,14 @@ class Connection:
         self._failures = 0
         self._not_before = 0.0
 
-    @property
-    def open_client(self) -> Client | None:
-        return self._session.client if self._session and not self._session.ended.is_set() else None
-
     async def client(self) -> Client:
         """The open client. Callers that arrive together share one attempt to connect."""
         session = self._session
         if session is None or session.ended.is_set():
             if session and session.error and (wait := self._not_before - anyio.current_time()) > 0:
                 raise session.error.but(details=session.error.details | {"retry_after": _up(wait)})
-            session = self._session = _Session()
-            self._host.tasks.start_soon(self._own, session)
+            self._host.start_soon(self._own, session := _Session())
+            self._session = session
         if not session.settled.is_set():
             await session.settled.wait()
         if session.client is None:
@@ -144,7 +141,7 @@ class Connection:
             if anyio.current_time() - session.began > _STABLE_SECONDS:
                 self.has_worked()
             self._end(session, self._with_stderr(f"{session.ending}.", session))
-            self._host.changed(self._name)
+            self._host.changed()
 
     def _end(self, session: _Session, error: ToolError) -> None:
         """The first failure is followed by no pause, and each further one by a longer."""
@@ -152,7 +149,7 @@ class Connection:
         session.ended.set()
         if error.code == Code.SOURCE_UNAVAILABLE:
             now = anyio.current_time()
-            pause = _FIRST_PAUSE * (2 ** min(self._failures, 10) - 1)
+            pause = back_off(self._failures, _FIRST_PAUSE, _LONGEST_PAUSE)
             if session.client is None and now - session.began >= self._table.startup_timeout:
                 pause = max(pause, self._table.startup_timeout)  # Do not make callers wait twice.
             self._not_before = now + min(pause, _LONGEST_PAUSE)

@@ -7,6 +7,8 @@ import anyio
 from mcp import Client, types
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
+from toolindex.backoff import back_off
+
 logger = logging.getLogger(__name__)
 
 LIST_CHANGES = (
@@ -25,18 +27,18 @@ async def listen_for_changes(client: Client, changed: Callable[[], None]) -> Non
         capability and capability.list_changed for capability in lists
     ):
         return
-    pause, may_have_missed_one = 1.0, False
+    failures = 0
     while True:
         try:
             async with client.listen(
                 tools_list_changed=True, prompts_list_changed=True, resources_list_changed=True
             ) as events:
-                if may_have_missed_one:
-                    changed()
+                if failures:
+                    changed()  # One may have been missed meanwhile.
                 async for _ in events:
-                    pause = 1.0
+                    failures = 0
                     changed()
         except Exception as error:
             logger.debug("A subscription to list changes ended: %r", error)
-        await anyio.sleep(pause)
-        pause, may_have_missed_one = min(2 * pause, 60), True
+        failures += 1
+        await anyio.sleep(back_off(failures, 1, 60))

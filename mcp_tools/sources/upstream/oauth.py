@@ -29,8 +29,8 @@ from mcp_tools.state import Store
 _POLL_SECONDS = 1.0
 _CHALLENGE_SECONDS = 24 * 3600
 
-_watched: set[tuple[object, str]] = set()
-"""The servers that each gateway awaits a login for. A watch outlives the refused connection."""
+_watched: set[Host] = set()
+"""The sources that await a login. A watch outlives the refused connection."""
 
 
 def can_log_in(table: ServerConfig) -> bool:
@@ -75,9 +75,9 @@ class Login:
             if refusal.challenge:
                 noted = refusal.challenge.model_dump_json()
                 await self._store.update(self._challenge_key, lambda _: noted, _CHALLENGE_SECONDS)
-            if (host.tasks, self._name) not in _watched:
-                host.tasks.start_soon(self._watch, refused, host)
-                _watched.add((host.tasks, self._name))
+            if host not in _watched:
+                host.start_soon(self._watch, refused, host)
+                _watched.add(host)
 
     async def _watch(self, refused: Tokens | None, host: Host) -> None:
         try:
@@ -87,8 +87,8 @@ class Login:
                 with suppress(OAuthError):
                     tokens = await self.auth.get_tokens()
         finally:
-            _watched.discard((host.tasks, self._name))
-        host.changed(self._name)
+            _watched.discard(host)
+        host.changed()
 
     def explain(self, error: OAuthError) -> ToolError:
         """The request was either refused or never sent, so nothing ran."""

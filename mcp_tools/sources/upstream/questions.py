@@ -90,8 +90,10 @@ class Questions:
                     await given.wait()
                     await anyio.sleep(0.2)  # Nothing says when it has taken them in.
 
-    async def announce_roots(self, client: Client | None) -> None:
-        if client and client.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+    async def announce_roots(self, client: Client) -> None:
+        """An older upstream asks once, and must be told to ask again."""
+        while client.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            await self._profile.roots_changed.wait()
             with suppress(MCPError, anyio.ClosedResourceError, anyio.BrokenResourceError):
                 await client.session.send_notification(types.RootsListChangedNotification())
 

@@ -33,7 +33,6 @@ class UpstreamSource:
         self._host = host
         self._questions = Questions(host.client)
         self._connection = Connection(name, table, host, self._make_client, self._while_open)
-        host.client.watchers.append(self._on_new_roots)
 
     async def recall(self) -> Listing | None:
         return await self.definitions.recall()
@@ -98,14 +97,13 @@ class UpstreamSource:
         )
 
     async def _while_open(self, client: Client) -> None:
-        await listen_for_changes(client, lambda: self._host.changed(self._name))
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._questions.announce_roots, client)
+            await listen_for_changes(client, self._host.changed)
 
     async def _on_message(self, message: object) -> None:
         if isinstance(message, LIST_CHANGES):
-            self._host.changed(self._name)
-
-    def _on_new_roots(self) -> None:
-        self._host.tasks.start_soon(self._questions.announce_roots, self._connection.open_client)
+            self._host.changed()
 
     @contextmanager
     def _explaining(self, client: Client) -> Iterator[None]:

@@ -142,8 +142,10 @@ async def test_a_subscriber_has_a_share_and_hears_only_of_what_their_role_sees(m
             with pytest.raises(MCPError, match="limit reached"):
                 await ann.listen(**lists).__aenter__()
             async with bob.listen(**lists) as his:
-                monkeypatch.setattr(catalog.packs["vault"], "source", catalog.packs["notes"].source)
-                catalog.relist("vault")
+                monkeypatch.setattr(
+                    catalog.mounts["vault"], "source", catalog.mounts["notes"].source
+                )
+                catalog.mounts["vault"].relist()
                 await anext(hers)
                 with pytest.raises(TimeoutError), anyio.fail_after(0.1):
                     await anext(his)

@@ -36,7 +36,7 @@ def ref(name):
 async def listing(opening):
     async with opening as opened:
         await opened.catalog.wait()
-        return opened.catalog.packs["api"].listing
+        return opened.catalog.mounts["api"].listing
 
 
 def from_file(folder, data):

@@ -29,6 +29,7 @@ async def overview(visit: Visit) -> Response:
         windows=WINDOWS,
         log_starts=time_of(log[-1]) if is_cut else None,
         packs=packs,
+        config_problems=_config_problems(visit),
         waiting=len(await waiting_for(visit)),
         entries=entries[:8],
     )
@@ -45,6 +46,12 @@ async def calls(visit: Visit) -> Response:
     ]
     pager = Pager(visit.page, 50, len(entries))
     return visit.render("calls", entries=entries[pager.rows], pager=pager)
+
+
+def _config_problems(visit: Visit) -> list[str]:
+    """They may name any source, so they are for those who may use every one."""
+    reloader = visit.gateway.reloader
+    return reloader.problems if reloader and visit.may_see_everything else []
 
 
 async def _log(visit: Visit) -> list[Json]:

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from mcp_tools.catalog.pack import Pack
+from mcp_tools.catalog.mount import Mount
 from mcp_tools.server.console.visit import Pager, Visit
 from mcp_tools.tool import Tool
 
@@ -25,7 +25,7 @@ async def pack(visit: Visit) -> Response:
     return visit.problem(404, "There is no such pack.")
 
 
-async def packs_of(visit: Visit) -> list[tuple[Pack, list[Tool]]]:
+async def packs_of(visit: Visit) -> list[tuple[Mount, list[Tool]]]:
     """The packs that the visitor may see, each with the tools that they may use."""
     catalog = visit.gateway.catalog
     await catalog.settle()

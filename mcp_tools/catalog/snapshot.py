@@ -1,0 +1,62 @@
+"""The catalog at one moment: its config, its sources, their tools, and who may use which."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from mcp_tools.catalog.mount import Mount, State
+from mcp_tools.config import Config
+from mcp_tools.errors import Code, ToolError
+from mcp_tools.text import shorten
+from mcp_tools.tool import Caller, Tool
+
+
+class _Visible(NamedTuple):
+    tools: Collection[str]
+    packs: Collection[str]
+
+
+class Snapshot:
+    """It never changes. The catalog publishes a new one, and calls under way keep theirs."""
+
+    def __init__(self, config: Config, mounts: Mapping[str, Mount], generation: int) -> None:
+        self.config = config
+        self.mounts = mounts
+        self.generation = generation
+        """Counts the changes to the config, and to the files that it names."""
+        served = (mount for mount in mounts.values() if mount.state is not State.NOT_CONFIGURED)
+        self._listings = [mount.listing for mount in served]
+        self._visible: dict[str, _Visible] = {}
+
+    @cached_property
+    def tools(self) -> Mapping[str, Tool]:
+        return {tool.name: tool for listing in self._listings for tool in listing.tools}
+
+    @cached_property
+    def id_origins(self) -> Collection[str]:
+        """The tools whose results vouch for ids."""
+        rules = (tool.ids_from for tool in self.tools.values())
+        return {name for rule in rules for names in rule.values() for name in names}
+
+    def visible(self, caller: Caller) -> Collection[str]:
+        """The names of the tools that the caller may use."""
+        return self._visible_to(caller).tools
+
+    def shows(self, mount: Mount, caller: Caller) -> bool:
+        if not mount.listing.tools or mount.state is State.NOT_CONFIGURED:
+            return self.config.role_of(caller).lets_in_pack(mount.name)
+        return mount.name in self._visible_to(caller).packs
+
+    def _visible_to(self, caller: Caller) -> _Visible:
+        if caller.role not in self._visible:
+            tools = list(filter(self.config.role_of(caller).permits, self.tools.values()))
+            self._visible[caller.role] = _Visible({t.name for t in tools}, {t.pack for t in tools})
+        return self._visible[caller.role]
+
+
+def denied(name: str, caller: Caller) -> ToolError:
+    return ToolError(
+        Code.PERMISSION_DENIED,
+        f"The role {caller.role} may not use {shorten(name, 100)}.",
+        next="Tell the user. Only whoever runs this server can allow it.",
+    )
