@@ -34,7 +34,7 @@ class Reserved:
     """Files and folders that a pack which reaches the disk must leave alone."""
 
     private: tuple[Path, ...] = ()
-    """The gateway's config and state: neither read nor written."""
+    """The gateway's config, secret files and state, and the clients' settings. Never read."""
     read_only: tuple[Path, ...] = ()
     """Code and documents that the gateway loads."""
 

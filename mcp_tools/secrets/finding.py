@@ -16,7 +16,7 @@ _MAX_TEXT = 10_000
 _MAX_DEPTH = 64
 _MAX_IN_ARGUMENTS = 100
 
-_PASSWORD = re.compile(r"pass(word|wd|phrase)|(?<!by)(?<!com)pass$|.pwd$|(^|_)pw$")
+_PASSWORD = re.compile(r"pass(word|wd|phrase)|(?<!by)(?<!com)pass$|.(?<!^old)pwd$|(^|_)pw$")
 _TOKEN = re.compile(
     r"secret|credential|authorization|cookie|signature|token(s?$|_)"
     r"|(api|app|access|auth|private|license|licence|master|account|encryption|signing|ssh)_?keys?"

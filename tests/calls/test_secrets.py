@@ -99,6 +99,7 @@ async def test_a_vendors_token_is_known_under_any_name_and_inside_a_word():
         {"GOOGLE_APPLICATION_CREDENTIALS": "/etc/a/account.json"},
         {"TOKEN_ENDPOINT": "https://login.example/token"},
         {"PWD": "/home/a/b"},
+        {"OLDPWD": "/home/a/b"},
         {"PROXY_BYPASS": "wiki.example"},
     ],
 )

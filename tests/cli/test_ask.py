@@ -125,12 +125,13 @@ def test_without_a_terminal_a_destructive_tool_waits(ask, vendor, tmp_path):
     assert (tmp_path / "note.txt").exists()
 
 
-def test_at_a_terminal_a_destructive_tool_runs_only_on_a_yes(config, vendor, tmp_path):
-    vendor.script += [DELETE, DELETE, "It is gone."]
+@pytest.mark.parametrize(("answer", "outcome"), [("yes", "deleted"), ("no", "DECLINED")])
+def test_at_a_terminal_a_destructive_tool_runs_only_on_a_yes(
+    config, vendor, tmp_path, answer, outcome
+):
+    vendor.script += [DELETE, "Done."]
     options = "--config", config, "--model", "anthropic:model"
-    done = at_terminal("ask", "delete it", *options, typing="no\nyes")
-    declined, deleted = vendor.requests[-1].results
-    assert (done.returncode, done.stdout, deleted) == (0, "It is gone.\n", "deleted")
-    assert "CONFIRMATION_DECLINED" in declined
-    assert done.stderr.count("Type yes to approve") == 2
-    assert not (tmp_path / "note.txt").exists()
+    done = at_terminal("ask", "delete it", *options, typing=answer)
+    assert (done.returncode, done.stderr.count("Type yes to approve")) == (0, 1)
+    assert outcome in vendor.requests[-1].results[0]
+    assert (tmp_path / "note.txt").exists() is (answer == "no")

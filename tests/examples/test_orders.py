@@ -92,7 +92,8 @@ async def test_cancelling_needs_a_seen_id_a_yes_and_an_unshipped_order(shop, fol
         assert error(await cancel(shop))["code"] == "UNVERIFIED_ID"
         await ids(shop)
         assert error(await cancel(shop, answer=None))["code"] == "CONFIRMATION_REQUIRED"
-        assert error(await cancel(shop, answer=False))["code"] == "CONFIRMATION_DECLINED"
+        declined = await cancel(shop, reason="a whim", answer=False)
+        assert error(declined)["code"] == "CONFIRMATION_DECLINED"
         assert error(await cancel(shop, "SO1004"))["code"] == "ALREADY_SHIPPED"
         assert refunds(folder) == []
         assert value(await cancel(shop))["refund_cents"] == 2450

@@ -58,7 +58,7 @@ def test_a_mistake_deep_in_a_recursive_union_is_refused_without_following_every_
     def tree(levels, leaf):
         return {"a": nested(levels, lambda inner: {"a": inner, "op": "z"}, leaf)}
 
-    assert Checker(schema).check(tree(40, 1)) == tree(40, 1)
+    assert Checker(schema).check(tree(40, 1)).arguments == tree(40, 1)
     assert refusal(schema, tree(3, 2)).startswith("a.")
     assert "too deeply to say where" in refusal(schema, tree(40, 2))
 

@@ -116,7 +116,7 @@ async def test_two_clicks_on_approve_do_not_approve_the_call_that_moves_up():
         await page.mouse.click(*spot)
         await anyio.sleep(0.5)
         await page.goto("approvals")
-        await expect(page.locator("main pre")).to_contain_text('"3"')
+        await expect(page.locator("form:has(button.primary) pre")).to_contain_text('"3"')
 
 
 async def test_enter_adds_nothing_to_one_line_unless_that_is_asked_for():

@@ -14,6 +14,7 @@ _ANSWERS = {"approved": True, "declined": False}
 
 async def waiting(visit: Visit) -> Response:
     approvals = [approval for approval in await _recent(visit) if approval.is_open]
+    approvals.sort(key=lambda approval: approval.state != "waiting")
     pager = Pager(visit.page, 20, len(approvals))
     shown = {digest(approval.token): approval for approval in approvals[pager.rows]}
     return visit.render("approvals", approvals=shown, pager=pager, now=time.time())
