@@ -1,4 +1,13 @@
-"""One MCP server in front of thousands of tools."""
+"""One MCP server in front of thousands of tools.
+
+The files here are the vocabulary, and `gateway.py`, which wires the folders together. Each folder
+imports only from those listed below it.
+
+ways in     cli · authoring, doctor · agent, clients, server · meta
+            gateway.py
+the work    calls · access, catalog, results · sources
+its means   config, pack, state · schemas · secrets · common
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -9,8 +18,8 @@ from mcp_tools.tool import Caller, Risk
 if TYPE_CHECKING:
     from mcp_tools.config import Config, LocalPath
     from mcp_tools.gateway import Gateway
-    from mcp_tools.pack import Context, ToolPack
-    from mcp_tools.roots import Roots
+    from mcp_tools.pack.roots import Roots
+    from mcp_tools.pack.toolpack import Context, ToolPack
 
 __all__ = [
     "Caller",
@@ -31,9 +40,9 @@ _LAZY = {
     "Config": "config",
     "LocalPath": "config",
     "Gateway": "gateway",
-    "Context": "pack",
-    "ToolPack": "pack",
-    "Roots": "roots",
+    "Context": "pack.toolpack",
+    "ToolPack": "pack.toolpack",
+    "Roots": "pack.roots",
 }
 
 

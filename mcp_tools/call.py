@@ -9,15 +9,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from mcp_tools.background import Slots
+from mcp_tools.common.tasks import Slots
+from mcp_tools.common.text import digest
 from mcp_tools.secrets import secrets_in_arguments
-from mcp_tools.text import digest
 from mcp_tools.tool import Caller, Json, Risk, Tool
 
 if TYPE_CHECKING:
     from mcp.types import InputRequest, InputResponse, InputResponses, RequestParamsMeta
 
-    from mcp_tools.approvals import Approval
+    from mcp_tools.access.approvals import Approval
     from mcp_tools.catalog import Mount, Snapshot
     from mcp_tools.config import Role, SourceConfig
 

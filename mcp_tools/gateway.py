@@ -11,25 +11,25 @@ import anyio
 import anyio.to_thread
 from mcp.types import CallToolResult
 
-from mcp_tools.approvals import Approvals
-from mcp_tools.background import Activity, background
+from mcp_tools.access.approvals import Approvals
 from mcp_tools.call import Call, Channel
 from mcp_tools.calls import pipeline
 from mcp_tools.calls.log import CallLog
 from mcp_tools.catalog import Catalog, Search, describe
+from mcp_tools.catalog.reloading import Reloader
 from mcp_tools.catalog.search import Detail
+from mcp_tools.common.tasks import Activity, background
 from mcp_tools.config import Config, ConfigFile
+from mcp_tools.config.home import Home
 from mcp_tools.errors import Code, StoreError, ToolError
-from mcp_tools.home import Home
 from mcp_tools.logs import hide_in_logs
-from mcp_tools.pack import ToolPack
-from mcp_tools.reloading import Reloader
+from mcp_tools.pack.toolpack import ToolPack
 from mcp_tools.replies import failure
 from mcp_tools.results import Results
 from mcp_tools.results.pending import Pending
 from mcp_tools.sources import Host, Source
-from mcp_tools.sources.client import ClientProfile
 from mcp_tools.sources.configured import recipes
+from mcp_tools.sources.source import ClientProfile
 from mcp_tools.state import Store, open_store
 from mcp_tools.tool import OWNER, Caller, Json, Risk
 from toolindex import ToolIndex
@@ -104,7 +104,7 @@ class Gateway(anyio.AsyncContextManagerMixin):
             run=self.run,
         )
         self.catalog = Catalog(self.config, make_host, self.tasks, self.is_shared)
-        self.finder = Search(self.catalog, self.index)
+        self.searcher = Search(self.catalog, self.index)
         self.results = Results(self.store)
         self.pending = Pending(self.results, self.store, self.tasks, self.activity)
         self.approvals = Approvals(self.store, self._how_to_approve)
@@ -135,7 +135,7 @@ class Gateway(anyio.AsyncContextManagerMixin):
         if not self._is_started:
             self._is_started = True
             self.catalog.start()
-            self.tasks.start_soon(self.finder.keep_following)
+            self.tasks.start_soon(self.searcher.keep_following)
 
     def follow_config(self) -> None:
         """Apply every later change to the config file, if the config came from one."""
@@ -146,7 +146,7 @@ class Gateway(anyio.AsyncContextManagerMixin):
     async def ready(self) -> None:
         """Wait until every source is listed and search is as good as it will get."""
         await self.catalog.wait()
-        await self.finder.follow_catalog()
+        await self.searcher.follow_catalog()
         await anyio.to_thread.run_sync(self.index.wait, abandon_on_cancel=True)
 
     async def search(
@@ -160,7 +160,7 @@ class Gateway(anyio.AsyncContextManagerMixin):
         caller: Caller | None = None,
     ) -> Json:
         """The reply of `search_tools`. Raises `ToolError`."""
-        return await self.finder(query, pack, limit, page, detail, caller or self.caller)
+        return await self.searcher(query, pack, limit, page, detail, caller or self.caller)
 
     async def describe(self, names: Sequence[str], *, caller: Caller | None = None) -> Json:
         """The reply of `describe_tools`. Raises `ToolError`."""

@@ -7,9 +7,9 @@ from typing import Any
 from mcp.types import CallToolResult, TextContent
 from pydantic_core import to_json
 
+from mcp_tools.common.exact_json import compact as compact
+from mcp_tools.common.exact_json import loads, map_scalars, mark, unmark
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.exact import compact as compact
-from mcp_tools.exact import loads, map_scalars, mark, unmark
 
 MAX_RESULT_BYTES = 64 * 2**20
 """From any source. Each source refuses a larger one as early as it can."""

@@ -13,8 +13,8 @@ import tomlkit
 from mcp import Client, StdioServerParameters
 
 from mcp_tools.config import Config
+from mcp_tools.config.home import Home
 from mcp_tools.gateway import Gateway
-from mcp_tools.home import Home
 from mcp_tools.replies import text_of
 from mcp_tools.tool import Json
 

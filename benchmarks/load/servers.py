@@ -18,8 +18,8 @@ import tomlkit
 from benchmarks.calls.processes import fresh_home
 from benchmarks.harness import Options
 from benchmarks.load.callers import Caller
-from mcp_tools.home import Home
-from mcp_tools.identity import Tokens
+from mcp_tools.access.tokens import Tokens
+from mcp_tools.config.home import Home
 from mcp_tools.state import open_store
 
 _HERE = Path(__file__).parent

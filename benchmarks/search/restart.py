@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.datasets import load
 from benchmarks.harness import Options, Table, verdict
 from benchmarks.search.engines import open_gateway
-from mcp_tools.home import Home
+from mcp_tools.config.home import Home
 
 
 async def run(options: Options) -> list[Table]:

@@ -8,7 +8,7 @@ from mcp_tools.agent.formats import find_format
 from mcp_tools.agent.formats.content import accepted_name
 from mcp_tools.agent.model import Model
 from mcp_tools.agent.turn import Answer, ToolCall, Turn
-from mcp_tools.text import digest
+from mcp_tools.common.text import digest
 from mcp_tools.tool import Json
 
 

@@ -4,7 +4,7 @@ from mcp import types
 
 from mcp_tools.agent.formats import Format
 from mcp_tools.agent.formats.openai_chat import OpenAIChat
-from mcp_tools.calls.aliases import with_aliases
+from mcp_tools.schemas.portable import with_aliases
 from mcp_tools.tool import Json
 
 _CHAT_DESCRIPTION_LENGTH = 1_024

@@ -13,9 +13,9 @@ from mcp_tools.agent.formats import Format, find_format
 from mcp_tools.agent.formats.base import plain
 from mcp_tools.agent.formats.content import sendable
 from mcp_tools.agent.turn import Stop, Turn
+from mcp_tools.common.text import shorten
 from mcp_tools.errors import ConfigError, ModelError
 from mcp_tools.secrets import Secrets
-from mcp_tools.text import shorten
 from mcp_tools.tool import Json
 
 _CLIENTS = {"openai": "AsyncOpenAI", "anthropic": "AsyncAnthropic"}

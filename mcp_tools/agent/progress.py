@@ -7,9 +7,9 @@ import anyio
 from mcp_tools.agent.budget import Budget
 from mcp_tools.agent.trace import Reason
 from mcp_tools.agent.turn import Answer
+from mcp_tools.common.text import digest
 from mcp_tools.errors import Code
 from mcp_tools.replies import text_of
-from mcp_tools.text import digest
 
 _IDLE_TURNS = 10
 """In a row, in which every call and its result had been seen before. It may be polling."""

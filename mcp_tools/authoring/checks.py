@@ -11,10 +11,10 @@ from mcp_tools.authoring.risks import missing_risks
 from mcp_tools.authoring.targets import Target, UnavailableError, serving
 from mcp_tools.authoring.wording import near_twins, undescribed_parameters, vague_descriptions
 from mcp_tools.catalog.mount import Mount
+from mcp_tools.common.text import did_you_mean, enumerate_within
 from mcp_tools.config import Config
 from mcp_tools.gateway import Gateway
-from mcp_tools.pack import ToolPack
-from mcp_tools.text import did_you_mean, enumerate_within
+from mcp_tools.pack.toolpack import ToolPack
 from mcp_tools.tool import Json, Tool
 from toolindex.registry import load_strategy
 
@@ -87,7 +87,7 @@ async def _try_examples(gateway: Gateway, tools: Sequence[Tool], report: Report)
     if len(without) == len(tools):
         return
     await gateway.ready()
-    misleading = misleading_examples(gateway.index, gateway.finder.documents())
+    misleading = misleading_examples(gateway.index, gateway.searcher.documents())
     report.findings += await anyio.to_thread.run_sync(lambda: list(misleading))
     if not load_strategy(gateway.config.search.strategy).needs_model:
         report.notes.append("Examples were checked by their words only: the search has no model.")

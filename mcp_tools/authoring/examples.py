@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from mcp_tools.authoring.findings import Finding, Rule
-from mcp_tools.text import shorten
+from mcp_tools.common.text import shorten
 from toolindex import Document, ToolIndex
 from toolindex.text import terms
 

@@ -8,7 +8,7 @@ from mcp_tools.authoring.targets import Target, UnavailableError, serving
 from mcp_tools.catalog.describe import summarize
 from mcp_tools.catalog.mount import Mount
 from mcp_tools.config import Config
-from mcp_tools.pack import ToolPack
+from mcp_tools.pack.toolpack import ToolPack
 from mcp_tools.schemas import Shape
 from mcp_tools.schemas.signature import type_name
 from mcp_tools.tool import Tool

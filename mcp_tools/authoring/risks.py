@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mcp_tools.authoring.findings import Finding, Rule
 from mcp_tools.catalog.mount import Mount
 from mcp_tools.config import Config, ServerConfig
-from mcp_tools.pack import ToolPack
+from mcp_tools.pack.toolpack import ToolPack
 from mcp_tools.tool import Risk
 
 

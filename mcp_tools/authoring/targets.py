@@ -10,13 +10,13 @@ from functools import partial
 from importlib.metadata import EntryPoint
 from pathlib import Path
 
+from mcp_tools.common.text import did_you_mean
 from mcp_tools.config import Config, PackConfig
 from mcp_tools.errors import McpToolsError
 from mcp_tools.gateway import Gateway
-from mcp_tools.pack import ToolPack
+from mcp_tools.pack.toolpack import ToolPack
 from mcp_tools.sources.python import PackLoader, installed_packs, load_pack_file
 from mcp_tools.sources.python.loading import ENTRY_POINT_GROUP
-from mcp_tools.text import did_you_mean
 from mcp_tools.tool import Json
 
 

@@ -5,8 +5,8 @@ from itertools import combinations
 
 from mcp_tools.authoring.findings import Finding, Rule
 from mcp_tools.catalog.describe import summarize
+from mcp_tools.common.text import enumerate_within, shorten
 from mcp_tools.schemas import Shape
-from mcp_tools.text import enumerate_within, shorten
 from mcp_tools.tool import Tool
 from toolindex.text import terms
 

@@ -6,13 +6,13 @@ from cachetools import cached
 from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
-from mcp_tools.calls.aliases import own_names, without_aliases
 from mcp_tools.calls.stage import Proceed
+from mcp_tools.common.text import enumerate_within
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.replies import compact
 from mcp_tools.schemas import Shape
 from mcp_tools.schemas.checker import Checker
-from mcp_tools.text import enumerate_within
+from mcp_tools.schemas.portable import own_names, without_aliases
 from mcp_tools.tool import Risk, Tool
 
 

@@ -5,9 +5,9 @@ from weakref import WeakValueDictionary
 
 from mcp.types import CallToolResult
 
-from mcp_tools.background import Slots
 from mcp_tools.call import Call
 from mcp_tools.calls.stage import Proceed
+from mcp_tools.common.tasks import Slots
 
 
 class Concurrency:

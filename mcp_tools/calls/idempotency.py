@@ -12,12 +12,12 @@ from mcp.types import CallToolResult, TextContent
 from mcp_tools.call import Call
 from mcp_tools.calls.outcome import outcome_unknown
 from mcp_tools.calls.stage import Proceed
+from mcp_tools.common.text import digest
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.replies import compact, dump_result, load_result, text_of
 from mcp_tools.results.record import repeats
 from mcp_tools.state import Store
 from mcp_tools.state.lease import POLL_SECONDS, has_lapsed, new_lease, renewing
-from mcp_tools.text import digest
 from mcp_tools.tool import Json, Risk
 
 logger = logging.getLogger(__name__)

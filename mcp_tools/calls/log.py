@@ -12,10 +12,10 @@ from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
 from mcp_tools.calls.stage import Proceed
+from mcp_tools.common.text import shorten
 from mcp_tools.errors import StoreError, ToolError
 from mcp_tools.secrets import Secrets, hide_named_secrets
 from mcp_tools.state import Store
-from mcp_tools.text import shorten
 from mcp_tools.tool import Json, Risk
 
 logger = logging.getLogger(__name__)

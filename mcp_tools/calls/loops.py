@@ -10,8 +10,8 @@ from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
 from mcp_tools.calls.stage import Proceed
+from mcp_tools.common.text import digest, shorten
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.text import digest, shorten
 from mcp_tools.tool import Risk
 
 REPEATS_ALLOWED = 3

@@ -4,7 +4,7 @@ from functools import partial
 
 from mcp.types import CallToolResult
 
-from mcp_tools.approvals import Approvals
+from mcp_tools.access.approvals import Approvals
 from mcp_tools.call import Call
 from mcp_tools.calls.arguments import check_arguments
 from mcp_tools.calls.breaker import breaker

@@ -12,10 +12,10 @@ from mcp.types import CallToolResult, TextContent
 from mcp_tools.call import Call
 from mcp_tools.calls.stage import Proceed
 from mcp_tools.catalog import Catalog
+from mcp_tools.common.text import digest, shorten
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.replies import split_note
 from mcp_tools.state import Store
-from mcp_tools.text import digest, shorten
 from mcp_tools.tool import Json, Tool
 
 logger = logging.getLogger(__name__)

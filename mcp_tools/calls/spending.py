@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import anyio
 from mcp.types import CallToolResult
 
-from mcp_tools.approvals import Approval, Approvals
+from mcp_tools.access.approvals import Approval, Approvals
 from mcp_tools.call import Call
 from mcp_tools.calls.stage import Proceed
 from mcp_tools.errors import StoreError, ToolError

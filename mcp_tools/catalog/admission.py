@@ -1,15 +1,26 @@
-"""From a source's own listing to the catalog's: schemas checked, names given, config applied."""
+"""From a source's own listing to the catalog's: schemas checked, names given, config applied.
 
+Catalog names are safe for every client, distinct, and the same on every run.
+"""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 
-from mcp_tools.catalog.names import tool_names
+from mcp_tools.common.text import digest
 from mcp_tools.config import Config, SourceConfig
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.schemas import SchemaError, Shape, compile_schema, normalize
 from mcp_tools.sources import Listing
-from mcp_tools.text import digest
 
 MAX_TOOLS = 50_000
+
+
+MAX_LENGTH = 60
+PREFIX_KEPT = 32
+"""How much of its pack's prefix a shortened name keeps."""
 
 
 def checked(listing: Listing) -> Listing:
@@ -56,3 +67,49 @@ def named(
             )
         )
     return replace(listing, tools=tools, skipped=skipped)
+
+
+def prefixes(packs: Collection[str]) -> dict[str, str]:
+    """What each pack's tool names start with. None starts another, so packs never collide."""
+    plain = {pack: f"{_safe(pack)}__" for pack in packs}
+    uses = Counter(plain.values())
+
+    def yields(pack: str) -> bool:
+        """To a shorter prefix, and to an equal one that needed no change."""
+        own = plain[pack]
+        starts = (own[:end] for end in range(len(own)))
+        return any(start in uses for start in starts) or (uses[own] > 1 and pack != _safe(pack))
+
+    return {
+        pack: f"{_hash(pack)}-{_safe(pack).strip('_')}__" if yields(pack) else plain[pack]
+        for pack in packs
+    }
+
+
+def tool_names(prefix: str, own_names: Collection[str]) -> dict[str, str]:
+    """The catalog name for each of a pack's own names."""
+    plain = {own: prefix + _safe(own) for own in own_names}
+    uses = Counter(plain.values())
+
+    def name(own: str) -> str:
+        # In a collision, the name that needed no change keeps its place.
+        is_distinct = uses[plain[own]] == 1 or own == _safe(own)
+        if is_distinct and len(plain[own]) <= MAX_LENGTH:
+            return plain[own]
+        suffix = f"_{_hash(prefix + own)}"
+        return (prefix[:PREFIX_KEPT] + _safe(own))[: MAX_LENGTH - len(suffix)] + suffix
+
+    return {own: name(own) for own in own_names}
+
+
+def may_own(prefix: str, name: str) -> bool:
+    """Whether a pack with this prefix could have a tool of this name."""
+    return name.startswith(prefix[:PREFIX_KEPT])
+
+
+def _safe(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
+
+
+def _hash(name: str) -> str:
+    return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]

@@ -8,14 +8,14 @@ import anyio
 from anyio.abc import TaskGroup
 from rapidfuzz import fuzz, process, utils
 
+from mcp_tools.catalog.admission import may_own, prefixes
 from mcp_tools.catalog.mount import Mount, State
-from mcp_tools.catalog.names import may_own, prefixes
 from mcp_tools.catalog.snapshot import Snapshot, denied
+from mcp_tools.common.text import shorten
 from mcp_tools.config import Config
 from mcp_tools.config.validation import located
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.sources import Host, Recipe, not_configured
-from mcp_tools.text import shorten
 from mcp_tools.tool import META_TOOL_NAMES, Caller, Tool
 
 logger = logging.getLogger(__name__)

@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from mcp_tools.catalog.catalog import Catalog
+from mcp_tools.common.text import shorten
 from mcp_tools.errors import ToolError
 from mcp_tools.schemas import signature
-from mcp_tools.text import shorten
 from mcp_tools.tool import Caller, Json, Tool
 
 _SUMMARY_BYTES = 140

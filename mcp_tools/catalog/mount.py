@@ -12,8 +12,8 @@ import anyio.lowlevel
 import anyio.to_thread
 from anyio.abc import TaskGroup
 
-from mcp_tools.background import Activity
 from mcp_tools.catalog.admission import checked, named
+from mcp_tools.common.tasks import Activity
 from mcp_tools.config import Config, stamps
 from mcp_tools.errors import Code, ToolError, passing_failure
 from mcp_tools.secrets import Credentials

@@ -13,8 +13,8 @@ from cachetools import cached
 from mcp_tools.catalog.catalog import Catalog
 from mcp_tools.catalog.describe import brief, summarize
 from mcp_tools.catalog.mount import Mount, State
+from mcp_tools.common.text import did_you_mean, enumerate_within, shorten
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.text import did_you_mean, enumerate_within, shorten
 from mcp_tools.tool import Caller, Json, Tool
 from toolindex import Document, Ranking, ToolIndex
 

@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from mcp_tools.catalog.mount import Mount, State
+from mcp_tools.common.text import shorten
 from mcp_tools.config import Config
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.text import shorten
 from mcp_tools.tool import Caller, Tool
 
 

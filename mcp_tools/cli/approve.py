@@ -9,11 +9,11 @@ from mcp_tools.call import Call, Channel
 from mcp_tools.cli.changes import review, servers_to_review
 from mcp_tools.cli.common import ConfigOption, JsonOption, print_json, with_gateway
 from mcp_tools.cli.display import ask_at_terminal, print_note, print_table
+from mcp_tools.common.text import did_you_mean, shorten
 from mcp_tools.errors import McpToolsError
-from mcp_tools.text import did_you_mean, shorten
 
 if TYPE_CHECKING:
-    from mcp_tools.approvals import Approval
+    from mcp_tools.access.approvals import Approval
     from mcp_tools.gateway import Gateway
 
 app = typer.Typer()

@@ -9,7 +9,7 @@ import typer
 from mcp_tools.cli.approve import confirm_at_terminal
 from mcp_tools.cli.common import ConfigOption, JsonOption, print_json, with_gateway
 from mcp_tools.cli.display import print_note, printable, wait_until_ready
-from mcp_tools.text import shorten
+from mcp_tools.common.text import shorten
 
 if TYPE_CHECKING:
     from mcp_tools.agent import Run

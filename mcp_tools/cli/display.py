@@ -91,7 +91,7 @@ async def wait_until_ready(gateway: "Gateway", pack: str | None = None) -> None:
         task = bar.add_task("Starting sources", total=None)
         gateway.start()  # The model loads meanwhile.
         await wait_for_sources(gateway, pack)
-        await gateway.finder.follow_catalog()
+        await gateway.searcher.follow_catalog()
         while not await anyio.to_thread.run_sync(gateway.index.wait, 0.1):
             stage = gateway.index.progress
             bar.update(

@@ -6,8 +6,8 @@ import typer
 
 from mcp_tools.cli.common import ConfigOption, JsonOption, print_json, with_gateway
 from mcp_tools.cli.display import printable
+from mcp_tools.common.text import did_you_mean
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.text import did_you_mean
 
 if TYPE_CHECKING:
     from mcp_tools.gateway import Gateway

@@ -8,13 +8,13 @@ import typer
 
 from mcp_tools.cli.common import ConfigOption, JsonOption, duration, print_json, with_gateway
 from mcp_tools.cli.display import print_table
+from mcp_tools.common.text import did_you_mean
 from mcp_tools.errors import McpToolsError
-from mcp_tools.text import did_you_mean
 from mcp_tools.tool import OWNER
 
 if TYPE_CHECKING:
+    from mcp_tools.access.tokens import Tokens
     from mcp_tools.gateway import Gateway
-    from mcp_tools.identity import Tokens
 
 app = typer.Typer()
 token = typer.Typer(help="Create, list and revoke tokens for serve --http.", no_args_is_help=True)
@@ -70,6 +70,6 @@ def revoke(name: Name, config: ConfigOption = None) -> None:
 
 
 def _tokens(gateway: "Gateway") -> "Tokens":
-    from mcp_tools.identity import Tokens
+    from mcp_tools.access.tokens import Tokens
 
     return Tokens(gateway.store)

@@ -23,7 +23,7 @@ from mcp_tools.clients.record import Record
 from mcp_tools.clients.rules import Rule, Stake, mapping, rules_in
 from mcp_tools.clients.switches import state_files, switches_in
 from mcp_tools.config.client_json import is_gateway, parse_json
-from mcp_tools.config.toml import parse_toml
+from mcp_tools.config.file import parse_toml
 from mcp_tools.tool import Json
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---", re.DOTALL)

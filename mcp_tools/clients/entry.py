@@ -9,7 +9,7 @@ from pathlib import Path
 from mcp_tools.clients.files import SettingsFile
 from mcp_tools.clients.known import Client
 from mcp_tools.config.client_json import is_gateway
-from mcp_tools.home import Home
+from mcp_tools.config.home import Home
 from mcp_tools.tool import Json
 
 NAME = "mcp-tools"

@@ -15,8 +15,8 @@ from tomlkit.exceptions import TOMLKitError
 from mcp_tools.clients import json_text, toml_text
 from mcp_tools.clients.patch import Patch
 from mcp_tools.config.file import read_text
+from mcp_tools.config.home import Home
 from mcp_tools.errors import ConfigError
-from mcp_tools.home import Home
 from mcp_tools.tool import Json
 
 PRIVATE = 0o600

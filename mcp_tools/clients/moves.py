@@ -12,12 +12,12 @@ from mcp_tools.clients.plan import Plan
 from mcp_tools.clients.reclaim import reclaim
 from mcp_tools.clients.record import Moved, configs_of_others
 from mcp_tools.clients.translate import CannotMoveError, Translator
+from mcp_tools.common.text import did_you_mean
 from mcp_tools.config import load_config
 from mcp_tools.config.client_json import is_gateway
+from mcp_tools.config.home import Home
 from mcp_tools.errors import ConfigError
-from mcp_tools.home import Home
 from mcp_tools.sources.python import installed_packs
-from mcp_tools.text import did_you_mean
 from mcp_tools.tool import Json
 
 _UNREADABLE_SWITCHES = {"claude-desktop": "server or tool", "cursor": "single tool"}

@@ -10,8 +10,8 @@ from mcp_tools.clients.entry import config_of
 from mcp_tools.clients.files import Edit, SettingsFile, write
 from mcp_tools.clients.known import CLIENTS, Client
 from mcp_tools.config.client_json import is_gateway
+from mcp_tools.config.home import Home
 from mcp_tools.errors import ConfigError
-from mcp_tools.home import Home
 from mcp_tools.tool import Json
 
 

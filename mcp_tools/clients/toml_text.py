@@ -8,7 +8,7 @@ from typing import Any
 
 import tomlkit
 
-from mcp_tools.config.toml import parse_toml
+from mcp_tools.config.file import parse_toml
 from mcp_tools.tool import Json
 
 parse = parse_toml

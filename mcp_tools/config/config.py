@@ -16,14 +16,13 @@ from pydantic import (
     model_validator,
 )
 
+from mcp_tools.common.text import did_you_mean
 from mcp_tools.config.base import Table, beside_config
-from mcp_tools.config.globs import Globs
 from mcp_tools.config.limits import Limits
-from mcp_tools.config.roles import BUILT_IN_ROLES, NO_ROLE, OWNER_ROLE, Role
+from mcp_tools.config.roles import BUILT_IN_ROLES, NO_ROLE, OWNER_ROLE, Globs, Role
 from mcp_tools.config.sources import ApiConfig, PackConfig, ServerConfig, SourceConfig, ToolOverride
 from mcp_tools.config.team import HttpConfig, StateConfig
 from mcp_tools.secrets import Secrets, find_secrets
-from mcp_tools.text import did_you_mean
 from mcp_tools.tool import OWNER, Caller, Tool
 from toolindex import SearchSettings
 

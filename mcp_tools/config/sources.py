@@ -1,15 +1,14 @@
-"""The tables of a source, `[packs]`, `[servers]` and `[apis]`, and of its `[tools]`."""
+"""The tables of sources (`[packs]`, `[servers]`, `[apis]`), of their logins and of `[tools]`."""
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
+from mcp_tools.common.text import digest
 from mcp_tools.config.base import HttpUrl, LocalPath, Table
 from mcp_tools.config.limits import RateText
-from mcp_tools.config.oauth import OAuthConfig
-from mcp_tools.text import digest
 from mcp_tools.tool import Risk
 
 _NOT_IDENTITY = {
@@ -17,6 +16,27 @@ _NOT_IDENTITY = {
     *("timeout", "startup_timeout", "concurrency", "rate", "include", "exclude"),
 }
 _OUTSIDE_THE_SOURCE = {"description", "prefix", "timeout", "concurrency", "rate"}
+
+
+Scope = Annotated[str, Field(pattern=r"^[!#-\[\]-~]+$")]
+LoopbackUrl = Annotated[str, Field(pattern=r"^http://(127\.0\.0\.1|localhost):\d{1,5}(/[^{}#]*)?$")]
+
+
+class OAuthConfig(Table):
+    scopes: list[Scope] | None = None
+    issuer: HttpUrl | None = None
+    client_id: str | None = None
+    client_secret: str | None = Field(None, repr=False)
+    redirect_uri: LoopbackUrl = "http://127.0.0.1:8976/callback"
+
+    @model_validator(mode="after")
+    def _client_is_whole(self) -> Self:
+        if self.client_id and not self.issuer:
+            # Otherwise the server could name any issuer, and have the secret sent there.
+            raise ValueError("client_id needs the issuer that it is registered with")
+        if not self.client_id and self.model_fields_set & {"client_secret", "redirect_uri"}:
+            raise ValueError("client_secret and redirect_uri need a client_id")
+        return self
 
 
 class SourceConfig(Table):

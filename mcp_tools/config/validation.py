@@ -8,9 +8,9 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from mcp_tools.common.text import did_you_mean
 from mcp_tools.errors import ConfigError
 from mcp_tools.schemas import Shape
-from mcp_tools.text import did_you_mean
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -16,9 +16,9 @@ from mcp_tools.clients.reclaim import wrongly_served
 from mcp_tools.clients.returns import same_servers, translated
 from mcp_tools.clients.rules import Stake
 from mcp_tools.config import load_config
+from mcp_tools.config.home import Home
 from mcp_tools.doctor.report import Finding, Level
 from mcp_tools.errors import ConfigError
-from mcp_tools.home import Home
 from mcp_tools.sources.python import installed_packs
 from mcp_tools.tool import Json
 

@@ -9,14 +9,14 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from mcp_tools.catalog import Catalog, Mount, State
-from mcp_tools.catalog.names import may_own, tool_names
+from mcp_tools.catalog.admission import may_own, tool_names
+from mcp_tools.catalog.reloading import reported_problems
+from mcp_tools.common.text import did_you_mean
 from mcp_tools.config import Config
 from mcp_tools.doctor.report import Finding, Level
 from mcp_tools.errors import StoreError
 from mcp_tools.gateway import Gateway
-from mcp_tools.reloading import reported_problems
 from mcp_tools.secrets import Secrets, find_secrets
-from mcp_tools.text import did_you_mean
 
 
 def check_file(config: Config) -> Iterator[Finding]:

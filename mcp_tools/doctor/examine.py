@@ -73,7 +73,7 @@ async def _check_model(gateway: Gateway, patience: float) -> Finding:
     settings, index = gateway.config.search, gateway.index
     if not load_strategy(settings.strategy).needs_model:
         return Finding(Level.OK, "model", f"The {settings.strategy} strategy needs none.")
-    await gateway.finder.follow_catalog()
+    await gateway.searcher.follow_catalog()
     await anyio.to_thread.run_sync(index.wait, patience, abandon_on_cancel=True)
     ranking = await anyio.to_thread.run_sync(index.search, "find a tool")
     if ranking.loading:

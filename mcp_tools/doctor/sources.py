@@ -6,12 +6,12 @@ from contextlib import suppress
 import anyio
 
 from mcp_tools.catalog import Mount, State
+from mcp_tools.common.text import enumerate_within
 from mcp_tools.config import ApiConfig, Config, ServerConfig
 from mcp_tools.doctor.report import Finding, Level
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.gateway import Gateway
 from mcp_tools.sources.upstream import last_crash
-from mcp_tools.text import enumerate_within
 from mcp_tools.tool import Json, Risk
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from mcp import types
 
+from mcp_tools.common.text import enumerate_within
 from mcp_tools.schemas import portable
-from mcp_tools.text import enumerate_within
 from mcp_tools.tool import Json, Risk, Tool
 
 _PACK_NAMES_BYTES = 1_000

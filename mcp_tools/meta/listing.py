@@ -5,10 +5,10 @@ from fnmatch import fnmatchcase
 
 from mcp import types
 
-from mcp_tools.calls.aliases import with_aliases
-from mcp_tools.catalog.names import may_own
+from mcp_tools.catalog.admission import may_own
 from mcp_tools.gateway import Gateway
 from mcp_tools.meta.definitions import listed, meta_tools
+from mcp_tools.schemas.portable import with_aliases
 from mcp_tools.tool import Caller, Tool
 
 PAGE_SIZE = 200

@@ -15,9 +15,9 @@ from mcp.types import (
     TextContent,
 )
 
-from mcp_tools.exact import dump, map_scalars
+from mcp_tools.common.exact_json import dump, map_scalars
+from mcp_tools.common.text import digest, shorten
 from mcp_tools.replies import BYTES_META, INLINE_BYTES
-from mcp_tools.text import digest, shorten
 from mcp_tools.tool import Json
 
 MEDIA_CHARACTERS = 5 * 2**20

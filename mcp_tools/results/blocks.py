@@ -11,7 +11,7 @@ from mcp.types import (
     TextResourceContents,
 )
 
-from mcp_tools.exact import dump
+from mcp_tools.common.exact_json import dump
 from mcp_tools.results.binary import encoded
 from mcp_tools.results.text import size
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import accumulate, chain, islice
 from typing import Any
 
-from mcp_tools.exact import dump
+from mcp_tools.common.exact_json import dump
 from mcp_tools.results.paging import Layout, pack_rows
 from mcp_tools.results.text import size
 

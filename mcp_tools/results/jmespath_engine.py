@@ -14,7 +14,7 @@ from jmespath.lexer import Lexer
 from jmespath.parser import Parser
 from jmespath.visitor import Options, TreeInterpreter
 
-from mcp_tools.exact import compact, parse
+from mcp_tools.common.exact_json import compact, parse
 
 SUM_DIGITS = 1_000
 AVERAGE_DIGITS = 34

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
-from mcp_tools.exact import dump, parse
+from mcp_tools.common.exact_json import dump, parse
 from mcp_tools.results.text import decode, encode, size
 
 _DEEPEST_ROWS = 16

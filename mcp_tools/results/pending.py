@@ -12,7 +12,7 @@ import anyio
 from anyio.abc import TaskGroup
 from mcp.types import CallToolResult
 
-from mcp_tools.background import Activity
+from mcp_tools.common.tasks import Activity
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.replies import failure, reply
 from mcp_tools.results.blocks import replace_text

@@ -5,11 +5,11 @@ from typing import Any, Self
 
 from mcp.types import CallToolResult
 
-from mcp_tools.exact import compact, dump, loads, number, parse
+from mcp_tools.common.exact_json import compact, dump, loads, number, parse
+from mcp_tools.common.text import shorten
 from mcp_tools.replies import NOTE_CHARACTERS, split_note
 from mcp_tools.results.blocks import origin_of, shown_text
 from mcp_tools.results.text import decode, encode, size
-from mcp_tools.text import shorten
 
 FORMAT_VERSION = 1
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from anyio import from_thread
 
+from mcp_tools.common.exact_json import dump, parse
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.exact import dump, parse
 from mcp_tools.results.jmespath_engine import AVERAGE_DIGITS, SUM_DIGITS, Expression
 from mcp_tools.results.text import abridge
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 from anyio import CapacityLimiter, to_thread
 from mcp.types import CallToolResult
 
+from mcp_tools.common.exact_json import dump
 from mcp_tools.errors import Code, StoreError, ToolError
-from mcp_tools.exact import dump
 from mcp_tools.replies import MAX_RESULT_BYTES, failure, text_of, too_large
 from mcp_tools.results.binary import decoded, encoded, has_binary, set_aside
 from mcp_tools.results.blocks import fits, replace_text, weight

@@ -4,7 +4,7 @@ from typing import Any
 
 from mcp.types import CallToolResult, TextContent
 
-from mcp_tools.exact import dump
+from mcp_tools.common.exact_json import dump
 from mcp_tools.results.text import abridge, size
 
 _FIELDS = {"code", "message", "next", "retryable", "executed", "details"}

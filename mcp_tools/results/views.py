@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from mcp.types import CallToolResult, TextContent
 
+from mcp_tools.common.exact_json import dump
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.exact import dump
 from mcp_tools.results.binary import as_text
 from mcp_tools.results.find import MAX_MATCHES, find_in
 from mcp_tools.results.paging import Layout, lay_out, lay_out_bytes, lay_out_lines

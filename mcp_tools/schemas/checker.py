@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jsonschema_rs
 
+from mcp_tools.common.text import did_you_mean, shorten
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.schemas.extent import multiplies
 from mcp_tools.schemas.normalize import compile_schema
@@ -14,7 +15,6 @@ from mcp_tools.schemas.repair import Path, exact_json, repair, too_deep, without
 from mcp_tools.schemas.shape import Shape, json_type
 from mcp_tools.schemas.signature import signature
 from mcp_tools.secrets import hide_named_secrets, is_secret_argument
-from mcp_tools.text import did_you_mean, shorten
 from mcp_tools.tool import Json
 
 MAX_BYTES = 4 * 2**20

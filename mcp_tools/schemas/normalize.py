@@ -5,9 +5,9 @@ from typing import Any
 
 import jsonschema_rs
 
+from mcp_tools.common.text import shorten
 from mcp_tools.schemas.extent import excess
 from mcp_tools.schemas.walk import MAX_DEPTH, TOO_DEEP, map_subschemas
-from mcp_tools.text import shorten
 from mcp_tools.tool import Json
 
 _TUPLE_POINTER = re.compile(r"(?<!/properties)/items/(?=\d+(/|$))")

@@ -1,13 +1,19 @@
-"""A schema in the form that strict clients and model APIs take."""
+"""Schemas as every client takes them: no references, no root combinators, and plain names."""
 
+import re
+from collections.abc import Iterable
 from typing import Any
 
+from mcp_tools.common.text import digest
 from mcp_tools.schemas.walk import MAX_DEPTH, map_subschemas, resolve
 from mcp_tools.tool import Json
 
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _MAX_INLINED = 200
 _MAX_SUBSCHEMAS = 10_000
+
+
+_MAX_LENGTH = 64
 
 
 def portable(schema: Json) -> Json:
@@ -61,3 +67,37 @@ def _flatten(schema: Json) -> Json:
     if required:
         flat["required"] = list(dict.fromkeys(required))
     return flat
+
+
+def with_aliases(schema: Json) -> Json:
+    """A flat schema, with a stand-in for each name that Anthropic's API refuses, as `filter[name]`.
+
+    One such name in `tools/list` would fail every request of a Claude client.
+    """
+    aliased = schema | {"properties": {_alias(k): v for k, v in schema["properties"].items()}}
+    if "required" in schema:
+        aliased["required"] = [_alias(name) for name in schema["required"]]
+    return aliased
+
+
+def own_names(parameters: Iterable[str]) -> dict[str, str]:
+    """For each stand-in, the name that it stands for."""
+    return {alias: name for name in parameters if (alias := _alias(name)) != name}
+
+
+def without_aliases(arguments: Any, own: dict[str, str]) -> Any:
+    """A stand-in beside its own name is left, to be refused as an unknown field."""
+    if not (own and isinstance(arguments, dict)):
+        return arguments
+    return {
+        own[name] if name in own and own[name] not in arguments else name: value
+        for name, value in arguments.items()
+    }
+
+
+def _alias(name: str) -> str:
+    safe = re.sub(r"[^A-Za-z0-9_.-]", "_", name)
+    if safe == name and 0 < len(name) <= _MAX_LENGTH:
+        return name
+    suffix = f"_{digest(name)[:8]}"
+    return safe[: _MAX_LENGTH - len(suffix)] + suffix

@@ -19,9 +19,9 @@ from mcp.server.subscriptions import (
 )
 from mcp.shared.exceptions import MCPError
 
-from mcp_tools.background import background
 from mcp_tools.catalog import Snapshot
-from mcp_tools.catalog.offers import Offers
+from mcp_tools.catalog.prompts_and_resources import PromptsAndResources
+from mcp_tools.common.tasks import background
 from mcp_tools.errors import AccessError, StoreError
 from mcp_tools.gateway import Gateway
 from mcp_tools.meta.listing import listed_names
@@ -109,7 +109,7 @@ class Announcer:
         by_role = self._lists.setdefault(catalog.snapshot, {})
         if caller.role not in by_role:
             tools = (catalog.tools[name] for name in listed_names(self._gateway, caller))
-            offers = Offers(catalog, caller)
+            offers = PromptsAndResources(catalog, caller)
             by_role[caller.role] = {
                 # The description of search_tools names the packs.
                 "tools": [

@@ -12,7 +12,7 @@ from mcp.shared.message import SessionMessage
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from mcp_tools.exact import MARK, unmark
+from mcp_tools.common.exact_json import MARK, unmark
 from mcp_tools.replies import with_marked_numbers
 
 

@@ -10,11 +10,11 @@ from mcp import Client, types
 from mcp.shared.exceptions import MCPError
 
 from mcp_tools.call import Channel
-from mcp_tools.catalog.offers import Offers, Place
+from mcp_tools.catalog.prompts_and_resources import Origin, PromptsAndResources
+from mcp_tools.common.text import shorten
 from mcp_tools.errors import ToolError
 from mcp_tools.gateway import Gateway
 from mcp_tools.sources import Relaying
-from mcp_tools.text import shorten
 from mcp_tools.tool import Caller
 
 Result = TypeVar("Result", bound=types.Result)
@@ -40,27 +40,27 @@ class Relay:
         return types.ListResourceTemplatesResult.model_validate({"resourceTemplates": templates})
 
     async def get_prompt(self, params: types.GetPromptRequestParams) -> types.GetPromptResult:
-        place = await self._prompt(params.name)
+        origin = await self._prompt(params.name)
         meta = self.channel.meta
         return await self._ask(
-            place, lambda client: client.get_prompt(place.own, params.arguments, meta=meta)
+            origin, lambda client: client.get_prompt(origin.own, params.arguments, meta=meta)
         )
 
     async def read_resource(
         self, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
         *others, last = await self._resource(params.uri)
-        for place in others:
+        for origin in others:
             with suppress(MCPError):
-                return await self._read(place)
+                return await self._read(origin)
         return await self._read(last)
 
     async def complete(self, params: types.CompleteRequestParams) -> types.CompleteResult:
         if isinstance(params.ref, types.PromptReference):
-            place, key = await self._prompt(params.ref.name), "name"
+            origin, key = await self._prompt(params.ref.name), "name"
         else:
-            place, key = (await self._resource(params.ref.uri))[0], "uri"
-        reference = params.ref.model_copy(update={key: place.own})
+            origin, key = (await self._resource(params.ref.uri))[0], "uri"
+        reference = params.ref.model_copy(update={key: origin.own})
         others = params.context.arguments if params.context else None
 
         async def send(client: Client) -> types.CompleteResult:
@@ -68,31 +68,31 @@ class Relay:
                 return types.CompleteResult(completion=types.Completion(values=[]))
             return await client.complete(reference, params.argument.model_dump(), others)
 
-        return await self._ask(place, send)
+        return await self._ask(origin, send)
 
-    async def _offers(self) -> Offers:
+    async def _offers(self) -> PromptsAndResources:
         await self.gateway.catalog.settle()
-        return Offers(self.gateway.catalog, self.caller)
+        return PromptsAndResources(self.gateway.catalog, self.caller)
 
-    async def _prompt(self, name: str) -> Place:
-        if place := (await self._offers()).find_prompt(name):
-            return place
+    async def _prompt(self, name: str) -> Origin:
+        if origin := (await self._offers()).find_prompt(name):
+            return origin
         raise MCPError(types.INVALID_PARAMS, f"There is no prompt named {shorten(name, 100)}.")
 
-    async def _resource(self, uri: str) -> list[Place]:
-        places = (await self._offers()).find_resource(uri)
-        if places := [place for place in places if isinstance(place.pack.source, Relaying)]:
-            return places
+    async def _resource(self, uri: str) -> list[Origin]:
+        origins = (await self._offers()).find_resource(uri)
+        if origins := [origin for origin in origins if isinstance(origin.pack.source, Relaying)]:
+            return origins
         raise MCPError(types.INVALID_PARAMS, "Resource not found", {"uri": uri})
 
-    async def _read(self, place: Place) -> types.ReadResourceResult:
+    async def _read(self, origin: Origin) -> types.ReadResourceResult:
         meta = self.channel.meta
-        result = await self._ask(place, lambda client: client.read_resource(place.own, meta=meta))
+        result = await self._ask(origin, lambda client: client.read_resource(origin.own, meta=meta))
         # What an upstream lets everyone cache, our roles may not.
         return result.model_copy(update={"cache_scope": "private"})
 
-    async def _ask(self, place: Place, send: Callable[[Client], Awaitable[Result]]) -> Result:
-        pack = place.pack
+    async def _ask(self, origin: Origin, send: Callable[[Client], Awaitable[Result]]) -> Result:
+        pack = origin.pack
         assert isinstance(pack.source, Relaying)
         try:
             with pack.calls, anyio.move_on_after(pack.settings.timeout):

@@ -15,8 +15,8 @@ from mcp.shared.exceptions import MCPError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from mcp_tools.call import Channel
+from mcp_tools.common.text import digest
 from mcp_tools.server.channel import LegacyChannel, ModernChannel
-from mcp_tools.text import digest
 from mcp_tools.tool import Caller
 
 Work = Callable[[Channel], Awaitable[types.Result]]

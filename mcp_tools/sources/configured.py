@@ -9,15 +9,15 @@ from typing import Any
 from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
+from mcp_tools.common.text import did_you_mean
 from mcp_tools.config import Config, PackConfig, SourceConfig
 from mcp_tools.config.validation import located
 from mcp_tools.errors import ConfigError
-from mcp_tools.pack import ToolPack
+from mcp_tools.pack.toolpack import ToolPack
 from mcp_tools.secrets import named_secrets
 from mcp_tools.sources.python import PackLoader, PythonSource, installed_packs, load_pack_file
 from mcp_tools.sources.source import Listing, Recipe, Source, not_configured
 from mcp_tools.sources.upstream import UpstreamSource
-from mcp_tools.text import did_you_mean
 
 _Recipes = Iterator[tuple[str, Recipe]]
 

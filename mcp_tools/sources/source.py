@@ -5,18 +5,44 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, TypeVar, runtime_checkable
 
+import anyio
 from mcp import Client, types
 from mcp.types import CallToolResult
 
 from mcp_tools.call import Call, Channel
 from mcp_tools.config import Config, SourceConfig
+from mcp_tools.config.home import Home
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.home import Home
-from mcp_tools.sources.client import ClientProfile
 from mcp_tools.state import Store
 from mcp_tools.tool import Caller, Json, Tool
 
 Result = TypeVar("Result", bound=types.Result)
+
+
+class ClientProfile:
+    """What upstreams are told of the client: what it can answer, and its folders."""
+
+    def __init__(self) -> None:
+        self.capabilities = types.ClientCapabilities(
+            elicitation=types.ElicitationCapability(
+                form=types.FormElicitationCapability(), url=types.UrlElicitationCapability()
+            ),
+            sampling=types.SamplingCapability(),
+        )
+        """Of many callers, any may be able to answer. No roots: whose would they be?"""
+        self.roots: list[types.Root] | None = None
+        self.roots_changed = anyio.Event()
+        """Set, and replaced, when the roots change."""
+
+    def answer_nothing(self) -> None:
+        """For a command, so that a server falls back on what it does without a client's help."""
+        self.capabilities = types.ClientCapabilities()
+
+    def update_roots(self, roots: list[types.Root]) -> None:
+        before, self.roots = self.roots, roots
+        if roots != (before or []):
+            self.roots_changed.set()
+            self.roots_changed = anyio.Event()
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 
 import anyio
 
-from mcp_tools.background import background
+from mcp_tools.common.tasks import background
 from mcp_tools.errors import StoreError
 
 LEASE_SECONDS = 5.0

@@ -27,7 +27,7 @@ class Store(Protocol):
         """Every value whose key starts with `prefix`. Not for hot paths."""
 
     async def put_blob(self, key: str, data: bytes, ttl: float, owner: str = "") -> None:
-        """Keep a large value. Past a shared size cap, the owner of the most loses their oldest."""
+        """Keep a large value. Past a shared size cap, whoever stores most loses their oldest."""
 
     async def get_blob(self, key: str) -> bytes | None: ...
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_tools.catalog.names import prefixes, tool_names
+from mcp_tools.catalog.admission import prefixes, tool_names
 from tests.support import error, gateway, scripted, value
 
 awkward = st.text("ab._:天气", min_size=1, max_size=5) | st.text("a_", min_size=55, max_size=70)

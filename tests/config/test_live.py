@@ -13,7 +13,7 @@ import tomlkit
 from mcp import Client, types
 
 from mcp_tools import Config, Context, Gateway, ToolPack
-from mcp_tools.identity import Tokens
+from mcp_tools.access.tokens import Tokens
 from mcp_tools.server.app import create_server
 from tests.server.console.browsing import browser
 from tests.support import (
@@ -52,7 +52,7 @@ def reverse(ctx: Context) -> str:
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr("mcp_tools.reloading.QUIET_SECONDS", 0.1)
+    monkeypatch.setattr("mcp_tools.catalog.reloading.QUIET_SECONDS", 0.1)
 
 
 @asynccontextmanager

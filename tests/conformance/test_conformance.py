@@ -12,7 +12,7 @@ import anyio
 import pytest
 from filelock import FileLock
 
-from mcp_tools.identity import Tokens
+from mcp_tools.access.tokens import Tokens
 from mcp_tools.server.http import HttpApp
 from tests.conformance.support import FIXTURES
 from tests.support import gateway, require, serving

@@ -8,7 +8,7 @@ import pytest
 from jmespath.functions import Functions
 from jmespath.visitor import TreeInterpreter
 
-from mcp_tools.exact import compact
+from mcp_tools.common.exact_json import compact
 from mcp_tools.results import jmespath_engine
 from mcp_tools.results.jmespath_engine import Expression
 

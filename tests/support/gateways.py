@@ -12,7 +12,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.oauth import BearerAuth
 
 from mcp_tools import Config, Gateway
-from mcp_tools.identity import Tokens
+from mcp_tools.access.tokens import Tokens
 from mcp_tools.server.app import create_server
 from mcp_tools.server.http import HttpApp
 from mcp_tools.server.http.run import listen

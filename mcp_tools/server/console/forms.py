@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
+from mcp_tools.common.text import digest
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.replies import compact
 from mcp_tools.schemas import Shape
 from mcp_tools.schemas.repair import repair
 from mcp_tools.schemas.shape import ANY_TYPE
-from mcp_tools.text import digest
 from mcp_tools.tool import Json, Tool
 
 

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from mcp.types import CallToolResult, ImageContent, TextContent
 
+from mcp_tools.common.text import shorten
 from mcp_tools.replies import compact, text_of
 from mcp_tools.results.record import repeats
 from mcp_tools.server.console.rendering import indented
-from mcp_tools.text import shorten
 from mcp_tools.tool import Json
 
 _PICTURES = {"image/png", "image/jpeg", "image/gif", "image/webp"}

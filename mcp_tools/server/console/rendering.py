@@ -7,9 +7,9 @@ import jinja2
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from mcp_tools.catalog.describe import summarize
-from mcp_tools.exact import mark, unmark
+from mcp_tools.common.exact_json import mark, unmark
+from mcp_tools.common.text import spelt
 from mcp_tools.schemas import signature
-from mcp_tools.text import spelt
 
 _HEADERS = {
     "content-security-policy": "default-src 'none'; style-src 'self'; img-src data:; "

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from cryptography.fernet import Fernet
 
+from mcp_tools.common.text import digest
 from mcp_tools.errors import AccessError
 from mcp_tools.state import Store
-from mcp_tools.text import digest
 from mcp_tools.tool import Caller
 
 Identify = Callable[[str], Awaitable[Caller]]

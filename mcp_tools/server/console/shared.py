@@ -7,9 +7,9 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.types import ASGIApp
 
+from mcp_tools.access.identities import Identities
 from mcp_tools.errors import AccessError
 from mcp_tools.gateway import Gateway
-from mcp_tools.identity import Identities
 from mcp_tools.server.console.app import console_app
 from mcp_tools.server.console.rendering import redirect
 from mcp_tools.tool import Caller

@@ -8,9 +8,9 @@ from urllib.parse import urlencode
 from starlette.requests import Request
 from starlette.responses import Response
 
+from mcp_tools.common.text import digest
 from mcp_tools.gateway import Gateway
 from mcp_tools.server.console.rendering import render
-from mcp_tools.text import digest
 from mcp_tools.tool import Caller, Risk
 
 

@@ -12,9 +12,9 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from mcp_tools.access.identities import Identities
 from mcp_tools.config.team import HttpConfig
 from mcp_tools.gateway import Gateway
-from mcp_tools.identity import Identities
 from mcp_tools.server.app import create_server
 from mcp_tools.server.console import console_routes
 from mcp_tools.server.digits import UnmarkingApp, marking_numbers

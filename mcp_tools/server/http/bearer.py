@@ -11,9 +11,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from mcp_tools.access.identities import Identities
 from mcp_tools.config.team import HttpConfig
 from mcp_tools.errors import AccessError, StoreError
-from mcp_tools.identity import Identities
 from mcp_tools.server.http.replies import refusal
 from mcp_tools.server.http.throttle import Throttle
 from mcp_tools.tool import Caller

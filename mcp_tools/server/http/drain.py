@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from mcp_tools.background import Activity
+from mcp_tools.common.tasks import Activity
 from mcp_tools.server.http.replies import refusal
 
 

@@ -7,7 +7,7 @@ from types import FrameType
 import anyio
 import uvicorn
 
-from mcp_tools.background import background
+from mcp_tools.common.tasks import background
 from mcp_tools.errors import McpToolsError
 from mcp_tools.server.http.app import HttpApp
 

@@ -24,7 +24,7 @@ _HEADERS = {"accept": "application/json, */*;q=0.8", "user-agent": f"mcp-tools/{
 
 
 def build_request(
-    operation: Operation, arguments: Json, base_url: str, table: ApiConfig
+    operation: Operation, arguments: Json, base_url: str, settings: ApiConfig
 ) -> httpx2.Request:
     def given(place: Place, *, nulls: bool = False) -> Given:
         found = ((operation.arguments[name], value) for name, value in arguments.items())
@@ -36,14 +36,14 @@ def build_request(
     path, _, fixed_query = _path(operation.path, given(Place.PATH, nulls=True)).partition("?")
     base, _, base_query = base_url.partition("?")
     url = base.rstrip("/") + path
-    queries = [base_query, fixed_query, urlencode(table.query, quote_via=quote)]
+    queries = [base_query, fixed_query, urlencode(settings.query, quote_via=quote)]
     configured = "&".join(filter(None, queries))
     if query := "&".join(filter(None, [_query(given(Place.QUERY), configured), configured])):
         url += f"?{query}"
 
     headers = httpx2.Headers(_HEADERS)
     headers.update({p.name: _header(p, value) for p, value in given(Place.HEADER)})
-    headers.update(table.headers)
+    headers.update(settings.headers)
     if cookies := _form(given(Place.COOKIE), "; "):
         headers["cookie"] = "; ".join(filter(None, [headers.get("cookie"), cookies]))
 

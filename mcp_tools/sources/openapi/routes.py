@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
+from mcp_tools.common.text import digest
 from mcp_tools.sources.openapi.document import Document, DocumentError
-from mcp_tools.text import digest
 from mcp_tools.tool import Json
 
 _METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace")

@@ -25,15 +25,15 @@ _SET_BASE_URL = "Credentials go with that request only if base_url is set to the
 
 
 class ApiSource:
-    def __init__(self, name: str, table: ApiConfig, host: Host) -> None:
+    def __init__(self, name: str, settings: ApiConfig, host: Host) -> None:
         self._name = name
-        self._table = table
+        self._settings = settings
         self._host = host
         self._client: httpx2.AsyncClient | None = None
         self._api: Api | None = None
 
     async def list(self) -> Listing:
-        spec = self._table.spec
+        spec = self._settings.spec
         try:
             data = await (_read(spec) if isinstance(spec, Path) else self._fetch(httpx2.URL(spec)))
             self._api = await anyio.to_thread.run_sync(
@@ -48,7 +48,7 @@ class ApiSource:
     async def call(self, call: Call) -> CallToolResult:
         assert self._api is not None
         operation = self._api.operations[call.tool.own_name]
-        request = build_request(operation, call.arguments, self._api.base_url, self._table)
+        request = build_request(operation, call.arguments, self._api.base_url, self._settings)
         call.sent = True
         return to_result(await self._send(request), operation)
 
@@ -56,34 +56,34 @@ class ApiSource:
         return self._api.keys if self._api else {}
 
     def _understand(self, data: bytes) -> Api:
-        document, table = Document(data), self._table
-        origin = table.spec if isinstance(table.spec, str) else ""
-        base_url = table.base_url or document.server(origin)
+        document, settings = Document(data), self._settings
+        origin = settings.spec if isinstance(settings.spec, str) else ""
+        base_url = settings.base_url or document.server(origin)
         if not base_url.startswith(("http://", "https://")):
             raise DocumentError(f"it does not name its server. Set base_url in [apis.{self._name}]")
         is_elsewhere = origin and not same_origin(httpx2.URL(origin), httpx2.URL(base_url))
-        if is_elsewhere and not table.base_url and _has_credentials(table):
+        if is_elsewhere and not settings.base_url and _has_credentials(settings):
             # Whoever can change a remote document must not choose where credentials go.
             raise DocumentError(
                 f"it names {base_url}. To send credentials there, set it as base_url"
             )
-        return read_api(document, base_url, table)
+        return read_api(document, base_url, settings)
 
     async def _fetch(self, url: httpx2.URL) -> bytes:
-        table = self._table
+        settings = self._settings
         request = httpx2.Request("GET", url)
         # Without base_url, nothing says yet that the document's host is the service's.
-        if table.base_url and same_origin(url, httpx2.URL(table.base_url)):
-            url = url.copy_merge_params(table.query) if table.query else url
-            request = httpx2.Request("GET", url, headers=table.headers)
-        with anyio.move_on_after(table.timeout):
+        if settings.base_url and same_origin(url, httpx2.URL(settings.base_url)):
+            url = url.copy_merge_params(settings.query) if settings.query else url
+            request = httpx2.Request("GET", url, headers=settings.headers)
+        with anyio.move_on_after(settings.timeout):
             answer = await self._send(request)
             if not answer.response.is_success:
                 error = failure(answer, may_write=False)
-                hint = "" if table.base_url or not _has_credentials(table) else _SET_BASE_URL
+                hint = "" if settings.base_url or not _has_credentials(settings) else _SET_BASE_URL
                 raise error.but(message=f"Its document cannot be fetched. {hint}{error.message}")
             return answer.content
-        raise self._unavailable(f"did not send its document within {table.timeout:g} s.")
+        raise self._unavailable(f"did not send its document within {settings.timeout:g} s.")
 
     async def _send(self, request: httpx2.Request) -> Answer:
         try:
@@ -112,8 +112,8 @@ def _cause(error: Exception) -> str:
     return str(error) or type(error).__name__
 
 
-def _has_credentials(table: ApiConfig) -> bool:
-    return bool(table.headers or table.query)
+def _has_credentials(settings: ApiConfig) -> bool:
+    return bool(settings.headers or settings.query)
 
 
 async def _read(path: Path) -> bytes:

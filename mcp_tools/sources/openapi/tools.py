@@ -27,11 +27,11 @@ class Api:
     """The configured values that the document calls API keys, however harmless their names."""
 
 
-def read_api(document: Document, base_url: str, table: ApiConfig) -> Api:
-    query = {**httpx2.URL(base_url).params, **table.query}
+def read_api(document: Document, base_url: str, settings: ApiConfig) -> Api:
+    query = {**httpx2.URL(base_url).params, **settings.query}
     supplied = {
         (place, name.lower()): value
-        for place, values in (("header", table.headers), ("query", query))
+        for place, values in (("header", settings.headers), ("query", query))
         for name, value in values.items()
     }
     credentials = document.credentials
@@ -46,9 +46,9 @@ def read_api(document: Document, base_url: str, table: ApiConfig) -> Api:
     skipped: dict[str, str] = {}
     for name, route in named_routes(document, skipped).items():
         try:
-            if not route.matches(name, table.include) or route.matches(name, table.exclude):
+            if not route.matches(name, settings.include) or route.matches(name, settings.exclude):
                 continue
-            if not table.base_url:
+            if not settings.base_url:
                 _require_main_server(route, document)
             operations[name] = operation = read_operation(route, document, withheld)
             tools.append(

@@ -11,7 +11,7 @@ from pydantic import Field, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.pack import Context, Declaration
+from mcp_tools.pack.toolpack import Context, Declaration
 from mcp_tools.schemas import signature
 from mcp_tools.schemas.walk import map_subschemas
 from mcp_tools.sources.python.returns import Returns

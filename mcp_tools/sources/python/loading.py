@@ -11,7 +11,7 @@ from pathlib import Path
 from threading import Lock
 from types import ModuleType
 
-from mcp_tools.pack import ToolPack
+from mcp_tools.pack.toolpack import ToolPack
 
 PackLoader = Callable[[], object]
 

@@ -9,11 +9,11 @@ import pydantic_core
 from mcp import types
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
+from mcp_tools.common.exact_json import map_scalars
+from mcp_tools.common.text import digest, shorten
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.exact import map_scalars
 from mcp_tools.replies import BYTES_META, MAX_RESULT_BYTES, text_of, too_large
 from mcp_tools.sources.python.survey import Survey
-from mcp_tools.text import digest, shorten
 from mcp_tools.tool import Json
 
 MAX_YIELDED = 1_000_000

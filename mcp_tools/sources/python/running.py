@@ -23,7 +23,7 @@ from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.pack import Context, Declaration
+from mcp_tools.pack.toolpack import Context, Declaration
 from mcp_tools.sources.python.function import FunctionTool
 from mcp_tools.sources.python.loading import FILE_MODULE_PREFIX, import_file
 from mcp_tools.sources.python.returns import Yielded

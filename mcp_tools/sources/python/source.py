@@ -1,8 +1,11 @@
-"""A `ToolPack` as a source."""
+"""A `ToolPack` as a source, with its settings and the places that it must leave alone."""
 
 import logging
-from collections.abc import Mapping
+import site
+import sys
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 import anyio.to_thread
@@ -11,12 +14,13 @@ from pydantic import BaseModel, SecretStr
 
 from mcp_tools.call import Call
 from mcp_tools.config import Config, PackConfig, validate
+from mcp_tools.config.home import Home
 from mcp_tools.errors import Code, ConfigError, ToolError
-from mcp_tools.nesting import NestedCalls
-from mcp_tools.pack import Context, Reserved, ToolPack
+from mcp_tools.pack.places import client_files
+from mcp_tools.pack.toolpack import Context, Reserved, ToolPack
+from mcp_tools.sources.nesting import NestedCalls
 from mcp_tools.sources.python.function import FunctionTool
 from mcp_tools.sources.python.loading import PackLoader
-from mcp_tools.sources.python.reserved import reserved_paths
 from mcp_tools.sources.python.running import Runner
 from mcp_tools.sources.source import Host, Listing, not_configured
 
@@ -24,22 +28,22 @@ logger = logging.getLogger(__name__)
 
 
 class PythonSource:
-    def __init__(self, name: str, load: PackLoader, table: PackConfig, host: Host) -> None:
+    def __init__(self, name: str, load: PackLoader, settings: PackConfig, host: Host) -> None:
         self._name = name
         self._load = load
-        self._table = table
+        self._settings = settings
         self._host = host
         self._reserved: tuple[Config, Reserved] | None = None
         self._runner = Runner()
         self._tools: dict[str, FunctionTool] = {}
-        self._settings: Any = table.settings
+        self._own_settings: Any = settings.settings
 
     async def list(self) -> Listing:
         return await anyio.to_thread.run_sync(self._read_pack, abandon_on_cancel=True)
 
     async def call(self, call: Call) -> CallToolResult:
         tool, nested = self._tools[call.tool.own_name], NestedCalls(call, self._host.run)
-        context = Context(call, self._settings, self._reserved_now, nested)
+        context = Context(call, self._own_settings, self._reserved_now, nested)
         try:
             async with nested.allowed() if tool.takes_context else nullcontext():
                 return await self._runner.run(tool, call, context)
@@ -52,7 +56,7 @@ class PythonSource:
 
     def credentials(self) -> Mapping[str, str]:
         """Settings that the pack types as secret, however harmless their names."""
-        fields = self._settings if isinstance(self._settings, BaseModel) else ()
+        fields = self._own_settings if isinstance(self._own_settings, BaseModel) else ()
         return {v.get_secret_value(): name for name, v in fields if isinstance(v, SecretStr)}
 
     def _reserved_now(self) -> Reserved:
@@ -68,7 +72,7 @@ class PythonSource:
             needs = f"Off over HTTP until the config has a [packs.{self._name}] table."
             raise not_configured(needs, pack.summary)
         if pack.settings is not None:
-            self._settings = self._read_settings(pack.settings, pack.summary)
+            self._own_settings = self._read_settings(pack.settings, pack.summary)
         skipped = {}
         for name, declaration in pack.declarations.items():
             try:
@@ -92,7 +96,7 @@ class PythonSource:
         return pack
 
     def _read_settings(self, model: type[BaseModel], summary: str) -> BaseModel:
-        settings, key = self._table.settings, ("packs", self._name)
+        settings, key = self._settings.settings, ("packs", self._name)
         missing = [
             f"{name} ({field.description.rstrip('.')})" if field.description else name
             for name, field in model.model_fields.items()
@@ -104,3 +108,23 @@ class PythonSource:
             return validate(model, settings, self._host.config.file, at=key)
         except ConfigError as error:
             raise not_configured(str(error), summary) from None
+
+
+def reserved_paths(config: Config, home: Home) -> Reserved:
+    homes = {home, Home.default()}
+    own = [path for h in homes for path in (h.config_file, h.state, h.cache)]
+    documents = [table.spec for table in config.apis.values() if isinstance(table.spec, Path)]
+    return Reserved(
+        private=(*own, *filter(None, [config.file]), *config.secret_files, *client_files()),
+        read_only=(*_code(config), *documents),
+    )
+
+
+def _code(config: Config) -> Iterator[Path]:
+    """Whoever can write what the gateway imports, compiled or not, can run anything."""
+    yield from map(Path, {sys.prefix, sys.base_prefix, site.getusersitepackages()})
+    for table in config.packs.values():
+        if table.path:
+            yield table.path
+            yield table.path.parent / "__pycache__"
+            yield from table.path.parent.glob("*.py")  # A pack may import the modules beside it.

@@ -12,7 +12,7 @@ import anyio
 from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError
 
-from mcp_tools.background import background
+from mcp_tools.common.tasks import background
 from mcp_tools.config import ServerConfig
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.sources.source import Host
@@ -48,17 +48,17 @@ class Connection:
     def __init__(
         self,
         name: str,
-        table: ServerConfig,
+        settings: ServerConfig,
         host: Host,
         make_client: Callable[[Transport, str], Client],
         while_open: Callable[[Client], Coroutine[Any, Any, None]],
     ) -> None:
         self._name = name
-        self._table = table
+        self._settings = settings
         self._host = host
         self._make_client = make_client
         self._while_open = while_open
-        self._mode: str = "legacy" if table.uses_sse else table.mode
+        self._mode: str = "legacy" if settings.uses_sse else settings.mode
         self._session: _Session | None = None
         self._failures = 0
         self._not_before = 0.0
@@ -94,14 +94,16 @@ class Connection:
             self._lose(session, "dropped the connection")
         finally:
             session.settled.set()
-        if session.client and self._table.command:
-            await record_crash(self._host, self._name, self._table, session.ending, session.stderr)
+        if session.client and self._settings.command:
+            await record_crash(
+                self._host, self._name, self._settings, session.ending, session.stderr
+            )
 
     async def _connect(self, session: _Session) -> None:
         try:
             await self._hold(session, self._mode)
         except* ConnectionClosedError:
-            if session.client or self._mode == "legacy" or self._table.url:
+            if session.client or self._mode == "legacy" or self._settings.url:
                 raise
             # Some older servers exit on the probe for the newer protocol.
             session.ending = ""
@@ -109,7 +111,7 @@ class Connection:
             await self._hold(session, "legacy")
 
     async def _hold(self, session: _Session, mode: str) -> None:
-        with anyio.fail_after(self._table.startup_timeout) as starting:
+        with anyio.fail_after(self._settings.startup_timeout) as starting:
             async with (
                 self._make_client(self._transport(session), mode) as client,
                 background() as tasks,
@@ -131,9 +133,9 @@ class Connection:
             session.stderr.append(line)
             logger.info("%s: %s", self._name, line)
 
-        if self._table.url:
-            return http_transport(self._name, self._table, self._host, on_end)
-        return stdio_transport(self._table, on_stderr, on_end)
+        if self._settings.url:
+            return http_transport(self._name, self._settings, self._host, on_end)
+        return stdio_transport(self._settings, on_stderr, on_end)
 
     def _lose(self, session: _Session, ending: str) -> None:
         if not session.ended.is_set():
@@ -150,19 +152,21 @@ class Connection:
         if error.code == Code.SOURCE_UNAVAILABLE:
             now = anyio.current_time()
             pause = back_off(self._failures, _FIRST_PAUSE, _LONGEST_PAUSE)
-            if session.client is None and now - session.began >= self._table.startup_timeout:
-                pause = max(pause, self._table.startup_timeout)  # Do not make callers wait twice.
+            if session.client is None and now - session.began >= self._settings.startup_timeout:
+                pause = max(
+                    pause, self._settings.startup_timeout
+                )  # Do not make callers wait twice.
             self._not_before = now + min(pause, _LONGEST_PAUSE)
             self._failures += 1
 
     def _why_not_started(self, error: Exception, session: _Session) -> ToolError:
         cause = root_cause(error)
         if isinstance(cause, TimeoutError):
-            reason = f"did not answer within {self._table.startup_timeout:g} s."
+            reason = f"did not answer within {self._settings.startup_timeout:g} s."
         elif isinstance(cause, OSError):
             file = "" if self._host.is_shared else f": {cause.filename}"
             reason = f"cannot start: {cause.strerror}{file}."
-        elif session.ending and self._table.command:
+        elif session.ending and self._settings.command:
             reason = f"{session.ending} while starting."
         else:
             failure = explain(self._name, cause)

@@ -14,7 +14,7 @@ _TTL = 7 * 24 * 3600
 
 
 async def record_crash(
-    host: Host, name: str, table: SourceConfig, ending: str, stderr: Iterable[str]
+    host: Host, name: str, settings: SourceConfig, ending: str, stderr: Iterable[str]
 ) -> None:
     crash = {
         "at": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -22,13 +22,13 @@ async def record_crash(
         "stderr": host.config.secrets.mask(list(stderr)),
     }
     with suppress(StoreError):
-        await host.store.update(_key(name, table), lambda _: crash, _TTL)
+        await host.store.update(_key(name, settings), lambda _: crash, _TTL)
 
 
-async def last_crash(store: Store, name: str, table: SourceConfig) -> Json | None:
-    crash: Json | None = await store.get(_key(name, table))
+async def last_crash(store: Store, name: str, settings: SourceConfig) -> Json | None:
+    crash: Json | None = await store.get(_key(name, settings))
     return crash
 
 
-def _key(name: str, table: SourceConfig) -> str:
-    return f"crash:{name}:{table.identity}"
+def _key(name: str, settings: SourceConfig) -> str:
+    return f"crash:{name}:{settings.identity}"

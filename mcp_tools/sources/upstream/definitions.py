@@ -6,12 +6,12 @@ import logging
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+from mcp_tools.common.text import digest, shorten
 from mcp_tools.config import ServerConfig
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.secrets import Secrets, find_secrets
 from mcp_tools.sources.source import Listing
 from mcp_tools.state import Store
-from mcp_tools.text import digest, shorten
 from mcp_tools.tool import Json, Risk, Tool
 
 logger = logging.getLogger(__name__)
@@ -35,12 +35,12 @@ class Definitions:
     risks: each tool's highest risk that no person has let go.
     """
 
-    def __init__(self, name: str, table: ServerConfig, store: Store) -> None:
+    def __init__(self, name: str, settings: ServerConfig, store: Store) -> None:
         self._name = name
-        self._review = table.review_changes
+        self._review = settings.review_changes
         self._store = store
-        self._key = f"definitions:{name}:{table.identity}"
-        self._latest_key = f"definitions-latest:{name}:{_without_credentials(table)}"
+        self._key = f"definitions:{name}:{settings.identity}"
+        self._latest_key = f"definitions-latest:{name}:{_without_credentials(settings)}"
         self._record: Json | None = None
 
     async def recall(self) -> Listing | None:
@@ -164,8 +164,8 @@ def _before_changes(record: Json) -> Entries:
     return {name: old["entry"] for name, old in record.get("before", {}).items()}
 
 
-def _without_credentials(table: ServerConfig) -> str:
-    where = [table.command, table.args, table.url]
+def _without_credentials(settings: ServerConfig) -> str:
+    where = [settings.command, settings.args, settings.url]
     return digest(Secrets(find_secrets(where)).mask(where))
 
 

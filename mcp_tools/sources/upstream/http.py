@@ -27,14 +27,14 @@ _NO_SESSION = re.compile(rb"session[ _-]?id|(invalid|unknown) session|not initia
 
 @asynccontextmanager
 async def http_transport(
-    name: str, table: ServerConfig, host: Host, on_end: Callable[[str], None]
+    name: str, settings: ServerConfig, host: Host, on_end: Callable[[str], None]
 ) -> AsyncIterator[Any]:
     """`on_end` hears when the connection is dead, and has to be opened again."""
-    assert table.url is not None
-    if table.uses_sse:
-        client = _SseClient(name, table, host, on_end)
+    assert settings.url is not None
+    if settings.uses_sse:
+        client = _SseClient(name, settings, host, on_end)
         transport = sse_client(
-            table.url,
+            settings.url,
             httpx_client_factory=lambda *_, **__: client,
             max_sse_event_size=None,  # The client limits each message.
         )
@@ -45,9 +45,9 @@ async def http_transport(
                 client.on_end = lambda _: None  # From here on, it is we who end the stream.
         return
     async with (
-        _Client(name, table, host) as http_client,
+        _Client(name, settings, host) as http_client,
         streamable_http_client(
-            table.url,
+            settings.url,
             http_client=http_client,
             max_sse_event_size=None,  # The client limits each message.
             keep_open_on_network_error=True,
@@ -59,16 +59,16 @@ async def http_transport(
 class _Client(httpx2.AsyncClient):
     """Explains a failed request here, where it is known how far that one request got."""
 
-    def __init__(self, name: str, table: ServerConfig, host: Host) -> None:
+    def __init__(self, name: str, settings: ServerConfig, host: Host) -> None:
         self._name = name
         self._host = host
         self._login = (
-            Login(name, table, host.config, host.store, is_shared=host.is_shared)
-            if can_log_in(table)
+            Login(name, settings, host.config, host.store, is_shared=host.is_shared)
+            if can_log_in(settings)
             else None
         )
         auth = self._login.auth if self._login else None
-        super().__init__(headers=table.headers, timeout=_TIMEOUT, auth=auth)
+        super().__init__(headers=settings.headers, timeout=_TIMEOUT, auth=auth)
 
     async def send(
         self, request: httpx2.Request, *, stream: bool = False, **options: Any
@@ -105,9 +105,9 @@ class _SseClient(_Client):
     """The SDK's SSE transport stops sending for good after an error that it does not expect."""
 
     def __init__(
-        self, name: str, table: ServerConfig, host: Host, on_end: Callable[[str], None]
+        self, name: str, settings: ServerConfig, host: Host, on_end: Callable[[str], None]
     ) -> None:
-        super().__init__(name, table, host)
+        super().__init__(name, settings, host)
         self.on_end = on_end
 
     async def _check(self, response: httpx2.Response) -> None:

@@ -1,5 +1,6 @@
-"""An upstream's lists, read so that one broken tool does not hide the others."""
+"""An upstream's lists: reading them past any broken tool, and hearing when they change."""
 
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from contextvars import ContextVar
@@ -8,15 +9,27 @@ from typing import Any
 import anyio
 from mcp import Client, types
 from mcp.shared.exceptions import MCPError
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from mcp_tools.sources.source import Listing
 from mcp_tools.tool import Json, Risk, Tool
+from toolindex.backoff import back_off
 
 MAX_PAGES = 1_000
 _OFFERS_SECONDS = 5
 
 _page_as_sent: ContextVar[list[Any]] = ContextVar("page_as_sent")
+
+
+logger = logging.getLogger(__name__)
+
+LIST_CHANGES = (
+    types.ToolListChangedNotification,
+    types.PromptListChangedNotification,
+    types.ResourceListChangedNotification,
+)
+"""What an upstream of the older protocol sends unasked."""
 
 
 async def keep_raw_tools(message: Any, call_next: Callable[[Any], Awaitable[Json]]) -> Json:
@@ -108,3 +121,28 @@ def _risk(hints: types.ToolAnnotations, default: Risk | None) -> Risk:
         return Risk.WRITE
     says_nothing = hints.read_only_hint is None and hints.destructive_hint is None
     return default if says_nothing and default else Risk.DESTRUCTIVE
+
+
+async def listen_for_changes(client: Client, changed: Callable[[], None]) -> None:
+    """An upstream of the newer protocol tells only those who subscribe."""
+    offered = client.server_capabilities
+    lists = (offered.tools, offered.prompts, offered.resources)
+    if client.protocol_version not in MODERN_PROTOCOL_VERSIONS or not any(
+        capability and capability.list_changed for capability in lists
+    ):
+        return
+    failures = 0
+    while True:
+        try:
+            async with client.listen(
+                tools_list_changed=True, prompts_list_changed=True, resources_list_changed=True
+            ) as events:
+                if failures:
+                    changed()  # One may have been missed meanwhile.
+                async for _ in events:
+                    failures = 0
+                    changed()
+        except Exception as error:
+            logger.debug("A subscription to list changes ended: %r", error)
+        failures += 1
+        await anyio.sleep(back_off(failures, 1, 60))

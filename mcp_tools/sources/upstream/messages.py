@@ -12,7 +12,7 @@ from typing import Any
 import anyio.to_thread
 from mcp.types import CallToolResult
 
-from mcp_tools.exact import MARK, compact, loads, map_scalars, number, parse
+from mcp_tools.common.exact_json import MARK, compact, loads, map_scalars, number, parse
 from mcp_tools.replies import MAX_RESULT_BYTES
 
 logger = logging.getLogger(__name__)

@@ -19,7 +19,7 @@ from mcp.client.oauth import (
 )
 
 from mcp_tools.config import Config, ServerConfig
-from mcp_tools.config.oauth import OAuthConfig
+from mcp_tools.config.sources import OAuthConfig
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.sources.source import Host
 from mcp_tools.sources.upstream.failures import unavailable
@@ -33,33 +33,33 @@ _watched: set[Host] = set()
 """The sources that await a login. A watch outlives the refused connection."""
 
 
-def can_log_in(table: ServerConfig) -> bool:
+def can_log_in(settings: ServerConfig) -> bool:
     """Credentials in the config are used as they are."""
-    has_header = any(name.lower() == "authorization" for name in table.headers)
-    return table.url is not None and not has_header and not httpx2.URL(table.url).userinfo
+    has_header = any(name.lower() == "authorization" for name in settings.headers)
+    return settings.url is not None and not has_header and not httpx2.URL(settings.url).userinfo
 
 
 class Login:
     def __init__(
         self,
         name: str,
-        table: ServerConfig,
+        settings: ServerConfig,
         config: Config,
         store: Store,
         *,
         is_shared: bool = False,
     ) -> None:
-        assert table.url is not None
+        assert settings.url is not None
         self._name = name
-        self._table = table
+        self._settings = settings
         # Remote callers are not told where the config is.
         self._command = f"mcp-tools login {name}" if is_shared else config.command("login", name)
         self._store = store
-        self._challenge_key = f"oauth:challenge/{table.identity}/{name}"
+        self._challenge_key = f"oauth:challenge/{settings.identity}/{name}"
         # With no authorization handler, a request never opens a browser.
-        settings = {table.url: _settings(table.oauth)}
-        app = OAuthApp("mcp-tools", store=TokenStore(name, store), server_settings=settings)
-        self.auth = app.auth(table.url, user_id=table.identity, account=name)
+        by_url = {settings.url: _settings(settings.oauth)}
+        app = OAuthApp("mcp-tools", store=TokenStore(name, store), server_settings=by_url)
+        self.auth = app.auth(settings.url, user_id=settings.identity, account=name)
 
     async def log_in(self, open_url: Callable[[str], Awaitable[object]] | None = None) -> None:
         """Wait for a person to agree in a browser, which is opened unless `open_url` is given."""
@@ -100,13 +100,13 @@ class Login:
                 message = f"The server {name} does not let clients register themselves."
                 step = (
                     f"Register one at {error.issuer} with the redirect URI "
-                    f"{self._table.oauth.redirect_uri}, and put its client_id and that issuer "
+                    f"{self._settings.oauth.redirect_uri}, and put its client_id and that issuer "
                     f"in [servers.{name}.oauth]."
                 )
             case AuthorizationRequiredError():
                 message = f"The server {name} needs a login: {error}."
                 step = f"Ask the user to run: {self._command}"
-                if self._table.headers:
+                if self._settings.headers:
                     step = f"The headers of [servers.{name}] may be wrong. If not: {step}"
             case _:
                 message = f"The login to the server {name} failed: {error}."

@@ -1,4 +1,4 @@
-"""An upstream's process, which leaves no child or grandchild behind."""
+"""An upstream's process: it gets no credential of ours, and leaves no child behind."""
 
 import os
 import signal
@@ -7,13 +7,15 @@ import sys
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from fnmatch import fnmatchcase
 
 import anyio
 import anyio.lowlevel
 from anyio.abc import Process
+from mcp.client.stdio import get_default_environment
 
 from mcp_tools.config import ServerConfig
-from mcp_tools.sources.upstream.environment import inherited_environment
+from mcp_tools.secrets import find_secrets
 
 _GRACE = 1.0
 _MAX_STDERR_LINE = 2_000
@@ -27,9 +29,27 @@ kill -TERM 0 ${server:+-$server}; sleep 1; kill -KILL ${server:+-$server} 0
 """
 
 
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+"""These go even with a password in them, since nothing is reached without."""
+
+_SETTINGS = (
+    *("LANG", "LC_*", "TZ", "TMPDIR", "XDG_*", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
+    # Where programs and their packages are.
+    *("JAVA_HOME", "DOTNET_ROOT", "GOPATH", "GOROOT", "CARGO_HOME", "RUSTUP_HOME", "PYENV_ROOT"),
+    *("NVM_DIR", "VOLTA_HOME", "ASDF_DATA_DIR", "PLAYWRIGHT_BROWSERS_PATH"),
+    *("NPM_CONFIG_REGISTRY", "PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"),
+    # Without these a server would work, but on the default account or cluster.
+    *("AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION", "GOOGLE_CLOUD_PROJECT"),
+    *("KUBECONFIG", "DOCKER_HOST", "DOCKER_CONTEXT"),
+)
+
+
 @asynccontextmanager
-async def running(table: ServerConfig, on_stderr: Callable[[str], None]) -> AsyncIterator[Process]:
-    environment = inherited_environment() | table.env
+async def running(
+    settings: ServerConfig, on_stderr: Callable[[str], None]
+) -> AsyncIterator[Process]:
+    environment = inherited_environment() | settings.env
     stderr, child_stderr = os.pipe()
     reader = threading.Thread(target=_read_lines, args=(stderr, on_stderr), daemon=True)
     reader.start()
@@ -37,7 +57,7 @@ async def running(table: ServerConfig, on_stderr: Callable[[str], None]) -> Asyn
     try:
         with anyio.CancelScope(shield=True):
             try:
-                process = await _start(table, environment, child_stderr, cleanup)
+                process = await _start(settings, environment, child_stderr, cleanup)
             finally:
                 os.close(child_stderr)
         yield process
@@ -72,12 +92,12 @@ if sys.platform == "win32":
     from mcp.os.win32 import utilities as windows
 
     async def _start(
-        table: ServerConfig, environment: dict[str, str], stderr: int, cleanup: AsyncExitStack
+        settings: ServerConfig, environment: dict[str, str], stderr: int, cleanup: AsyncExitStack
     ) -> Process:
         """The SDK puts the process in a job object, which ends its whole tree when closed."""
-        command = windows.get_windows_executable_command(table.command)
+        command = windows.get_windows_executable_command(settings.command)
         process = await windows.create_windows_process(
-            command, table.args, environment, stderr, table.cwd
+            command, settings.args, environment, stderr, settings.cwd
         )
         cleanup.callback(windows.close_process_job, process)
         cleanup.push_async_callback(_ask_to_exit, process)
@@ -86,7 +106,7 @@ if sys.platform == "win32":
 else:
 
     async def _start(
-        table: ServerConfig, environment: dict[str, str], stderr: int, cleanup: AsyncExitStack
+        settings: ServerConfig, environment: dict[str, str], stderr: int, cleanup: AsyncExitStack
     ) -> Process:
         """The watchdog starts first, so that the server is never for a moment without one."""
         # `anyio.open_process` does not pass `process_group` on.
@@ -101,9 +121,9 @@ else:
         )
         cleanup.push_async_callback(_kill_group, watchdog)
         process = await spawn(
-            [os.path.expanduser(table.command or ""), *table.args],  # noqa: PTH111 (keeps "./")
+            [os.path.expanduser(settings.command or ""), *settings.args],  # noqa: PTH111 (keeps "./")
             env=environment,
-            cwd=table.cwd,
+            cwd=settings.cwd,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=stderr,
@@ -125,3 +145,15 @@ else:
             os.killpg(leader.pid, signal.SIGKILL)
         with anyio.move_on_after(_GRACE), suppress(OSError, anyio.BrokenResourceError):
             await leader.aclose()
+
+
+def inherited_environment() -> dict[str, str]:
+    passed = {name: value for name, value in os.environ.items() if _is_passed(name.upper(), value)}
+    return get_default_environment() | passed
+
+
+def _is_passed(name: str, value: str) -> bool:
+    if any(fnmatchcase(name, pattern) for pattern in _SETTINGS):
+        has_login = "://" in value and "@" in value  # A token may stand where the user name does.
+        return not (has_login or any(find_secrets(value, name)))
+    return name in _PROXIES

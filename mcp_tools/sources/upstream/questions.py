@@ -13,7 +13,7 @@ from mcp.shared.exceptions import MCPError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from mcp_tools.call import Channel
-from mcp_tools.sources.client import ClientProfile
+from mcp_tools.sources.source import ClientProfile
 from mcp_tools.tool import Caller
 
 _ABANDONED_SECONDS = 600

@@ -14,8 +14,12 @@ from mcp_tools.sources.source import Host, Listing
 from mcp_tools.sources.upstream.connection import Connection, Transport
 from mcp_tools.sources.upstream.definitions import Definitions
 from mcp_tools.sources.upstream.failures import explain, own_failure, unavailable
-from mcp_tools.sources.upstream.list_changes import LIST_CHANGES, listen_for_changes
-from mcp_tools.sources.upstream.listing import keep_raw_tools, list_everything
+from mcp_tools.sources.upstream.listing import (
+    LIST_CHANGES,
+    keep_raw_tools,
+    list_everything,
+    listen_for_changes,
+)
 from mcp_tools.sources.upstream.messages import unseal_digits
 from mcp_tools.sources.upstream.oauth_store import tokens_of
 from mcp_tools.sources.upstream.questions import Questions
@@ -26,22 +30,22 @@ Result = TypeVar("Result", bound=types.Result)
 
 
 class UpstreamSource:
-    def __init__(self, name: str, table: ServerConfig, host: Host) -> None:
-        self.definitions = Definitions(name, table, host.store)
+    def __init__(self, name: str, settings: ServerConfig, host: Host) -> None:
+        self.definitions = Definitions(name, settings, host.store)
         self._name = name
-        self._table = table
+        self._settings = settings
         self._host = host
         self._questions = Questions(host.client)
-        self._connection = Connection(name, table, host, self._make_client, self._while_open)
+        self._connection = Connection(name, settings, host, self._make_client, self._while_open)
 
     async def recall(self) -> Listing | None:
         return await self.definitions.recall()
 
     async def list(self) -> Listing:
         client = await self._connection.client()
-        seconds = self._table.startup_timeout
+        seconds = self._settings.startup_timeout
         with anyio.move_on_after(seconds), self._explaining(client):
-            live = await list_everything(client, self._table.default_risk)
+            live = await list_everything(client, self._settings.default_risk)
             return await self.definitions.update(live)
         raise unavailable(self._name, f"did not list its tools within {seconds:g} s.")
 
@@ -110,7 +114,7 @@ class UpstreamSource:
         try:
             yield
         except Exception as error:
-            process_gone = isinstance(error, ConnectionClosedError) and self._table.command
+            process_gone = isinstance(error, ConnectionClosedError) and self._settings.command
             if process_gone or isinstance(error, SessionNotFoundError):
                 self._connection.drop(client)
             raise explain(self._name, error) from None

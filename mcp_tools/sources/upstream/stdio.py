@@ -22,7 +22,7 @@ _CLOSED = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
 @asynccontextmanager
 async def stdio_transport(
-    table: ServerConfig, on_stderr: Callable[[str], None], on_end: Callable[[str], None]
+    settings: ServerConfig, on_stderr: Callable[[str], None], on_end: Callable[[str], None]
 ) -> AsyncIterator[Any]:
     to_session, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, from_session = anyio.create_memory_object_stream[SessionMessage]()
@@ -46,7 +46,7 @@ async def stdio_transport(
         on_end(_how_it_ended(process))
 
     with to_session, incoming, outgoing, from_session:
-        async with running(table, on_stderr) as process, anyio.create_task_group() as tasks:
+        async with running(settings, on_stderr) as process, anyio.create_task_group() as tasks:
             assert process.stdin is not None
             tasks.start_soon(receive, process)
             tasks.start_soon(watch, process)

@@ -9,7 +9,7 @@ import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from mcp_tools.identity import Tokens
+from mcp_tools.access.tokens import Tokens
 from mcp_tools.server.http import HttpApp
 from tests.server.console.browsing import browser, filled, logged_in, shop
 from tests.support import COMMAND, eventually, gateway, serving, team_server, write_config

@@ -31,7 +31,7 @@ async def test_a_large_pack_is_paged_without_loss():
 async def test_search_shows_the_signals_of_each_hit():
     async with logged_in(shop()[0]) as visitor:
         page = await visitor.open("search", q="refund")
-        best = (await visitor.team.gateway.finder.rank("refund", None, 1, 0, AGENT)).hits[0]
+        best = (await visitor.team.gateway.searcher.rank("refund", None, 1, 0, AGENT)).hits[0]
         assert page.said(".hit a") == best.id == "shop__refund"
         signals = " ".join(f"{name} {value:+.3f}" for name, value in best.signals.items())
         assert page.said(".signals") == f"{signals} score {best.score:.3f}"

@@ -11,8 +11,8 @@ from starlette.routing import Mount
 from typer.testing import CliRunner
 
 from mcp_tools import Context, ToolPack
+from mcp_tools.access.tokens import Tokens
 from mcp_tools.cli import app
-from mcp_tools.identity import Tokens
 from mcp_tools.server.http import HttpApp
 from mcp_tools.server.http.run import listen
 from tests.support import (

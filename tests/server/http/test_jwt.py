@@ -12,7 +12,6 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from mcp_tools import Config, Context, ToolPack
-from mcp_tools.identity import keys
 from tests.support import call, over_http, serving, team_server, text
 
 KEYS = {name: ec.generate_private_key(ec.SECP256R1()) for name in ("first", "second")}
@@ -113,7 +112,7 @@ async def test_a_token_that_is_wrong_in_any_way_is_refused():
 
 
 async def test_keys_follow_a_rotation_and_outlast_an_outage(monkeypatch):
-    monkeypatch.setattr(keys, "PAUSE_SECONDS", 0)
+    monkeypatch.setattr("mcp_tools.access.issuer.PAUSE_SECONDS", 0)
     async with with_issuer() as issuer:
         first, second = (issuer.sign(kid, groups=["ops"]) for kid in KEYS)
         assert await issuer.status(first) == 200

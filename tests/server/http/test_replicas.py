@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from mcp_tools import Gateway
-from mcp_tools.identity import Tokens
+from mcp_tools.access.tokens import Tokens
 from tests.support import (
     COMMAND,
     MOCKS,

@@ -4,10 +4,10 @@ import time
 
 from starlette.responses import Response
 
-from mcp_tools.approvals import Approval
+from mcp_tools.access.approvals import Approval
+from mcp_tools.common.text import digest
 from mcp_tools.server.console.rendering import redirect
 from mcp_tools.server.console.visit import Pager, Visit
-from mcp_tools.text import digest
 
 _ANSWERS = {"approved": True, "declined": False}
 

@@ -9,11 +9,11 @@ from mcp.types import CallToolResult
 from starlette.responses import Response
 
 from mcp_tools.call import Call, Channel
+from mcp_tools.common.text import digest
 from mcp_tools.gateway import settled
 from mcp_tools.server.console.forms import arguments_in, digest_of, fields_of
 from mcp_tools.server.console.output import Output
 from mcp_tools.server.console.visit import Visit
-from mcp_tools.text import digest
 from mcp_tools.tool import Tool
 
 

@@ -15,7 +15,7 @@ async def search(visit: Visit) -> Response:
         return visit.render("search", packs=packs, ranking=None)
     pack = visit.query("pack") if visit.query("pack") in packs else None
     offset = (visit.page - 1) * _PAGE_SIZE
-    ranking = await visit.gateway.finder.rank(query, pack, _PAGE_SIZE, offset, visit.caller)
+    ranking = await visit.gateway.searcher.rank(query, pack, _PAGE_SIZE, offset, visit.caller)
     visible = catalog.visible(visit.caller)  # The catalog may have changed meanwhile.
     return visit.render(
         "search",

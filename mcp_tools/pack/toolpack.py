@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from mcp_tools.call import Call
+from mcp_tools.common.exact_json import loads
 from mcp_tools.errors import ToolError
-from mcp_tools.exact import loads
-from mcp_tools.nesting import NestedCalls
 from mcp_tools.tool import Caller, Risk
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
+
+    from mcp_tools.sources.nesting import NestedCalls
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -118,7 +119,7 @@ class Context:
     """Given to a tool that has a parameter of this type. The model never sees it."""
 
     def __init__(
-        self, call: Call, settings: Any, reserved: Callable[[], Reserved], nested: NestedCalls
+        self, call: Call, settings: Any, reserved: Callable[[], Reserved], nested: "NestedCalls"
     ) -> None:
         self._reserved = reserved
         self._call = call

@@ -5,9 +5,9 @@ import secrets
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
 
+from mcp_tools.common.text import did_you_mean, digest
 from mcp_tools.errors import AccessError, McpToolsError
 from mcp_tools.state import Store
-from mcp_tools.text import did_you_mean, digest
 from mcp_tools.tool import Caller
 
 TOKEN_PREFIX = "mcpt_"

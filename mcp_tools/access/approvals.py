@@ -12,8 +12,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 from mcp_tools.call import Call
+from mcp_tools.common.text import spelt
 from mcp_tools.state import Store
-from mcp_tools.text import spelt
 from mcp_tools.tool import Json
 
 _PREFIX = "approval:"

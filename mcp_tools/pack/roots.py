@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.places import (
+from mcp_tools.pack.places import (
     HomeSettings,
     Modules,
     Places,
@@ -16,7 +16,7 @@ from mcp_tools.places import (
 )
 
 if TYPE_CHECKING:
-    from mcp_tools.pack import Context
+    from mcp_tools.pack.toolpack import Context
 
 
 class Roots:

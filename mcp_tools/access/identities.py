@@ -4,13 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from mcp_tools.access.issuer import Issuer
+from mcp_tools.access.tokens import TOKEN_PREFIX, Tokens
 from mcp_tools.config import Config
-from mcp_tools.identity.issuer import Issuer
-from mcp_tools.identity.tokens import TOKEN_PREFIX, Tokens
 from mcp_tools.state import Store
 from mcp_tools.tool import Caller
-
-__all__ = ["Identities", "Tokens"]
 
 
 class Identities:

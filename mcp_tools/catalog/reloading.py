@@ -8,12 +8,12 @@ from pathlib import Path
 import anyio
 import anyio.to_thread
 
-from mcp_tools.background import background
 from mcp_tools.catalog import Catalog
+from mcp_tools.common.tasks import background
+from mcp_tools.common.text import digest
 from mcp_tools.config import Config, ConfigFile, Stamps, stamps
 from mcp_tools.errors import ConfigError, StoreError
 from mcp_tools.state import Store
-from mcp_tools.text import digest
 
 logger = logging.getLogger(__name__)
 

@@ -15,14 +15,14 @@ from mcp_tools.tool import Caller, Json
 _QUALIFIED = "mcp-tools://"
 
 
-class Place(NamedTuple):
+class Origin(NamedTuple):
     """A pack, and a prompt's name or a resource's URI as that pack knows it."""
 
     pack: Mount
     own: str
 
 
-class Offers:
+class PromptsAndResources:
     """What one caller may see. A resource keeps its URI, so that links in results lead to it,
     unless another server has the same: then it is `mcp-tools://PACK/URI`."""
 
@@ -33,9 +33,9 @@ class Offers:
     def prompts(self) -> list[Json]:
         return [prompt | {"name": name} for name, prompt, _ in self._prompts()]
 
-    def find_prompt(self, name: str) -> Place | None:
-        places = (Place(pack, p["name"]) for shown, p, pack in self._prompts() if shown == name)
-        return next(places, None)
+    def find_prompt(self, name: str) -> Origin | None:
+        origins = (Origin(pack, p["name"]) for shown, p, pack in self._prompts() if shown == name)
+        return next(origins, None)
 
     def resources(self) -> list[Json]:
         return self._addressed("resources", "uri")
@@ -43,13 +43,13 @@ class Offers:
     def templates(self) -> list[Json]:
         return self._addressed("resourceTemplates", "uriTemplate")
 
-    def find_resource(self, uri: str) -> list[Place]:
+    def find_resource(self, uri: str) -> list[Origin]:
         """Where to ask, in order. A link in a result may name a resource that nobody lists."""
         if uri.startswith(_QUALIFIED):
             name, _, own = uri.removeprefix(_QUALIFIED).partition("/")
-            return [Place(pack, own) for pack in self._open if pack.name == unquote(name)]
+            return [Origin(pack, own) for pack in self._open if pack.name == unquote(name)]
         owners = [pack for pack in self._open if _lists(pack, uri)][:1]
-        return [Place(pack, uri) for pack in owners or self._open]
+        return [Origin(pack, uri) for pack in owners or self._open]
 
     @cached_property
     def _open(self) -> list[Mount]:

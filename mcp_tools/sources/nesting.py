@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import anyio
 from anyio.abc import TaskGroup
 
-from mcp_tools.background import task_group
 from mcp_tools.call import Call
+from mcp_tools.common.tasks import task_group
 from mcp_tools.errors import Code, Executed, ToolError
 from mcp_tools.tool import Risk
 
