@@ -66,6 +66,8 @@ class Tool:
     input_schema: Json
     output_schema: Json | None = None
     risk: Risk
+    risk_is_assumed: bool = False
+    """Neither its server nor `default_risk` gave it a risk. A `[tools]` table still may."""
     examples: tuple[str, ...] = ()
     errors: Mapping[str, str] = field(default_factory=dict)
     timeout: float | None = None
