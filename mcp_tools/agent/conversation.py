@@ -19,7 +19,11 @@ class Exchange(NamedTuple):
 
 
 def messages_for(model: Model, history: Sequence[str | Exchange]) -> list[Json]:
-    """A model gets its own turns back whole. Another's reasoning would be refused."""
+    """The history as messages for this model.
+
+    Its own turns go back unchanged. Another model's are reduced to their text and calls, since an
+    API refuses reasoning that it did not write.
+    """
     format = find_format(model.format)
     messages: list[Json] = []
     for place, entry in enumerate(history):
@@ -35,5 +39,5 @@ def messages_for(model: Model, history: Sequence[str | Exchange]) -> list[Json]:
 
 
 def _portable(call: ToolCall, place: int) -> ToolCall:
-    """With an id and a name that every API takes."""
+    """The call with an id and a name that every API takes."""
     return replace(call, id=f"call_{digest(place, call.id)[:24]}", name=accepted_name(call.name))

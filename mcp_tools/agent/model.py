@@ -24,7 +24,8 @@ _MALFORMED = (LookupError, TypeError, AttributeError, ValueError)
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """
+    """A model, the client that reaches it, and the format that its API speaks.
+
     Args:
         client: An `AsyncOpenAI` or `AsyncAnthropic`. It retries refused requests by itself.
         name: The model's name at that service.
@@ -39,7 +40,7 @@ class Model:
     options: Json = field(default_factory=dict)
 
     async def complete(self, request: Json, on_text: Callable[[str], object] | None = None) -> Turn:
-        """Raises `ModelError`."""
+        """Send a request and read the whole response. Raises `ModelError`."""
         format = find_format(self.format)
         failures = (import_module(format.vendor).APIError, httpx2.HTTPError)
         request = {"model": self.name, **sendable(request), **self.options}
@@ -99,7 +100,7 @@ def _is_web_address(url: str) -> bool:
 
 
 def _without_account(vendor: str, key: str) -> Json:
-    """Undoes the headers that the SDK takes from the environment, where keys are kept too."""
+    """Headers that cancel those the SDK reads from the environment, which may hold a key."""
     lines = os.environ.get(f"{vendor.upper()}_CUSTOM_HEADERS", "").split("\n")
     names = [line.partition(":")[0].strip() for line in lines if ":" in line]
     own = {"authorization": f"Bearer {key}", "x-api-key": key}

@@ -34,11 +34,11 @@ _UNFINISHED = {
 
 @dataclass(frozen=True)
 class _PersonChannel(Channel):
-    """Here no client stands between the model and a destructive tool, so we ask."""
+    """Asks a person before each destructive call, since no MCP client is there to do so."""
 
     ask_person: Confirm | None
     asking: anyio.Lock = field(default_factory=anyio.Lock)
-    """Reads run together, and a yes must not reach the wrong one's question."""
+    """One question at a time, so that an answer cannot be taken for another call's."""
 
     def insists_on_confirming(self, call: Call) -> bool:
         return call.tool.risk.exceeds(Risk.WRITE) and call.parent is None
@@ -49,6 +49,8 @@ class _PersonChannel(Channel):
 
 
 class Runner:
+    """Sends a model's calls through the gateway, as one caller."""
+
     def __init__(
         self, gateway: Gateway, caller: Caller, confirm: Confirm | None, *, strict: bool
     ) -> None:
@@ -99,7 +101,7 @@ class Runner:
         return failure(budget_exceeded("time", was_running=not self._is_read(call)))
 
     def _as_meant(self, name: str, arguments: Json, vendor: Vendor) -> Json:
-        """Without the nulls that a strict schema made the model write."""
+        """The arguments without the nulls that a strict schema made the model write."""
         tool = self._gateway.catalog.tools.get(name)
         schema = tool.input_schema if tool else SCHEMAS.get(name)
         has_nulls = self._strict and adds_nulls(vendor)
@@ -108,7 +110,8 @@ class Runner:
     async def _call(self, name: str, arguments: Json) -> CallToolResult:
         gateway, caller, channel = self._gateway, self._caller, self._channel
         if name in META_TOOL_NAMES:
-            # No client gives up on us, and a write that went on unseen would lose its place.
+            # Wait for the result. No client times out here, and a pending write would let later
+            # calls overtake it.
             return await run_meta_tool(gateway, name, arguments, caller, channel, may_pend=False)
         return await gateway.call(name, arguments, caller=caller, channel=channel)
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from mcp_tools.agent.agent import Agent
-from mcp_tools.agent.loop import Session
+from mcp_tools.agent.agent import Agent, Loop
 from mcp_tools.agent.running import parsed_arguments
 from mcp_tools.agent.turn import ToolCall
 from mcp_tools.errors import ToolError
@@ -16,7 +15,7 @@ _TURNS = 6
 
 
 async def measure_selection(agent: Agent, cases: Sequence[Case]) -> Json:
-    """A choice is right if all its tools are the case's. Where the case has none, so must it."""
+    """The share of cases in which the model picks only relevant tools, or none where none is."""
     misses = []
     for case in cases:
         called = await first_choice(agent, case.query)
@@ -31,18 +30,18 @@ async def measure_selection(agent: Agent, cases: Sequence[Case]) -> Json:
 
 async def first_choice(agent: Agent, request: str) -> list[str]:
     """The tools of the first turn that calls any. Raises `ModelError`."""
-    session = await Session.begin(agent, request)
+    loop = await Loop.begin(agent, request)
     for _ in range(_TURNS):
-        turn = await session.ask("auto")
+        turn = await loop.ask("auto")
         chosen = [name for call in turn.calls if (name := _target(call)) is not None]
         if chosen or not turn.calls:
             return chosen
-        await session.answer(turn)
+        await loop.answer(turn)
     return []
 
 
 def _target(call: ToolCall) -> str | None:
-    """None for a call that only looks, or that is too malformed to run."""
+    """The catalog tool that a call would run. None for a search, or a malformed call."""
     with suppress(ToolError):
         arguments = parsed_arguments(call)
         if call.name in CALL_TOOLS:

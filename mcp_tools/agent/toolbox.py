@@ -5,21 +5,19 @@ from typing import Any
 
 from mcp import types
 
-from mcp_tools.agent import offer
-from mcp_tools.agent.fitting import fitted
+from mcp_tools.agent.definitions import all_tools, define, tools_for_request, tools_for_search
 from mcp_tools.agent.formats import Format, find_format
 from mcp_tools.agent.formats.base import plain
 from mcp_tools.agent.formats.content import sendable
 from mcp_tools.agent.running import Confirm, Runner
-from mcp_tools.agent.strict import strict_schemas
 from mcp_tools.agent.turn import Turn
-from mcp_tools.catalog import Catalog
 from mcp_tools.gateway import Gateway
 from mcp_tools.tool import Caller, Json
 
 
 class Toolbox:
-    """
+    """The catalog's tools in one API's format, for a program that runs its own loop.
+
     Args:
         gateway: An open gateway.
         format: "openai-chat", "openai-responses", "anthropic", or a text format.
@@ -46,14 +44,14 @@ class Toolbox:
 
     async def definitions(self) -> list[Json]:
         """The meta-tools, with which the model searches for the rest."""
-        return self._define(await offer.for_search(self._gateway, self._caller))
+        return self._define(await tools_for_search(self._gateway, self._caller))
 
     async def definitions_for(self, request: str, k: int = 10) -> list[Json]:
         """The `k` tools that best fit a user's request, to be called by their own names."""
-        return self._define(await offer.for_request(self._gateway, self._caller, request, k))
+        return self._define(await tools_for_request(self._gateway, self._caller, request, k))
 
     async def all_definitions(self) -> list[Json]:
-        return self._define(await offer.everything(self._gateway, self._caller))
+        return self._define(await all_tools(self._gateway, self._caller))
 
     def choice(self, choice: str = "auto", *, parallel: bool = True) -> Json:
         """The request's fields for "auto", "none", "required", or the name of one tool."""
@@ -82,17 +80,3 @@ class Toolbox:
 
     def _define(self, tools: Sequence[types.Tool]) -> list[Json]:
         return define(tools, self._format, strict=self._strict, catalog=self._gateway.catalog)
-
-
-def define(
-    tools: Sequence[types.Tool], format: Format, *, strict: bool, catalog: Catalog
-) -> list[Json]:
-    """`catalog` has the tools' own schemas, which may say more than the listed ones."""
-    schemas = [catalog.tools.get(tool.name, tool).input_schema for tool in tools]
-    stricter = strict_schemas(schemas, format.vendor) if strict else [None] * len(tools)
-    return [
-        format.definition(
-            fitted(tool, schema or tool.input_schema, format), strict=schema is not None
-        )
-        for tool, schema in zip(tools, stricter, strict=True)
-    ]

@@ -38,7 +38,7 @@ class Turn:
     messages: Sequence[Json]
     """The response, whole, as it goes back into the conversation."""
     tokens: int | None = None
-    """In and out together, where the API says."""
+    """Input and output together, where the API says."""
 
 
 class Answer(NamedTuple):

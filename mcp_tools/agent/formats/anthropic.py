@@ -21,7 +21,7 @@ _STOPS = {
     "model_context_window_exceeded": Stop.OUTPUT_LIMIT,
     "refusal": Stop.REFUSAL,
 }
-"""Any other, such as `schema_enforcement_failed`, counts as cut."""
+"""Any other stop reason, such as `schema_enforcement_failed`, counts as cut."""
 _COUNTED = (
     "input_tokens",
     "cache_creation_input_tokens",
@@ -67,9 +67,9 @@ class AnthropicMessages(Format):
         ]
         stop = _STOPS.get(response.get("stop_reason") or "", Stop.CUT)
         blocks = [
-            block | {"input": _an_object(block["input"])} if "input" in block else block
+            block | {"input": _as_object(block["input"])} if "input" in block else block
             for block in blocks
-            if _is_taken_back(block)
+            if _is_accepted_in_history(block)
         ]
         whole = [{"role": "assistant", "content": blocks}] if blocks else []
         usage = response.get("usage") or {}
@@ -81,7 +81,7 @@ class AnthropicMessages(Format):
     def assistant(self, text: str, calls: Sequence[ToolCall]) -> list[Json]:
         blocks: list[Json] = [{"type": "text", "text": text}] if text.strip() else []
         blocks += [
-            {"type": "tool_use", "id": c.id, "name": c.name, "input": _an_object(c.arguments)}
+            {"type": "tool_use", "id": c.id, "name": c.name, "input": _as_object(c.arguments)}
             for c in calls
         ]
         return [{"role": "assistant", "content": blocks}] if blocks else []
@@ -95,15 +95,15 @@ class AnthropicMessages(Format):
         return [{"role": "user", "content": blocks}] if blocks else []
 
 
-def _is_taken_back(block: Json) -> bool:
-    """Not blank text, nor thinking that was cut short before its signature."""
+def _is_accepted_in_history(block: Json) -> bool:
+    """The API refuses blank text, and thinking that was cut short before its signature."""
     if block["type"] == "text":
         return bool(block["text"].strip())
     return block["type"] != "thinking" or bool(block.get("signature"))
 
 
-def _an_object(arguments: Any) -> Json:
-    """The service takes back nothing else, even for a call that was half written."""
+def _as_object(arguments: Any) -> Json:
+    """The arguments as an object. The API takes nothing else, even for a half-written call."""
     with suppress(TypeError, ValueError, RecursionError):
         arguments = json.loads(arguments)
     return arguments if isinstance(arguments, dict) else {}

@@ -19,7 +19,7 @@ class Stream(Protocol):
     """Gathers events into the response that would have come without streaming."""
 
     def add(self, event: Json) -> str:
-        """Returns any new text for a person to read."""
+        """Take in one event. Returns any new text for a person to read."""
 
     def response(self) -> Json: ...
 
@@ -70,7 +70,7 @@ class Format(ABC):
     async def read_stream(
         self, events: AsyncIterable[Any], on_text: Callable[[str], object] | None = None
     ) -> Turn:
-        """A stream that ends early gives a turn that is `CUT`. One that raises, raises."""
+        """Read a streamed response. If it ends early, the turn is `CUT`. Errors pass through."""
         stream = self.stream()
         async for event in events:
             if (text := stream.add(plain(event))) and on_text:

@@ -12,7 +12,7 @@ from mcp_tools.results.record import repeats
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _IMAGE_CHARACTERS = 5 * 2**20
-"""Of base64. Past this, Anthropic refuses the whole request."""
+"""The longest image, in base64. Anthropic refuses a whole request that has a longer one."""
 
 
 def text_and_images(result: types.CallToolResult) -> tuple[str, list[types.ImageContent]]:
@@ -39,12 +39,12 @@ def data_url(image: types.ImageContent) -> str:
 
 
 def accepted_name(name: str) -> str:
-    """A model may make up a name that its own API then refuses in the history."""
+    """A tool name that any API takes in a history. A model may make up one that its own refuses."""
     return re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[:64] or "unnamed"
 
 
 def sendable(value: Any) -> Any:
-    """Without lone surrogates and NaN, on which the SDKs' encoders fail."""
+    """The value without lone surrogates and NaN, on which the SDKs' encoders fail."""
     return json.loads(compact(value).encode(errors="replace"), parse_constant=str)
 
 

@@ -16,7 +16,7 @@ _STOPS = {
     "length": Stop.OUTPUT_LIMIT,
     "content_filter": Stop.REFUSAL,
 }
-"""OpenAI's, and compatible servers' words for a natural end. Any other counts as cut."""
+"""The finish reasons of OpenAI and of compatible servers. Any other counts as cut."""
 
 
 class OpenAIChat(Format):
@@ -48,10 +48,10 @@ class OpenAIChat(Format):
 
     def read(self, response: Json) -> Turn:
         first: Json = next(iter(response.get("choices") or ()), {})
-        # The API sends some empty fields that it does not take back.
+        # The API sends some empty fields that it then refuses in a history.
         message = {key: value for key, value in (first.get("message") or {}).items() if value}
         if entries := _with_distinct_ids(message.get("tool_calls", ())):
-            message["tool_calls"] = [_as_taken_back(entry) for entry in entries]
+            message["tool_calls"] = [_for_history(entry) for entry in entries]
         calls = [
             ToolCall(entry["id"], function.get("name") or "", function.get("arguments"))
             for entry in entries
@@ -86,12 +86,12 @@ class OpenAIChat(Format):
             if images:
                 shown.append({"type": "text", "text": f"Images from the tool call {call.id}:"})
                 shown += [{"type": "image_url", "image_url": {"url": data_url(i)}} for i in images]
-        # A tool's message takes only text.
+        # A tool's message takes only text, so the images follow in a user's message.
         return [*messages, {"role": "user", "content": shown}] if shown else messages
 
 
 def _with_distinct_ids(entries: Sequence[Json]) -> list[Json]:
-    """Some compatible servers leave ids out, or give every call the same."""
+    """The calls, each with its own id. Some compatible servers give none, or the same to all."""
     distinct: dict[str, Json] = {}
     for entry in entries:
         id = entry["id"] if entry.get("id") and entry["id"] not in distinct else new_call_id()
@@ -99,7 +99,7 @@ def _with_distinct_ids(entries: Sequence[Json]) -> list[Json]:
     return list(distinct.values())
 
 
-def _as_taken_back(entry: Json) -> Json:
+def _for_history(entry: Json) -> Json:
     if not (function := entry.get("function")):
         return entry
     name, arguments = function.get("name") or "", function.get("arguments")
@@ -150,7 +150,7 @@ class _Chunks:
         return {"choices": [choice], "usage": self._usage}
 
     def _add_fragment(self, fragment: Json) -> None:
-        """By index as OpenAI does, but by id where a server gives no index, or the same to all."""
+        """Add a fragment to its call, found by index, or by id if a server repeats indexes."""
         index, id = fragment.get("index"), fragment.get("id")
         call = self._latest.get((index, id)) if id else self._latest.get(index)
         if call is None:

@@ -33,7 +33,7 @@ class OpenAIResponses(Format):
     def request(
         self, system: str, messages: list[Json], tools: list[Json], choice: str, *, parallel: bool
     ) -> Json:
-        # Reasoning comes encrypted unasked. A model without any refuses an `include` for it.
+        # No `include`: encrypted reasoning comes anyway, and a model without any refuses it.
         request: Json = {"instructions": system, "input": messages, "store": False}
         return request | self._offer(tools, choice, parallel=parallel)
 
@@ -50,7 +50,7 @@ class OpenAIResponses(Format):
         stop = Stop.REFUSAL if any(p["type"] == "refusal" for p in parts) else _stop(response)
         if stop is Stop.COMPLETE and any(i.get("status") == "incomplete" for i in written):
             stop = Stop.CUT
-        # The service takes no reasoning back without the whole item that followed it.
+        # The API refuses reasoning in a history unless the item after it is complete.
         whole = items if response.get("status") == "completed" else self.assistant(text, calls)
         whole = [
             item | {"name": accepted_name(item["name"])}
@@ -97,7 +97,7 @@ def _output(result: types.CallToolResult) -> str | list[Json]:
 
 
 class _Events:
-    """The last event holds the whole response. The fragments matter where it never comes."""
+    """Takes the response from the last event, or from the fragments if the stream is cut."""
 
     def __init__(self) -> None:
         self._ending: Json = {}

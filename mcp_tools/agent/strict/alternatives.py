@@ -37,7 +37,7 @@ class NotStrict(Exception):
 
 
 def alternatives(schema: Any) -> list[Json]:
-    """Each holds its `type`, and only the keywords that bear on that type."""
+    """The schema's alternatives, each with one `type` and only the keywords for that type."""
     if not isinstance(schema, dict):
         raise NotStrict("a value of any type" if schema else "a field that takes no value")
     for keyword in _INEXPRESSIBLE:

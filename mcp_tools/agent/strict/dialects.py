@@ -8,8 +8,15 @@ from itertools import permutations
 from typing import Any
 
 from mcp_tools.agent.formats.base import Vendor
-from mcp_tools.agent.strict.alternatives import NotStrict, alternatives, excludes, takes_null
-from mcp_tools.agent.strict.references import as_tree
+from mcp_tools.agent.strict.alternatives import (
+    COMBINATORS,
+    NotStrict,
+    alternatives,
+    excludes,
+    merged,
+    takes_null,
+)
+from mcp_tools.schemas.walk import MAX_DEPTH, TOO_DEEP, map_subschemas, resolve
 from mcp_tools.tool import Json
 
 _STRUCTURE = {
@@ -21,6 +28,10 @@ _FORMATS = frozenset(
 )
 # Lookaround, flags, backreferences, word boundaries, Unicode classes, and repeats in the hundreds.
 _BEYOND_A_GRAMMAR = re.compile(r"\(\?[^:]|\\[1-9bBkpP]|\d{3},?\d*}")
+
+
+_MAX_REFERENCES = 200
+_MAX_SUBSCHEMAS = 20_000
 
 
 @dataclass(frozen=True)
@@ -67,7 +78,7 @@ class Dialect:
         properties = {}
         for name, field in fields.items():
             or_null = self.adds_nulls and name not in required
-            # Null may clear what absence would keep, unless the default says that they are alike.
+            # A tool may read null as "clear" and absence as "keep", unless null is the default.
             if or_null and takes_null(field) and field.get("default", ...) is not None:
                 raise NotStrict("an optional field where null may differ from absent")
             properties[name] = self._value(field, or_null=or_null)
@@ -78,7 +89,7 @@ class Dialect:
         }
 
     def _enforces(self, keyword: str, value: Any) -> bool:
-        """False for a keyword that rules nothing out. One that would be lost is an error."""
+        """Whether to keep a constraint. Raises `NotStrict` if the vendor cannot enforce it."""
         if (keyword, value) in (("uniqueItems", False), ("minLength", 0)):
             return False
         if keyword == "pattern" and _BEYOND_A_GRAMMAR.search(value):
@@ -135,3 +146,33 @@ def _fields(schema: Json) -> Iterator[tuple[Json, bool]]:
         for name, field in each.get("properties", {}).items():
             yield field, name in each.get("required", ())
             yield from _fields(field)
+
+
+def as_tree(schema: Json) -> Json:
+    followed = copied = 0
+
+    def inline(node: Any, open_references: frozenset[str], depth: int) -> Any:
+        nonlocal followed, copied
+        if not isinstance(node, dict):
+            return node
+        if depth > MAX_DEPTH:
+            raise NotStrict(f"a schema {TOO_DEEP}")
+        if followed and (copied := copied + 1) > _MAX_SUBSCHEMAS:
+            raise NotStrict(f"over {_MAX_SUBSCHEMAS:,} subschemas")
+        node = {k: v for k, v in node.items() if k not in ("$defs", "definitions")}
+        if (reference := node.pop("$ref", None)) is None:
+            return map_subschemas(node, lambda child: inline(child, open_references, depth + 1))
+        if reference in open_references:
+            raise NotStrict("a recursive $ref")
+        if (followed := followed + 1) > _MAX_REFERENCES:
+            raise NotStrict(f"over {_MAX_REFERENCES} references")
+        if (target := resolve(schema, reference)) is None:
+            raise NotStrict("a $ref to an anchor")
+        target = inline(target, open_references | {reference}, depth)
+        return merged(target, inline(node, open_references, depth))
+
+    root: Json = inline(schema, frozenset("#"), 0)
+    if not isinstance(root, dict) or any(keyword in root for keyword in COMBINATORS):
+        raise NotStrict("a combinator at the root")
+    # The gateway refuses unnamed arguments, so only an inner object is open by default.
+    return {"additionalProperties": False, **root}

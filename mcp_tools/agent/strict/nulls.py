@@ -1,13 +1,12 @@
-"""Taking back the nulls that a strict schema made a model write."""
+"""Removing the nulls that a strict schema made a model write for the fields it left out."""
 
 from dataclasses import replace
 from typing import Any
 
 from mcp_tools.agent.formats.base import Vendor
 from mcp_tools.agent.strict.alternatives import alternatives
-from mcp_tools.agent.strict.dialects import DIALECTS
-from mcp_tools.agent.strict.references import as_tree
-from mcp_tools.agent.strict.request import strict_schemas
+from mcp_tools.agent.strict.dialects import DIALECTS, as_tree
+from mcp_tools.agent.strict.limits import strict_schemas
 from mcp_tools.schemas import compile_schema
 from mcp_tools.schemas.shape import json_type
 from mcp_tools.tool import Json

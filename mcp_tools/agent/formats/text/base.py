@@ -17,7 +17,8 @@ from mcp_tools.agent.turn import Answer, ToolCall, Turn
 from mcp_tools.replies import compact
 from mcp_tools.tool import Json
 
-# A server turns these into control tokens wherever they stand. Any model may be behind any format.
+# Text that a server turns into control tokens. Every family's is here, since the format does not
+# say which model is behind it.
 _CONTROL = (
     r"<(?=[|\uff5c]\S|\w++\|>|/?(?:tool_call|tool_response|tools|arg_key|arg_value|think|function"
     r"|parameter|s|sop|eop|bos|eos|start_of_turn|end_of_turn|SPECIAL_\d+)>|function=|parameter=)"
@@ -29,11 +30,11 @@ _DEMANDS = {"auto": "", "required": "Your next message must call a tool."}
 
 class TextFormat(OpenAIChat, Syntax):
     markers: ClassVar[str] = "(?!)"
-    """More to escape. Each match ends at the character without which it means nothing."""
+    """A pattern for the format's own markers. `escape` defuses each match's last character."""
     result_form: ClassVar[str] = "<tool_response>\n{}\n</tool_response>"
     how_to_answer: ClassVar[str] = "When you need no tool, answer in plain words."
     after_results: ClassVar[str] = "If this is enough, answer the user in plain words."
-    """Results come as the user's message, which a small model answers with the same call."""
+    """Follows the results. Without it, a small model answers them by repeating its call."""
     allows_parallel: ClassVar[bool] = True
 
     def definition(self, tool: types.Tool, *, strict: bool) -> Json:
@@ -94,7 +95,10 @@ class TextFormat(OpenAIChat, Syntax):
         return [self.user("\n".join([*texts, self.after_results]))] if answers else []
 
     def escape(self, text: str) -> str:
-        """Text that is no call, even if echoed, and no token. JSON still means what it did."""
+        """Defuse call markers and control tokens, so that an echoed result cannot become a call.
+
+        It uses JSON's own escapes, so JSON text keeps its meaning.
+        """
         for pattern in (_CONTROL, self.markers):
             text = re.sub(pattern, lambda m: f"{m[0][:-1]}\\u{ord(m[0][-1]):04x}", text)
         return text
@@ -110,7 +114,7 @@ def _shown(result: types.CallToolResult) -> str:
 
 
 def _as_object(arguments: object) -> Json:
-    """Arguments that were never an object did not run, and their result says so."""
+    """The arguments as an object, or an empty one: such a call did not run, as its result says."""
     with suppress(ValueError, RecursionError):
         arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
     return arguments if isinstance(arguments, dict) else {}

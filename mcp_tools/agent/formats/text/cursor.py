@@ -13,7 +13,7 @@ _CALL_KEYS = {"name", "arguments", "parameters", "id", "type"}
 
 
 class MalformedCallError(Exception):
-    """The message is for the model."""
+    """A call that cannot be read. The message tells the model why."""
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Cursor:
     at: int
 
     def sees(self, pattern: str) -> re.Match[str] | None:
-        """Steps over white space, but not over the match."""
+        """Match the pattern after any white space, without moving past the match."""
         self._skip_space()
         return re.compile(pattern).match(self.text, self.at)
 
@@ -57,7 +57,7 @@ class Cursor:
         return value
 
     def json_calls(self) -> list[ToolCall]:
-        """An object with a name and arguments, or a list of them."""
+        """Read an object with a name and arguments, or a list of them."""
         value = self.json()
         return [_json_call(each) for each in (value if value and type(value) is list else [value])]
 
@@ -78,7 +78,7 @@ def new_call(name: str, arguments: Any) -> ToolCall:
 def _json_call(value: Any) -> ToolCall:
     if not isinstance(value, dict) or not isinstance(value.get("name"), str):
         raise MalformedCallError('it must be an object with a "name"')
-    # To pass over another key could be to run the tool without an argument that was meant.
+    # An unknown key may be a misplaced argument, and the tool must not run without it.
     if value.keys() - _CALL_KEYS or value.keys() >= {"arguments", "parameters"}:
         raise MalformedCallError("it must have only a name and one object of arguments")
     return new_call(value["name"], value.get("arguments", value.get("parameters", {})))

@@ -17,7 +17,10 @@ _CALL = (
     rf"\{{{_GAP}(?:(?:{_FIELD}){{0,3}}+{_QUOTE}a(?=rguments{_KEY_END})"
     rf"|(?:{_FIELD}){{1,3}}+{_QUOTE}p(?=arameters{_KEY_END}))"
 )
-"""What tells a call from an answer in JSON, up to the first letter of the key that does."""
+"""The start of a call, as opposed to other JSON: it has the key "arguments" or "parameters".
+
+The match ends at that key's first letter, which is the character that `escape` replaces.
+"""
 _FENCE = r"```(?:json|tool_call)?"
 _JSON_OPENER = rf"(?:{_FENCE}\s*+)?(?:\[\s*+)?{_CALL}"
 

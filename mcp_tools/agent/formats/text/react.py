@@ -10,7 +10,7 @@ from mcp_tools.tool import Json
 
 
 def _label(words: str) -> str:
-    """Chat models often make it bold."""
+    """A pattern for a label such as "Action:", which chat models often make bold."""
     return rf"(?:\*\*)?(?:{words})(?:\*\*)?:(?:\*\*)?"
 
 
@@ -26,7 +26,7 @@ class ReAct(TextFormat):
     allows_parallel = False
 
     def choice(self, choice: str, *, parallel: bool) -> Json:
-        """The stop only saves tokens: an invented observation is dropped in any case."""
+        """Stop before an invented observation. This only saves tokens: parsing drops it too."""
         return {"stop": ["\nObservation:"]}
 
     def parse(self, text: str) -> Parsed:

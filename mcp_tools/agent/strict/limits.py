@@ -28,7 +28,7 @@ def strict_schemas(schemas: Sequence[Json], vendor: Vendor) -> list[Json | None]
 
 
 def strict_outcomes(schemas: Sequence[Json], vendor: Vendor) -> Iterator[Json | NotStrict]:
-    """Each schema's strict form, or why it has none. Earlier ones get a request's room first."""
+    """Each schema's strict form, or why it has none. Earlier schemas use up the limits first."""
     used: Counter[str] = Counter()
     for schema in schemas:
         try:
