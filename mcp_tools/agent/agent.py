@@ -15,15 +15,15 @@ from mcp_tools.agent.model import Model
 from mcp_tools.agent.running import Confirm, Runner
 from mcp_tools.agent.trace import CallStep, ModelStep, Reason, Run, Step
 from mcp_tools.agent.turn import Answer, Stop, Turn
+from mcp_tools.common.text import estimate_tokens
 from mcp_tools.errors import ModelError
 from mcp_tools.gateway import Gateway
 from mcp_tools.meta.definitions import instructions
 from mcp_tools.replies import compact, failure
-from mcp_tools.tool import Caller
+from mcp_tools.tool import Caller, Json
 
 _ATTEMPTS = 3
 """Tries at a response that is cut off midway. The vendor's client retries earlier failures."""
-_BYTES_PER_TOKEN = 4
 _LAST_TURN = (
     "You can use no more tools: {why}. Answer now with what you have, and say what is left undone."
 )
@@ -70,9 +70,14 @@ class Loop:
 
     def __init__(self, agent: Agent, request: str, tools: list[types.Tool], system: str) -> None:
         self._agent = agent
-        self._tools = tools
         self._system = system
         self._models = [agent.model, *filter(None, [agent.fallback])]
+        self._definitions: dict[Model, list[Json]] = {
+            model: define(
+                tools, find_format(model.format), strict=agent.strict, catalog=agent.gateway.catalog
+            )
+            for model in self._models
+        }
         caller = agent.caller or agent.gateway.caller
         self._runner = Runner(agent.gateway, caller, agent.confirm, strict=agent.strict)
         self._history: list[str | Exchange] = [request]
@@ -154,8 +159,7 @@ class Loop:
 
     async def _complete(self, model: Model, choice: str) -> Turn:
         agent, format = self._agent, find_format(model.format)
-        tools = define(self._tools, format, strict=agent.strict, catalog=agent.gateway.catalog)
-        messages = messages_for(model, self._history)
+        tools, messages = self._definitions[model], messages_for(model, self._history)
         request = format.request(self._system, messages, tools, choice, parallel=agent.parallel)
         # A model that hangs must leave its fallback some of the time.
         patience = (self._spent.deadline - anyio.current_time()) / 2 if self._models[1:] else 0
@@ -163,9 +167,7 @@ class Loop:
             turn = await model.complete(request, agent.on_text)
         if waiting.cancelled_caught:
             raise ModelError(f"{model.name}: No whole response within {patience:.0f} s.")
-        self._spent.count_turn(
-            turn.tokens or len(compact([request, turn.messages])) // _BYTES_PER_TOKEN
-        )
+        self._spent.count_turn(turn.tokens or estimate_tokens(compact([request, turn.messages])))
         return turn
 
     def _record(self, step: Step) -> None:

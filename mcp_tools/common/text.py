@@ -39,6 +39,11 @@ def spelt(text: str) -> str:
     )
 
 
+def estimate_tokens(text: str) -> int:
+    """One token for every four bytes of UTF-8. The true count depends on the model."""
+    return round(len(text.encode(errors="replace")) / 4)
+
+
 def digest(*values: object) -> str:
     """The same for equal JSON values, whatever the order of their keys."""
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()

@@ -5,10 +5,9 @@ from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Self
 
+from mcp_tools.common.text import estimate_tokens
 from mcp_tools.secrets import Secrets
 from mcp_tools.tool import Json
-
-BYTES_PER_TOKEN = 4
 
 
 class Level(StrEnum):
@@ -39,8 +38,7 @@ class Size:
 
     @classmethod
     def of(cls, tools: int, text: str) -> Self:
-        size = len(text.encode(errors="replace"))
-        return cls(tools, size, round(size / BYTES_PER_TOKEN))
+        return cls(tools, len(text.encode(errors="replace")), estimate_tokens(text))
 
 
 @dataclass(frozen=True)
