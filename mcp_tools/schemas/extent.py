@@ -1,4 +1,4 @@
-"""How far a schema reaches. Through references, a few lines can stand for billions."""
+"""Limits on a schema's size. Through references, a few lines can stand for billions of checks."""
 
 import json
 from collections.abc import Iterator
@@ -42,8 +42,11 @@ def excess(root: Json) -> str | None:
 
 
 def multiplies(root: Json, value: Any) -> bool:
-    """Whether following every alternative would meet the same parts of `value` again and again,
-    as a recursive union does: three times more often at each level, if it has three branches."""
+    """Whether checking `value` against every alternative would take exponential time.
+
+    A recursive union of three branches visits each level of a value three times as often as the
+    level above.
+    """
     met: set[tuple[int, int]] = set()
     waiting, steps = [(root, value)], 0
     while waiting:
@@ -59,6 +62,7 @@ def multiplies(root: Json, value: Any) -> bool:
 
 
 def _in_place(schema: Json, root: Json) -> Iterator[Json]:
+    """The schemas that apply to the same value as this one does."""
     if isinstance(target := resolve(root, str(schema.get("$ref"))), dict):
         yield target
     yield from _subschemas({keyword: schema[keyword] for keyword in _IN_PLACE if keyword in schema})

@@ -5,14 +5,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from mcp_tools.common.text import digest
-from mcp_tools.schemas.walk import MAX_DEPTH, map_subschemas, resolve
+from mcp_tools.schemas.walk import inline_references, map_subschemas
 from mcp_tools.tool import Json
 
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
-_MAX_INLINED = 200
-_MAX_SUBSCHEMAS = 10_000
-
-
 _MAX_LENGTH = 64
 
 
@@ -21,30 +17,28 @@ def portable(schema: Json) -> Json:
 
     The result may accept more than the original does, so calls are still checked against that.
     """
-    inlined = subschemas = 0
+    return _flatten(_with_items(inline_references(schema, _overlaid, _type_only)))
 
-    def inline(node: Any, open_references: frozenset[str], depth: int) -> Any:
-        nonlocal inlined, subschemas
-        if not isinstance(node, dict):
-            return node
-        subschemas += 1
-        node = {k: v for k, v in node.items() if k not in ("$defs", "definitions", "$id")}
-        if reference := node.pop("$ref", None):
-            target = resolve(schema, reference)
-            target = target if isinstance(target, dict) else {}
-            inlined += 1
-            is_full = inlined > _MAX_INLINED or subschemas > _MAX_SUBSCHEMAS or depth > MAX_DEPTH
-            if reference in open_references or is_full:
-                target = {"type": target["type"]} if "type" in target else {}
-            return inline({**target, **node}, open_references | {reference}, depth + 1)
-        if "array" in node.get("type", ()):
-            node.setdefault("items", {})
-        return map_subschemas(node, lambda child: inline(child, open_references, depth + 1))
 
-    return _flatten(inline(schema, frozenset("#"), 0))
+def _overlaid(target: Any, siblings: Json) -> Json:
+    return target | siblings if isinstance(target, dict) else siblings
+
+
+def _type_only(reason: str, target: Any) -> Json:
+    return {"type": target["type"]} if isinstance(target, dict) and "type" in target else {}
+
+
+def _with_items(schema: Any) -> Any:
+    if not isinstance(schema, dict):
+        return schema
+    schema = map_subschemas(schema, _with_items)
+    if "array" in schema.get("type", ()):
+        schema.setdefault("items", {})
+    return schema
 
 
 def _flatten(schema: Json) -> Json:
+    """One object with the fields of all the root's branches, requiring what they all require."""
     flat = {k: v for k, v in schema.items() if k not in (*_COMBINATORS, "not", "enum")}
     variants = {name: [field] for name, field in schema.get("properties", {}).items()}
     required = list(schema.get("required", ()))
@@ -70,7 +64,7 @@ def _flatten(schema: Json) -> Json:
 
 
 def with_aliases(schema: Json) -> Json:
-    """A flat schema, with a stand-in for each name that Anthropic's API refuses, as `filter[name]`.
+    """A flat schema, with an alias for each name that Anthropic's API refuses, as `filter[name]`.
 
     One such name in `tools/list` would fail every request of a Claude client.
     """
@@ -81,12 +75,12 @@ def with_aliases(schema: Json) -> Json:
 
 
 def own_names(parameters: Iterable[str]) -> dict[str, str]:
-    """For each stand-in, the name that it stands for."""
+    """For each alias, the parameter's real name."""
     return {alias: name for name in parameters if (alias := _alias(name)) != name}
 
 
 def without_aliases(arguments: Any, own: dict[str, str]) -> Any:
-    """A stand-in beside its own name is left, to be refused as an unknown field."""
+    """The arguments under their real names. An alias beside its real name stays, to be refused."""
     if not (own and isinstance(arguments, dict)):
         return arguments
     return {

@@ -1,4 +1,4 @@
-"""Where a schema keeps its subschemas."""
+"""Walking a schema: its subschemas, its references, and its depth."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +9,8 @@ from mcp_tools.tool import Json
 MAX_DEPTH = 64
 TOO_DEEP = f"nested past {MAX_DEPTH} levels"
 
+_MAX_REFERENCES = 200
+_MAX_SUBSCHEMAS = 10_000
 _SINGLE = {
     "additionalProperties",
     "unevaluatedProperties",
@@ -58,3 +60,44 @@ def resolve(root: Json, reference: str) -> Any:
         except (LookupError, ValueError, TypeError):
             return None
     return target
+
+
+def inline_references(
+    root: Json, merge: Callable[[Any, Json], Any], stand_in: Callable[[str, Any], Any]
+) -> Any:
+    """The schema as one tree, with each `$ref` replaced by its target.
+
+    Args:
+        merge: Joins a target with the keywords that stood beside its `$ref`.
+        stand_in: Replaces a target that cannot be inlined, given the reason and the target.
+            It may raise instead.
+    """
+    references = subschemas = 0
+
+    def obstacle(target: Any, is_recursive: bool, depth: int) -> str | None:
+        obstacles = {
+            "a recursive $ref": is_recursive,
+            f"over {_MAX_REFERENCES} references": references > _MAX_REFERENCES,
+            f"over {_MAX_SUBSCHEMAS:,} subschemas": subschemas > _MAX_SUBSCHEMAS,
+            f"a schema {TOO_DEEP}": depth > MAX_DEPTH,
+            "a $ref to an anchor": target is None,
+        }
+        return next((reason for reason, holds in obstacles.items() if holds), None)
+
+    def inline(node: Any, enclosing: frozenset[str], depth: int) -> Any:
+        nonlocal references, subschemas
+        if not isinstance(node, dict):
+            return node
+        subschemas += 1
+        node = {k: v for k, v in node.items() if k not in ("$defs", "definitions", "$id")}
+        if (reference := node.pop("$ref", None)) is None:
+            return map_subschemas(node, lambda child: inline(child, enclosing, depth + 1))
+        references += 1
+        target = resolve(root, reference)
+        if reason := obstacle(target, reference in enclosing, depth):
+            target = stand_in(reason, target)
+        else:
+            target = inline(target, enclosing | {reference}, depth + 1)
+        return merge(target, inline(node, enclosing, depth))
+
+    return inline(root, frozenset({"#"}), 0)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import permutations
-from typing import Any
+from typing import Any, NoReturn
 
 from mcp_tools.agent.formats.base import Vendor
 from mcp_tools.agent.strict.alternatives import (
@@ -16,7 +16,7 @@ from mcp_tools.agent.strict.alternatives import (
     merged,
     takes_null,
 )
-from mcp_tools.schemas.walk import MAX_DEPTH, TOO_DEEP, map_subschemas, resolve
+from mcp_tools.schemas.walk import MAX_DEPTH, TOO_DEEP, inline_references, is_too_deep
 from mcp_tools.tool import Json
 
 _STRUCTURE = {
@@ -28,10 +28,6 @@ _FORMATS = frozenset(
 )
 # Lookaround, flags, backreferences, word boundaries, Unicode classes, and repeats in the hundreds.
 _BEYOND_A_GRAMMAR = re.compile(r"\(\?[^:]|\\[1-9bBkpP]|\d{3},?\d*}")
-
-
-_MAX_REFERENCES = 200
-_MAX_SUBSCHEMAS = 20_000
 
 
 @dataclass(frozen=True)
@@ -149,29 +145,14 @@ def _fields(schema: Json) -> Iterator[tuple[Json, bool]]:
 
 
 def as_tree(schema: Json) -> Json:
-    followed = copied = 0
+    """A tool's schema without references. Where `portable` would loosen it, this refuses."""
 
-    def inline(node: Any, open_references: frozenset[str], depth: int) -> Any:
-        nonlocal followed, copied
-        if not isinstance(node, dict):
-            return node
-        if depth > MAX_DEPTH:
-            raise NotStrict(f"a schema {TOO_DEEP}")
-        if followed and (copied := copied + 1) > _MAX_SUBSCHEMAS:
-            raise NotStrict(f"over {_MAX_SUBSCHEMAS:,} subschemas")
-        node = {k: v for k, v in node.items() if k not in ("$defs", "definitions")}
-        if (reference := node.pop("$ref", None)) is None:
-            return map_subschemas(node, lambda child: inline(child, open_references, depth + 1))
-        if reference in open_references:
-            raise NotStrict("a recursive $ref")
-        if (followed := followed + 1) > _MAX_REFERENCES:
-            raise NotStrict(f"over {_MAX_REFERENCES} references")
-        if (target := resolve(schema, reference)) is None:
-            raise NotStrict("a $ref to an anchor")
-        target = inline(target, open_references | {reference}, depth)
-        return merged(target, inline(node, open_references, depth))
+    def refuse(reason: str, target: Any) -> NoReturn:
+        raise NotStrict(reason)
 
-    root: Json = inline(schema, frozenset("#"), 0)
+    root = inline_references(schema, merged, refuse)
+    if is_too_deep(root, 2 * MAX_DEPTH):  # A subschema may be two levels of JSON down.
+        raise NotStrict(f"a schema {TOO_DEEP}")
     if not isinstance(root, dict) or any(keyword in root for keyword in COMBINATORS):
         raise NotStrict("a combinator at the root")
     # The gateway refuses unnamed arguments, so only an inner object is open by default.
