@@ -25,8 +25,8 @@ def console(
     import anyio
 
     from mcp_tools.gateway import Gateway
-    from mcp_tools.server.console.local import serve_console
     from mcp_tools.server.http.run import listen
+    from mcp_tools.server.local_console import serve_console
 
     def announce(link: str) -> None:
         typer.echo("This link logs you in, once. Ctrl+C stops the console.", err=True)

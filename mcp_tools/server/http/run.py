@@ -1,11 +1,16 @@
-"""Running the app until a signal, and then until its calls have ended."""
+"""Serving an app with uvicorn, until a signal and then until its calls have ended.
+
+Only this file imports uvicorn. `_DrainingServer` relies on parts that it does not document.
+"""
 
 import logging
 import socket
 from types import FrameType
+from typing import Any
 
 import anyio
 import uvicorn
+from starlette.types import ASGIApp
 
 from mcp_tools.common.tasks import background
 from mcp_tools.errors import McpToolsError
@@ -20,7 +25,7 @@ def listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server((host, port), family=family, backlog=2_048)
     except OSError as error:
         raise McpToolsError(f"Cannot listen on {host}:{port}: {error.strerror}") from None
-    # Asyncio sets this only on sockets of its own making. Without it an answer can wait 40 ms.
+    # Asyncio sets this only on sockets that it creates. Without it an answer can wait 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
@@ -31,13 +36,8 @@ def address_of(listener: socket.socket) -> str:
 
 
 async def serve_http(app: HttpApp, listener: socket.socket) -> None:
-    config = uvicorn.Config(
+    config = _config(
         app,
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        access_log=False,
-        server_header=False,
         timeout_keep_alive=130,  # Longer than Caddy's, so that it is the proxy that hangs up.
         timeout_graceful_shutdown=1,  # By then only streams of notifications are left.
     )
@@ -46,8 +46,24 @@ async def serve_http(app: HttpApp, listener: socket.socket) -> None:
         await _DrainingServer(config, app).serve([listener])
 
 
+async def serve_without_draining(app: ASGIApp, listener: socket.socket) -> None:
+    await uvicorn.Server(_config(app)).serve([listener])
+
+
+def _config(app: ASGIApp, **options: Any) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        **options,
+    )
+
+
 class _DrainingServer(uvicorn.Server):
-    """Uvicorn's own shutdown would cut the event streams on which running calls answer."""
+    """On a signal, lets running calls end. Uvicorn's own shutdown would cut off their answers."""
 
     def __init__(self, config: uvicorn.Config, app: HttpApp) -> None:
         super().__init__(config)
@@ -76,9 +92,9 @@ class _DrainingServer(uvicorn.Server):
             await super().main_loop()
 
     async def _hang_up(self) -> None:
-        """A proxy takes a refused connection to another replica, but hands a 503 to the client.
+        """Stop listening, so that a proxy tries another replica. It would pass a 503 on.
 
-        With sessions we go on listening: a running call may be waiting for its client's answer.
+        This is not done with sessions, where a running call may be waiting for its client's answer.
         """
         for server in self.servers:
             server.close()

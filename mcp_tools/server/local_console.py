@@ -5,7 +5,6 @@ import secrets
 import socket
 from collections.abc import Callable
 
-import uvicorn
 from starlette.routing import Mount, Router
 from starlette.types import ASGIApp
 
@@ -14,7 +13,7 @@ from mcp_tools.errors import AccessError
 from mcp_tools.gateway import Gateway
 from mcp_tools.server.console.app import console_app
 from mcp_tools.server.http.hosts import KnownHosts
-from mcp_tools.server.http.run import address_of
+from mcp_tools.server.http.run import address_of, serve_without_draining
 from mcp_tools.server.http.throttle import Throttle
 from mcp_tools.state import require_durable
 from mcp_tools.tool import Caller
@@ -55,13 +54,5 @@ async def serve_console(
         gateway.start()
         gateway.follow_config()
         console = LocalConsole(gateway)
-        config = uvicorn.Config(
-            console.app(),
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            server_header=False,
-        )
         announce(address_of(listener) + console.login_path)
-        await uvicorn.Server(config).serve([listener])
+        await serve_without_draining(console.app(), listener)
