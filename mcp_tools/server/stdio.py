@@ -6,9 +6,9 @@ import os
 import sys
 
 import anyio
-from mcp.os.win32.utilities import rebind_std_handle_to_fd
 from mcp.server.stdio import stdio_server
 
+from mcp_tools.common.sdk_internals import rebind_std_handle_to_fd
 from mcp_tools.gateway import Gateway
 from mcp_tools.server.app import create_server
 from mcp_tools.server.digits import UnmarkingStream, marking_numbers

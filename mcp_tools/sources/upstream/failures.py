@@ -2,10 +2,10 @@
 
 import httpx2
 from mcp import types
-from mcp.shared._per_request_error import PerRequestError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
+from mcp_tools.common.sdk_internals import PerRequestError
 from mcp_tools.errors import Code, Executed, ToolError, passing_failure
 from mcp_tools.replies import text_of, too_large
 from mcp_tools.sources.retry_after import retry_after

@@ -10,10 +10,11 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from fnmatch import fnmatchcase
 
 import anyio
-import anyio.lowlevel
 from anyio.abc import Process
 from mcp.client.stdio import get_default_environment
 
+from mcp_tools.common import sdk_internals
+from mcp_tools.common.anyio_internals import open_process_in_group
 from mcp_tools.config import ServerConfig
 from mcp_tools.secrets import find_secrets
 
@@ -89,17 +90,16 @@ async def exited(process: Process) -> None:
 
 
 if sys.platform == "win32":
-    from mcp.os.win32 import utilities as windows
 
     async def _start(
         settings: ServerConfig, environment: dict[str, str], stderr: int, cleanup: AsyncExitStack
     ) -> Process:
         """The SDK puts the process in a job object, which ends its whole tree when closed."""
-        command = windows.get_windows_executable_command(settings.command)
-        process = await windows.create_windows_process(
+        command = sdk_internals.get_windows_executable_command(settings.command)
+        process = await sdk_internals.create_windows_process(
             command, settings.args, environment, stderr, settings.cwd
         )
-        cleanup.callback(windows.close_process_job, process)
+        cleanup.callback(sdk_internals.close_process_job, process)
         cleanup.push_async_callback(_ask_to_exit, process)
         return process
 
@@ -109,25 +109,23 @@ else:
         settings: ServerConfig, environment: dict[str, str], stderr: int, cleanup: AsyncExitStack
     ) -> Process:
         """The watchdog starts first, so that the server is never for a moment without one."""
-        # `anyio.open_process` does not pass `process_group` on.
-        spawn = anyio.lowlevel.current_token().backend_class.open_process
-        watchdog = await spawn(
+        watchdog = await open_process_in_group(
             ["/bin/sh", "-c", _WATCHDOG],
             env={"PATH": os.defpath},
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            process_group=0,
+            group=0,
         )
         cleanup.push_async_callback(_kill_group, watchdog)
-        process = await spawn(
+        process = await open_process_in_group(
             [os.path.expanduser(settings.command or ""), *settings.args],  # noqa: PTH111 (keeps "./")
             env=environment,
             cwd=settings.cwd,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=stderr,
-            process_group=watchdog.pid,
+            group=watchdog.pid,
         )
         cleanup.push_async_callback(_kill_group, process)
         cleanup.push_async_callback(_end_gently, process, watchdog)

@@ -1,0 +1,20 @@
+"""The parts of the MCP SDK that it does not publish. Only this file imports them.
+
+pyproject.toml holds the SDK to one minor version for their sake.
+"""
+
+from mcp.os.win32.utilities import (
+    close_process_job,
+    create_windows_process,
+    get_windows_executable_command,
+    rebind_std_handle_to_fd,
+)
+from mcp.shared._per_request_error import PerRequestError
+
+__all__ = [
+    "PerRequestError",
+    "close_process_job",
+    "create_windows_process",
+    "get_windows_executable_command",
+    "rebind_std_handle_to_fd",
+]
