@@ -12,6 +12,8 @@ from mcp_tools.tool import Caller
 
 TOKEN_PREFIX = "mcpt_"
 _KEY = "token:"
+_NAME_KEY = "token-name:"
+"""Outlives the token, as do the keys, results and approvals that belong to its name."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,25 @@ class Tokens:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    async def create(self, name: str, role: str, lifetime: timedelta) -> str:
+    async def create(
+        self, name: str, role: str, lifetime: timedelta, *, same_person: bool = False
+    ) -> str:
+        """A name that has had a token gets another only for the `same_person`."""
         if not re.fullmatch(r"\w[\w.@+-]{0,99}", name):
             raise McpToolsError("A token's name is up to 100 letters, digits and . @ + - _")
-        if any(token.name == name and not token.has_expired for token in await self.all()):
+        earlier = [token for token in await self.all() if token.name == name]
+        if not all(token.has_expired for token in earlier):
             raise McpToolsError(f"{name} has a token already. Revoke it, or use another name.")
+
+        def claim(is_taken: bool | None) -> bool:
+            if (is_taken or earlier) and not same_person:
+                raise McpToolsError(
+                    f"{name} has had a token, and a new one would inherit its keys, results and "
+                    "approvals. For the same person, add --same-person. Otherwise use another name."
+                )
+            return True
+
+        await self._store.update(_NAME_KEY + name, claim)
         now = datetime.now(UTC)
         times = (moment.isoformat(timespec="seconds") for moment in (now, now + lifetime))
         token, secret = Token(name, role, *times), TOKEN_PREFIX + secrets.token_urlsafe(32)
@@ -45,11 +61,14 @@ class Tokens:
         found = (Token(**record) for record in (await self._store.scan(_KEY)).values())
         return sorted(found, key=lambda token: (token.name, token.created))
 
+    async def set_role(self, name: str, role: str) -> None:
+        for key in await self._keys_of(name):
+            # One that was revoked meanwhile must stay so.
+            await self._store.update(key, lambda record: record and record | {"role": role})
+
     async def revoke(self, name: str) -> None:
-        records = await self._store.scan(_KEY)
-        if not (keys := [key for key, record in records.items() if record["name"] == name]):
-            near = did_you_mean(name, (record["name"] for record in records.values()))
-            raise McpToolsError(f"There is no token named {name}.{near}")
+        keys = await self._keys_of(name)
+        await self._store.update(_NAME_KEY + name, lambda _: True)
         for key in keys:
             await self._store.update(key, lambda _: None)
 
@@ -59,3 +78,10 @@ class Tokens:
         if (token := Token(**record)).has_expired:
             raise AccessError("The token has expired.")
         return Caller(f"token:{token.name}", token.role)
+
+    async def _keys_of(self, name: str) -> list[str]:
+        records = await self._store.scan(_KEY)
+        if not (keys := [key for key, record in records.items() if record["name"] == name]):
+            near = did_you_mean(name, (record["name"] for record in records.values()))
+            raise McpToolsError(f"There is no token named {name}.{near}")
+        return keys

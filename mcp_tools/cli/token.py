@@ -17,28 +17,32 @@ if TYPE_CHECKING:
     from mcp_tools.gateway import Gateway
 
 app = typer.Typer()
-token = typer.Typer(help="Create, list and revoke tokens for serve --http.", no_args_is_help=True)
+token = typer.Typer(help="Manage the tokens for serve --http.", no_args_is_help=True)
 app.add_typer(token, name="token")
 
 Name = Annotated[str, typer.Argument(help="Whose it is. The call log shows this.")]
+_ROLES = "guest, user, admin, or one of [roles]."
 
 
 @token.command()
 def create(
     name: Name,
-    role: Annotated[str, typer.Option(help="guest, user, admin, or one of [roles].")] = "guest",
+    role: Annotated[str, typer.Option(help=_ROLES)] = "guest",
     expires: Annotated[
         timedelta | None, typer.Option(parser=duration, metavar="90d", help="How long it lasts.")
     ] = None,
+    same_person: Annotated[
+        bool, typer.Option("--same-person", help="Use a name again, for whoever had it before.")
+    ] = False,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Print a new token. It cannot be shown again."""
 
     async def work(gateway: "Gateway") -> str:
-        if role not in (roles := gateway.config.all_roles.keys() - {OWNER.role}):
-            raise McpToolsError(f"There is no role named {role}.{did_you_mean(role, roles)}")
-        return await _tokens(gateway).create(name, role, expires or timedelta(days=90))
+        _require_role(role, gateway)
+        lifetime = expires or timedelta(days=90)
+        return await _tokens(gateway).create(name, role, lifetime, same_person=same_person)
 
     secret = with_gateway(config, work)
     if as_json:
@@ -62,11 +66,30 @@ def list_tokens(config: ConfigOption = None, as_json: JsonOption = False) -> Non
         typer.echo("There are no tokens.")
 
 
+@token.command("role")
+def set_role(
+    name: Name, role: Annotated[str, typer.Argument(help=_ROLES)], config: ConfigOption = None
+) -> None:
+    """Give a token another role, at once and in open sessions too."""
+
+    async def work(gateway: "Gateway") -> None:
+        _require_role(role, gateway)
+        await _tokens(gateway).set_role(name, role)
+
+    with_gateway(config, work)
+    typer.echo(f"{name} now has the role {role}.")
+
+
 @token.command()
 def revoke(name: Name, config: ConfigOption = None) -> None:
     """End a token, on every replica at once."""
     with_gateway(config, lambda gateway: _tokens(gateway).revoke(name))
     typer.echo(f"Revoked {name}.")
+
+
+def _require_role(role: str, gateway: "Gateway") -> None:
+    if role not in (roles := gateway.config.all_roles.keys() - {OWNER.role}):
+        raise McpToolsError(f"There is no role named {role}.{did_you_mean(role, roles)}")
 
 
 def _tokens(gateway: "Gateway") -> "Tokens":
