@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from mcp_tools.authoring.findings import Finding, Rule
 from mcp_tools.catalog.mount import Mount
-from mcp_tools.config import Config, ServerConfig
+from mcp_tools.common.text import enumerate_within
+from mcp_tools.config import Config
 from mcp_tools.pack.toolpack import ToolPack
-from mcp_tools.tool import Risk
 
 
 def missing_risks(pack: Mount, python: ToolPack | None, config: Config) -> Iterator[Finding]:
@@ -16,14 +16,7 @@ def missing_risks(pack: Mount, python: ToolPack | None, config: Config) -> Itera
             if not python.declarations[tool.own_name].declares_risk:
                 message = "It declares no risk, so it counts as write."
                 yield Finding(Rule.NO_RISK, tool.name, message)
-    elif tools and _seems_unannotated(pack):
-        message = "Every tool counts as destructive, as those without annotations do."
+    elif assumed := [tool.name for tool in tools if tool.risk_is_assumed]:
+        names = enumerate_within(assumed, 400)
+        message = f"These declare no risk, so they count as destructive: {names}."
         yield Finding(Rule.NO_RISK, pack.name, message)
-
-
-def _seems_unannotated(pack: Mount) -> bool:
-    return (
-        isinstance(pack.settings, ServerConfig)
-        and not pack.settings.default_risk
-        and all(tool.risk is Risk.DESTRUCTIVE for tool in pack.listing.tools)
-    )

@@ -12,7 +12,7 @@ from mcp_tools.doctor.report import Finding, Level
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.gateway import Gateway
 from mcp_tools.sources.upstream import last_crash
-from mcp_tools.tool import Json, Risk
+from mcp_tools.tool import Json
 
 
 async def check_sources(gateway: Gateway, patience: float) -> list[Finding]:
@@ -89,20 +89,11 @@ def _listing(pack: Mount, config: Config) -> Iterator[Finding]:
         message = f"The server has changed these tools: {enumerate_within(changed, 400)}."
         mend = f"To review the changes, run: {config.command('approve', pack.name)}"
         yield _about(pack, Level.WARNING, message, mend)
-    if unknown := _of_undeclared_risk(pack, config):
-        message = f"No tool is marked as safe, so these count as destructive: {unknown}."
-        mend = 'If they are not, set default_risk in its table, or risk under [tools."NAME"].'
+    if assumed := [t.name for t in tools if t.risk_is_assumed and not config.sets_risk_of(t)]:
+        names = enumerate_within(assumed, 400)
+        message = f"These declare no risk, so they count as destructive: {names}."
+        mend = f"To set their risks, run: {config.command('risks', pack.name)}"
         yield _about(pack, Level.WARNING, message, mend)
-
-
-def _of_undeclared_risk(pack: Mount, config: Config) -> str:
-    """A server that marks no tool as a read or a write has most likely marked none at all."""
-    if not isinstance(pack.settings, ServerConfig) or pack.settings.default_risk:
-        return ""
-    tools = [tool for tool in pack.listing.tools if not config.sets_risk_of(tool)]
-    if any(tool.risk is not Risk.DESTRUCTIVE for tool in tools):
-        return ""
-    return enumerate_within((tool.name for tool in tools), 400)
 
 
 async def _earlier_crash(gateway: Gateway, pack: Mount) -> Finding | None:

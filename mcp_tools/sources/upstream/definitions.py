@@ -27,12 +27,13 @@ Entries = dict[str, Json]
 
 
 class Definitions:
-    """One server's record, which has four parts.
+    """One server's record, with these parts.
 
     seen: each entry as it was last listed.
     approved: with `review_changes`, each entry as a person last accepted it.
     before: for an entry that has changed or gone since, what it was and when it changed.
     risks: each tool's highest risk that no person has let go.
+    assumed: the tools that declare no risk. No model reads this, so it is no part of an entry.
     """
 
     def __init__(self, name: str, settings: ServerConfig, store: Store) -> None:
@@ -119,6 +120,7 @@ class Definitions:
             "approved": self._approved(old) if self._review and old else None,
             "before": _with_changes(old, seen) if old else {},
             "risks": risks,
+            "assumed": [tool.name for tool in live.tools if tool.risk_is_assumed],
             "skipped": dict(live.skipped),
             "offers": dict(live.offers),
         }
@@ -126,8 +128,15 @@ class Definitions:
     def _listing(self, record: Json) -> Listing:
         """A held tool is shown as it was approved, so its new text reaches no model."""
         approved = self._approved(record)
+        assumed = set(record.get("assumed", ()))
         tools = [
-            _tool(name, approved.get(name, _UNREVIEWED), record, held=approved.get(name) != entry)
+            Tool(
+                name=name,
+                risk_is_assumed=name in assumed,
+                held=approved.get(name) != entry,
+                changed_at=record.get("before", {}).get(name, {}).get("at"),
+                **approved.get(name, _UNREVIEWED) | {"risk": Risk(record["risks"][name])},
+            )
             for name, entry in record["seen"].items()
             if name != SERVER
         ]
@@ -167,12 +176,6 @@ def _before_changes(record: Json) -> Entries:
 def _without_credentials(settings: ServerConfig) -> str:
     where = [settings.command, settings.args, settings.url]
     return digest(Secrets(find_secrets(where)).mask(where))
-
-
-def _tool(name: str, entry: Json, record: Json, *, held: bool) -> Tool:
-    fields: Json = entry | {"risk": Risk(record["risks"][name])}
-    changed_at = record.get("before", {}).get(name, {}).get("at")
-    return Tool(name=name, held=held, changed_at=changed_at, **fields)
 
 
 def _entry(tool: Tool) -> Json:

@@ -105,22 +105,24 @@ def _read(sent: Any, default_risk: Risk | None) -> Tool | str:
         return f"its {'.'.join(map(str, first['loc']))} is wrong: {first['msg']}"
     if tool.execution and tool.execution.task_support == "required":
         return "it runs only as a task, and tasks are not relayed"
+    risk = _declared_risk(tool.annotations or types.ToolAnnotations()) or default_risk
     return Tool(
         name=tool.name,
         description=tool.description or tool.title or "",
         input_schema=tool.input_schema,
         output_schema=tool.output_schema,
-        risk=_risk(tool.annotations or types.ToolAnnotations(), default_risk),
+        risk=risk or Risk.DESTRUCTIVE,
+        risk_is_assumed=risk is None,
     )
 
 
-def _risk(hints: types.ToolAnnotations, default: Risk | None) -> Risk:
+def _declared_risk(hints: types.ToolAnnotations) -> Risk | None:
     if hints.read_only_hint:
         return Risk.READ
     if hints.destructive_hint is False:
         return Risk.WRITE
     says_nothing = hints.read_only_hint is None and hints.destructive_hint is None
-    return default if says_nothing and default else Risk.DESTRUCTIVE
+    return None if says_nothing else Risk.DESTRUCTIVE
 
 
 async def listen_for_changes(client: Client, changed: Callable[[], None]) -> None:
