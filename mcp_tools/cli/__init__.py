@@ -20,7 +20,9 @@ from mcp_tools.cli import (
     log,
     login,
     pack,
+    risks,
     serve,
+    sources,
     token,
     tools,
 )
@@ -39,6 +41,8 @@ app = typer.Typer(
 for group in (
     serve,
     install,
+    sources,
+    risks,
     tools,
     evaluate,
     approve,

@@ -15,6 +15,7 @@ from mcp_tools.cli.display import printable
 from mcp_tools.errors import Code, ToolError
 
 if TYPE_CHECKING:
+    from mcp_tools.config import Config
     from mcp_tools.gateway import Gateway
 
 T = TypeVar("T")
@@ -45,7 +46,10 @@ def log_to_stderr(level: int = logging.WARNING) -> None:
 
 
 def with_gateway(
-    config: Path | None, work: "Callable[[Gateway], Awaitable[T]]", *, as_json: bool = False
+    config: "Config | Path | None",
+    work: "Callable[[Gateway], Awaitable[T]]",
+    *,
+    as_json: bool = False,
 ) -> T:
     import anyio
 

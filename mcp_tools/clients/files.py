@@ -20,6 +20,7 @@ from mcp_tools.errors import ConfigError
 from mcp_tools.tool import Json
 
 PRIVATE = 0o600
+CONFIG_HEADING = "# The gateway's config.\n"
 
 
 class Edit(BaseModel):
@@ -125,6 +126,12 @@ class SettingsFile:
             self.path.resolve().unlink()
         elif self.changed:
             write(self.path, self.text, private=private)
+
+    def save_as_config(self) -> None:
+        """A running server takes an empty file for a half-saved one, so none is ever left."""
+        if self.changed and not self.text.lstrip("\ufeff").strip():
+            self.text = toml_text.line_ends_as_in(self.original, CONFIG_HEADING)
+        self.save(private=True)
 
 
 def _without(servers: Json, name: str) -> Json:

@@ -4,9 +4,10 @@ from collections.abc import Collection
 from itertools import chain, count
 from pathlib import Path
 
+from mcp_tools.clients.advice import advice
 from mcp_tools.clients.claims import Claim, find_claims
 from mcp_tools.clients.entry import NAME, build_entry, config_of, entry_name, is_written_by_hand
-from mcp_tools.clients.files import SettingsFile
+from mcp_tools.clients.files import CONFIG_HEADING, SettingsFile
 from mcp_tools.clients.known import Client
 from mcp_tools.clients.plan import Plan
 from mcp_tools.clients.reclaim import reclaim
@@ -20,8 +21,6 @@ from mcp_tools.errors import ConfigError
 from mcp_tools.sources.python import installed_packs
 from mcp_tools.tool import Json
 
-_UNREADABLE_SWITCHES = {"claude-desktop": "server or tool", "cursor": "single tool"}
-
 
 def plan_install(
     client: Client, config: Path | None = None, *, remote: bool = False, force: Collection[str] = ()
@@ -34,7 +33,7 @@ def plan_install(
         if moved.config.resolve() != target.path.resolve():
             raise ConfigError(f"{theirs} was moved to {moved.config}. Uninstall first.")
         moved.is_forced |= theirs in force
-    target.text = target.text or "# The gateway's config.\n"
+    target.text = target.text or CONFIG_HEADING
     is_shared = target.path.resolve() in configs_of_others(client)
 
     claims = _claims(plan, force)
@@ -53,8 +52,8 @@ def plan_install(
     record.edits += settings.edits
     record.config_edits += target.edits
     record.created_file |= not settings.path.exists()
-    if plan.moved:
-        _note_what_changes(plan, target.path)
+    record.left = set(plan.left)
+    plan.notes += advice(plan, target)
     return plan
 
 
@@ -175,20 +174,6 @@ def _take_from_client(plan: Plan, target: SettingsFile, force: Collection[str]) 
             table=table if is_ours else None,
             found=None if is_ours else table,
             is_forced=theirs in force,
-        )
-
-
-def _note_what_changes(plan: Plan, config: Path) -> None:
-    client = plan.client.name
-    if plan.client.shares_environment:
-        plan.notes.append(
-            f"Servers no longer inherit {client}'s secrets and other variables. If one needs "
-            f'any that it does not list, add NAME = "${{NAME}}" to its env in {config}.'
-        )
-    if switched := _UNREADABLE_SWITCHES.get(client):
-        plan.notes.append(
-            f"If you turned off a {switched} in {client}'s window, which cannot be read from "
-            f"here, set enabled = false on it in {config}."
         )
 
 

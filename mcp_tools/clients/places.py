@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+from mcp_tools.clients.files import SettingsFile
 from mcp_tools.clients.known import Client, application_data, claude_code_settings
 from mcp_tools.config.client_json import parse_json
 from mcp_tools.config.file import read_text
@@ -25,6 +26,12 @@ _PROMPTS = ("agents/**/*.md", "commands/**/*.md", "skills/*/SKILL.md", "skills/*
 _CLAUDE_SETTINGS = ("settings.json", "settings.local.json")
 _CODEX = ("hooks.json", "agents/*.toml", "skills/*/SKILL.md", "skills/*/agents/openai.yaml")
 _COPILOT = (*_PROMPTS, "hooks/*.json", "prompts/*.md", "chatmodes/*.md")
+_PROJECT_SERVERS = {
+    "claude-code": ".mcp.json",
+    "codex": ".codex/config.toml",
+    "cursor": ".cursor/mcp.json",
+    "vscode": ".vscode/mcp.json",
+}
 _MANAGED_FOLDERS = {
     # On Linux, on macOS, and below Program Files or ProgramData on Windows.
     "claude-code": ("etc/claude-code", "Library/Application Support/ClaudeCode", "ClaudeCode"),
@@ -49,6 +56,23 @@ def places_of(client: Client, document: Json) -> list[Place]:
     projects = list(dict.fromkeys([Path.cwd(), *_projects(client, document)]))
     places = finders[client.name](client, projects)
     return [place for place in dict.fromkeys(places) if not _is_same(place.file, client.file)]
+
+
+def project_servers(client: Client, document: Json) -> dict[Path, list[str]]:
+    """The names of the servers that projects define for themselves, by project."""
+    if client.name not in _PROJECT_SERVERS:
+        return {}
+    found: dict[Path, Json] = {}
+    for project in dict.fromkeys([Path.cwd(), *_projects(client, document)]):
+        for place in _within(project, _PROJECT_SERVERS[client.name]):
+            with suppress(ConfigError):
+                if not _is_same(place.file, client.file):
+                    found[project] = SettingsFile(place.file, client.section).servers
+    projects = document.get("projects")
+    for folder, settings in projects.items() if isinstance(projects, dict) else ():
+        if isinstance(settings, dict) and isinstance(own := settings.get(client.section), dict):
+            found[Path(folder)] = found.get(Path(folder), {}) | own
+    return {project: list(servers) for project, servers in found.items() if servers}
 
 
 def registry_policies(client: Client) -> Iterator[tuple[str, str]]:

@@ -43,7 +43,7 @@ class Plan:
         if is_client_first:
             self.settings.save()
         for config in self.configs:
-            config.save(private=True)
+            config.save_as_config()
         self.record.save(self.client)
         if not is_client_first:
             self.settings.save()

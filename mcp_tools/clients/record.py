@@ -35,6 +35,8 @@ class Record(BaseModel):
     edits: list[Edit] = []
     config_edits: list[Edit] = []
     """What `install` did to the client's file and to the config, oldest first."""
+    left: set[str] | None = None
+    """The servers that the last `install` left in the client, if that is known."""
     created_file: bool = False
     own_entry: Json = {}
     """The entry for the gateway that the person had written, under its name."""
@@ -46,6 +48,12 @@ class Record(BaseModel):
             return cls.model_validate_json(file.read_bytes()) if file.exists() else cls()
         except ValidationError:
             raise ConfigError(f"{file} is damaged. Delete it, and restore a backup.") from None
+
+    def forget(self, name: str) -> None:
+        """Drop all that would bring a moved server back."""
+        ours = self.moved.pop(name).name
+        self.edits = [edit for edit in self.edits if edit.name != name]
+        self.config_edits = [edit for edit in self.config_edits if edit.name != ours]
 
     def save(self, client: Client) -> None:
         if self.moved or self.imported_into or self.edits:

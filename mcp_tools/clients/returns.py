@@ -66,10 +66,10 @@ def table_name(client: Client, record: Record, name: str, tables: Json) -> str |
     return twins[0] if len(twins) == 1 else None
 
 
-def translated(client: Client, name: str, entry: Json) -> Json:
+def translated(client: Client, name: str, entry: Json, *, remote: bool = True) -> Json:
     """The table that an entry would become today, or an empty one if it cannot move."""
     with suppress(CannotMoveError, ValueError):
-        return Translator(client, remote=True).translate(name, entry)[0]
+        return Translator(client, remote=remote).translate(name, entry)[0]
     return {}
 
 

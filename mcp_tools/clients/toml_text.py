@@ -1,7 +1,7 @@
 """Edits to the tables of a TOML text that leave every other line alone."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import takewhile
 from typing import Any
@@ -42,9 +42,9 @@ def cut(text: str, section: str, name: str) -> tuple[str, str]:
 def paste(text: str, section: str, name: str, value: Any, source: str | None = None) -> str:
     """Add a table at the end, as `source` has it if given."""
     table = (source or _render(section, name, value)).rstrip() + "\n"
-    head = text.rstrip() + _line_ends_as_in(text, "\n\n") if text.strip() else ""
+    head = text.rstrip() + line_ends_as_in(text, "\n\n") if text.strip() else ""
     with suppress(ValueError):
-        parse(longer := head + _line_ends_as_in(text, table))
+        parse(longer := head + line_ends_as_in(text, table))
         return longer
     # The section is one inline table, which no header may extend.
     document = _editable(text)
@@ -59,14 +59,29 @@ def revise(text: str, section: str, name: str, value: Json) -> str:
     return _written(document, text)
 
 
+def without_items(text: str, key: str, unwanted: Collection[Any]) -> str:
+    """The text with these items taken out of a top-level array."""
+    document = _editable(text)
+    for index, item in reversed(list(enumerate(parse(text)[key]))):
+        if item in unwanted:
+            del document[key][index]
+    return _written(document, text)
+
+
 def _revise(table: Any, old: Json, new: Json) -> None:
     for key, value in new.items():
         if isinstance(value, dict) and isinstance(old.get(key), dict):
             _revise(table[key], old[key], value)
+        elif isinstance(value, list) and (start := old.get(key)) and _starts_with(value, start):
+            table[key].extend(value[len(start) :])  # The comments in the array stay.
         elif value != old.get(key):
             table[key] = value
     for key in old.keys() - new.keys():
         del table[key]
+
+
+def _starts_with(items: list[Any], start: Any) -> bool:
+    return isinstance(start, list) and items[: len(start)] == start
 
 
 def _tables(text: str) -> Iterator[str]:
@@ -92,8 +107,8 @@ def _written(document: Any, original: str) -> str:
     mark = _BOM if original.startswith(_BOM) else ""
     text = tomlkit.dumps(document)
     is_mixed = 0 < original.count("\r\n") < original.count("\n")
-    return mark + (text if is_mixed else _line_ends_as_in(original, text))
+    return mark + (text if is_mixed else line_ends_as_in(original, text))
 
 
-def _line_ends_as_in(model: str, text: str) -> str:
+def line_ends_as_in(model: str, text: str) -> str:
     return re.sub(r"\r?\n", "\r\n" if "\r\n" in model else "\n", text)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from mcp_tools.clients.claims import find_claims
+from mcp_tools.clients.claims import Claim, find_claims
 from mcp_tools.clients.entry import config_of, entry_name
 from mcp_tools.clients.files import SettingsFile
 from mcp_tools.clients.known import CLIENTS, Client
@@ -16,6 +16,7 @@ from mcp_tools.clients.reclaim import wrongly_served
 from mcp_tools.clients.returns import same_servers, translated
 from mcp_tools.clients.rules import Stake
 from mcp_tools.config import load_config
+from mcp_tools.config.client_json import is_gateway
 from mcp_tools.config.home import Home
 from mcp_tools.doctor.report import Finding, Level
 from mcp_tools.errors import ConfigError
@@ -43,7 +44,9 @@ def _check(client: Client, examined: Path) -> Iterator[Finding]:
         config = SettingsFile(config_of(entry) if entry else examined, "servers")
         load_config(config.path)
         if entry:
-            yield from _lost_guards(plan, config.servers)
+            claims = find_claims(client, plan.settings, plan.record)
+            yield from _lost_guards(plan, claims, config.servers)
+            yield from _added_since_install(plan, claims)
         yield from _displaced_packs(plan, config)
 
 
@@ -62,8 +65,23 @@ def _check_entry(client: Client, entry: Json, examined: Path) -> Finding:
     return finding(Level.OK, f"{client.file} starts the gateway.")
 
 
-def _lost_guards(plan: Plan, tables: Json) -> Iterator[Finding]:
-    claims = find_claims(plan.client, plan.settings, plan.record)
+def _added_since_install(plan: Plan, claims: dict[str, Claim]) -> Iterator[Finding]:
+    client, record = plan.client, plan.record
+    if not (record.moved or record.edits):
+        return
+    servers = {name: e for name, e in plan.settings.servers.items() if not is_gateway(e)}
+    left = record.left
+    if left is None:  # Then it is taken to have left what it would leave now.
+        left = {
+            n for n in servers if n in claims or not translated(client, n, servers[n], remote=False)
+        }
+    if added := [name for name in servers if name not in left]:
+        message = f"Added since install, and not behind the gateway: {', '.join(added)}."
+        mend = f"To move what can be moved, run: mcp-tools install {client.name}"
+        yield _about(client, Level.WARNING, message, mend)
+
+
+def _lost_guards(plan: Plan, claims: dict[str, Claim], tables: Json) -> Iterator[Finding]:
     for name in wrongly_served(plan, claims, tables):
         level = Level.BROKEN if claims[name].stake is Stake.GUARD else Level.WARNING
         message = f"The gateway serves {name}, which belongs in the client: {claims[name].reason}."

@@ -1,0 +1,114 @@
+"""`risks`: a person says what a server's tools can do, where the server does not."""
+
+import re
+import sys
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mcp_tools.cli.common import ConfigOption, JsonOption, print_json, with_gateway
+from mcp_tools.cli.display import print_note, print_table, printable
+from mcp_tools.common.text import did_you_mean, shorten
+from mcp_tools.errors import ConfigError
+from mcp_tools.tool import Risk, Tool
+
+if TYPE_CHECKING:
+    from mcp_tools.gateway import Gateway
+
+app = typer.Typer()
+
+_CHOICES = (Risk.READ, Risk.WRITE, Risk.DESTRUCTIVE)
+
+
+@app.command()
+def risks(
+    name: Annotated[str, typer.Argument(help="A server's name in the config.")],
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Set the risk of a server's tools that declare none."""
+    from mcp_tools.editing.editor import ConfigEditor
+    from mcp_tools.editing.risks import save_risks, suggest_risk
+
+    tools = with_gateway(config, partial(_tools_without_risk, name), as_json=as_json)
+    suggested = {tool: suggest_risk(tool.own_name) for tool in tools}
+    if as_json:
+        print_json(
+            [
+                {"name": t.name, "description": t.description, "suggested": suggested[t]}
+                for t in tools
+            ]
+        )
+    elif not tools:
+        typer.echo(printable(f"Every tool of {name} has a risk."))
+    elif not sys.stdin.isatty():
+        rows = ((tool.name, suggested[tool] or "", _summary(tool)) for tool in tools)
+        print_table(["Tool", "Name suggests", "Description"], rows)
+        print_note("These count as destructive. To set their risks, run this at a terminal.")
+    else:
+        file = ConfigEditor(config).path  # Refuse a config that cannot take the answers first.
+        if answers := _interview(suggested):
+            save_risks(file, answers)
+        typer.echo(f"\nSet the risk of {len(answers)} of {len(tools)} tools in {file}")
+
+
+async def _tools_without_risk(name: str, gateway: "Gateway") -> list[Tool]:
+    mounts, config = gateway.catalog.mounts, gateway.config
+    if name not in mounts:
+        raise ConfigError(f"No source named {name} is turned on.{did_you_mean(name, mounts)}")
+    await mounts[name].wake()
+    if error := mounts[name].error:
+        raise error
+    tools = mounts[name].listing.tools
+    return [tool for tool in tools if tool.risk_is_assumed and not config.sets_risk_of(tool)]
+
+
+def _interview(suggested: dict[Tool, Risk | None]) -> dict[Tool, Risk]:
+    """One question for each group of like names, then one for each tool that is left."""
+    typer.echo(
+        "These tools declare no risk, so they count as destructive. A name is only a hint, and a\n"
+        "client may run a read without asking you. Ctrl-C leaves everything as it is."
+    )
+    answers: dict[Tool, Risk] = {}
+    for risk in _CHOICES:
+        if group := [tool for tool in suggested if suggested[tool] is risk]:
+            answers |= dict.fromkeys(_ask_about_group(group, risk), risk)
+    for tool in [tool for tool in suggested if tool not in answers]:
+        typer.secho(f"\n{tool.name}", bold=True)
+        typer.echo(f"  {printable(_summary(tool, 400))}")
+        question = "[r]ead, [w]rite, [d]estructive, Enter to skip, or [q]uit and save"
+        answer = _ask(question, r"|r(ead)?|w(rite)?|d(estructive)?|q(uit)?")
+        if answer.startswith("q"):
+            break
+        if answer:
+            answers[tool] = next(risk for risk in _CHOICES if risk.startswith(answer))
+    return answers
+
+
+def _ask_about_group(group: Sequence[Tool], risk: Risk) -> list[Tool]:
+    """The tools that the person agrees have this risk."""
+    numbered = {str(number): tool for number, tool in enumerate(group, 1)}
+    typer.echo()
+    rows = ((f"{number:>2} {tool.name}", _summary(tool)) for number, tool in numbered.items())
+    print_table([f"Names that suggest {risk}", "Description"], rows)
+    question = f"Set these to {risk}? [y]es, [n]o, or all but some, as in: but 2 5"
+    answer = _ask(question, rf"|y(es)?|no?|but([ ,]+({'|'.join(numbered)}))+")
+    if not answer.startswith(("y", "but")):
+        return []
+    left_out = re.findall(r"\d+", answer)
+    return [tool for number, tool in numbered.items() if number not in left_out]
+
+
+def _ask(question: str, valid: str) -> str:
+    while True:
+        answer: str = typer.prompt(question, default="", show_default=False).strip().lower()
+        if re.fullmatch(valid, answer):
+            return answer
+        typer.echo("That is not one of the answers.")
+
+
+def _summary(tool: Tool, limit: int = 100) -> str:
+    """On one line, so that a description cannot pass for a question."""
+    return shorten(" ".join(tool.description.split()), limit)

@@ -1,0 +1,1 @@
+"""What `add`, `remove` and `risks` do to a config file."""

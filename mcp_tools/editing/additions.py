@@ -1,0 +1,129 @@
+"""From what a person typed after `add` to tables that mean just that."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mcp_tools.config.variables import literal
+from mcp_tools.editing.editor import ConfigEditor
+from mcp_tools.errors import ConfigError
+from mcp_tools.tool import Json
+
+_HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+):[ \t]*([^\r\n]*)", re.ASCII)
+_UNDECODED = re.compile(r"[\ud800-\udfff]")
+_CONNECTION = {
+    *("command", "args", "env", "cwd", "url", "headers", "transport", "oauth"),
+    *("spec", "base_url", "query", "path", "enabled"),
+}
+"""What `--replace` replaces. Limits stay, and no credential follows to a new address."""
+
+
+def is_url(text: str) -> bool:
+    return text.startswith(("http://", "https://"))
+
+
+@dataclass(frozen=True)
+class Tables:
+    """Makes tables. The config fills in `${…}`, so that is escaped, unless `keep_variables`."""
+
+    keep_variables: bool
+
+    def command(self, words: Sequence[str], env: Sequence[str], cwd: Path | None) -> Json:
+        """It runs as it would in this shell, although a client has another folder and PATH."""
+        folder = _folder(cwd or Path())
+        variables = dict(map(self._variable, env))
+        path = os.pathsep.join(name for name in os.get_exec_path() if Path(name).is_absolute())
+        if "PATH" not in map(str.upper, variables):
+            variables["PATH"] = literal(path)
+        return {
+            "command": self._program(words[0], folder, variables.get("PATH", path)),
+            "args": [self._text(word) for word in words[1:]],
+            "cwd": literal(str(folder)),
+            "env": variables,
+        }
+
+    def url(self, url: str, headers: Sequence[str], transport: str | None) -> Json:
+        return {"url": self._text(url), "transport": transport, "headers": self._headers(headers)}
+
+    def api(self, spec: str, base_url: str | None, headers: Sequence[str]) -> Json:
+        return {
+            "spec": self._text(spec) if is_url(spec) else _file(Path(spec)),
+            "base_url": base_url and self._text(base_url),
+            "headers": self._headers(headers),
+        }
+
+    def pack(self, file: Path | None, roots: Sequence[Path]) -> Json:
+        folders = [literal(str(_folder(root))) for root in roots]
+        return {"path": file and _file(file), "roots": list(dict.fromkeys(folders))}
+
+    def _text(self, text: str) -> str:
+        return text if self.keep_variables else literal(text)
+
+    def _program(self, word: str, folder: Path, path: str) -> str:
+        if self.keep_variables and "${" in word:
+            return word
+        is_path = "/" in word or os.sep in word
+        if found := shutil.which(folder / Path(word).expanduser() if is_path else word, path=path):
+            return literal(str(Path(found).absolute()))
+        if "${" in path and not is_path:
+            return literal(word)  # Only the running gateway knows this PATH.
+        program, *others = word.split() or [word]
+        cause = "is not a program that can be run" if is_path else "is not on the PATH"
+        if others:  # The rest may hold a secret.
+            raise ConfigError(f"'{program} …' {cause}. Do not quote a command with its arguments.")
+        raise ConfigError(f"'{program}' {cause}.")
+
+    def _variable(self, setting: str) -> tuple[str, str]:
+        name, has_value, value = setting.partition("=")
+        if not re.fullmatch(r"\w[\w.-]*", name):
+            raise ConfigError("Write --env as NAME=VALUE, or as NAME to pass that variable on.")
+        return name, self._text(value) if has_value else f"${{{name}}}"
+
+    def _headers(self, lines: Sequence[str]) -> dict[str, str]:
+        matches = [match for line in lines if (match := _HEADER.fullmatch(line.strip()))]
+        if len(matches) < len(lines):
+            raise ConfigError("Write --header as 'Name: value', on one line.")
+        return {match[1]: self._text(match[2]) for match in matches}
+
+
+def _folder(path: Path) -> Path:
+    if not (folder := path.expanduser().absolute()).is_dir():
+        raise ConfigError(f"{folder} is not a folder.")
+    return folder
+
+
+def _file(path: Path) -> str:
+    if not (file := path.expanduser().absolute()).is_file():
+        raise ConfigError(f"{file} is not a file.")
+    return literal(str(file))
+
+
+def add_source(
+    config: ConfigEditor, section: str, name: str, table: Json, *, replace: bool
+) -> None:
+    """An installed pack is turned on and gains folders. Any other source must be new."""
+    if not name.strip() or not name.isprintable():
+        raise ConfigError("A source's name is some printable text, such as github.")
+    if _UNDECODED.search(json.dumps(table, ensure_ascii=False)):
+        raise ConfigError("An argument or a path is not UTF-8 text, so no config can hold it.")
+    table = {key: value for key, value in table.items() if value}
+    existing = config.tables(section).get(name)
+    other = config.sources().get(name, section)
+    if other != section and (other != "packs" or config.tables(other)[name].get("enabled", True)):
+        raise ConfigError(f"{config.path} has {other}.{name}. Remove it, or use another name.")
+    if existing is None:
+        config.put(section, name, table)
+    elif section == "packs" and "path" not in table:
+        turned_on = {key: value for key, value in existing.items() if key != "enabled"}
+        if "roots" in table and not replace and isinstance(known := existing.get("roots"), list):
+            table["roots"] = known + [root for root in table["roots"] if root not in known]
+        config.put(section, name, turned_on | table)
+    elif replace:
+        kept = {key: value for key, value in existing.items() if key not in _CONNECTION}
+        config.put(section, name, kept | table)
+    else:
+        raise ConfigError(f"{config.path} has {section}.{name}. To change it, add --replace.")

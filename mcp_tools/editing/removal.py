@@ -1,0 +1,98 @@
+"""Taking a source out of a config, with whatever else names it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mcp_tools.catalog.admission import prefixes
+from mcp_tools.clients.known import CLIENTS, Client
+from mcp_tools.clients.record import Record
+from mcp_tools.clients.returns import table_name
+from mcp_tools.common.text import did_you_mean
+from mcp_tools.editing.editor import ConfigEditor, editing
+from mcp_tools.errors import ConfigError
+from mcp_tools.sources.python import installed_packs
+
+
+@dataclass
+class Removal:
+    config: str
+    removed: list[str] = field(default_factory=list)
+    turned_off: bool = False
+    """An installed pack needs no table, so it is given one that turns it off."""
+    notes: list[str] = field(default_factory=list)
+    backup: str | None = None
+
+
+def remove_source(file: Path | None, name: str) -> Removal:
+    with editing(file) as config:
+        removal = Removal(str(config.path))
+        built_in = set(installed_packs() if config.document.get("builtin", True) else ())
+        sources = dict.fromkeys(built_in, "packs") | config.sources()
+        if name not in sources:
+            near = did_you_mean(name, sources)
+            raise ConfigError(f"{config.path} has no source named {name}.{near}")
+        records = _records_without(config, name, removal) if sources[name] == "servers" else {}
+        _drop_table(config, sources[name], name, name in built_in, removal)
+        _drop_mentions(config, name, set(sources), removal)
+        if backup := config.back_up():
+            removal.backup = str(backup)
+    for client, record in records.items():
+        record.save(client)
+    return removal
+
+
+def _drop_table(
+    config: ConfigEditor, section: str, name: str, is_built_in: bool, removal: Removal
+) -> None:
+    table = config.tables(section).get(name, {})
+    if section == "packs" and is_built_in and "path" not in table:
+        config.put(section, name, {"enabled": False})
+        removal.turned_off = True
+        return
+    config.drop(section, name)
+    removal.removed.append(f"{section}.{name}")
+    if is_built_in and name not in config.sources():
+        removal.notes.append(
+            f"The pack {name} is no longer hidden. To turn it off, run this again."
+        )
+    if table.get("prefix") is False:
+        removal.notes.append("Settings that name its tools without a prefix stay; see `doctor`.")
+
+
+def _drop_mentions(config: ConfigEditor, name: str, sources: set[str], removal: Removal) -> None:
+    """Only patterns that start with its name: any other may also mean another source's tools."""
+    own = (f"{name}__", prefixes(sources)[name])
+    longer = tuple(f"{other}__" for other in sources - {name} if f"{other}__".startswith(own))
+
+    def its_own(patterns: object) -> list[str]:
+        texts = map(str, patterns) if isinstance(patterns, list | dict) else ()
+        return [text for text in texts if text.startswith(own) and not text.startswith(longer)]
+
+    for pattern in its_own(config.tables("tools")):
+        config.drop("tools", pattern)
+        removal.removed.append(f'tools."{pattern}"')
+    config.unpin(pins := its_own(config.document.get("pinned")))
+    removal.removed += [f"the pin {pin}" for pin in pins]
+
+    # These guard other things than the source, so they are the person's to change.
+    for role, table in config.tables("roles").items():
+        if its_own(table.get("allow")) or its_own(table.get("deny")):
+            removal.notes.append(f"roles.{role} still names its tools.")
+    for pattern, table in config.tables("tools").items():
+        origins = table.get("ids_from")
+        if isinstance(origins, dict) and any(map(its_own, origins.values())):
+            removal.notes.append(f'tools."{pattern}" still takes ids from its tools.')
+
+
+def _records_without(config: ConfigEditor, name: str, removal: Removal) -> dict[Client, Record]:
+    """The install records that must forget the server, or `uninstall` would bring it back."""
+    changed = {}
+    for client in CLIENTS.values():
+        record = Record.load(client)
+        for theirs, moved in list(record.moved.items()):
+            is_here = moved.config.resolve() == config.path.resolve()
+            if is_here and table_name(client, record, theirs, config.tables("servers")) == name:
+                record.forget(theirs)
+                changed[client] = record
+                removal.notes.append(f"`uninstall` will not give it back to {client.name}.")
+    return changed
