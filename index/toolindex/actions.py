@@ -3,15 +3,12 @@
 Embeddings put `add_user` and `delete_user` side by side, since the topic outweighs the verb.
 """
 
-from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from toolindex.arrays import Floats
-
-if TYPE_CHECKING:
-    from toolindex.model import Model
+from toolindex.vectors import Embedder
 
 _ACTIONS = (
     "create add save write store insert new",
@@ -22,13 +19,13 @@ _ACTIONS = (
 _TEMPERATURE = 0.06
 _DELETE = 3
 _UNASKED_DELETE = 0.6
-_known_axes: "WeakKeyDictionary[Model, Floats]" = WeakKeyDictionary()
+_known_axes: WeakKeyDictionary[Embedder, Floats] = WeakKeyDictionary()
 
 
-def agreement(model: "Model", request: Floats, tools: Floats) -> Floats:
+def action_agreement(model: Embedder, request: Floats, tools: Floats) -> Floats:
     """For each tool, how much likelier than chance it is that its action is the request's.
 
-    People who want something deleted say so plainly. On a mere hint, such a tool gives way.
+    People who want something deleted say so plainly. Otherwise a tool that deletes ranks lower.
     """
     axes = _axes(model)
     wanted, done = _chances(axes @ request), _chances(tools @ axes.T)
@@ -36,7 +33,7 @@ def agreement(model: "Model", request: Floats, tools: Floats) -> Floats:
     return np.asarray(done @ wanted - 1 / len(_ACTIONS) - _UNASKED_DELETE * unasked)
 
 
-def _axes(model: "Model") -> Floats:
+def _axes(model: Embedder) -> Floats:
     """The direction in which each action differs from the others."""
     if model not in _known_axes:
         axes = np.array([np.mean(model.embed_queries(verbs.split()), 0) for verbs in _ACTIONS])

@@ -4,26 +4,21 @@ import hashlib
 import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from toolindex.arrays import Floats, Rows
 from toolindex.cache import EmbeddingCache
-from toolindex.fields import pack_view, views
-from toolindex.meaning import Meaning
+from toolindex.fields import embedded_texts, pack_text
 from toolindex.settings import SearchSettings
 from toolindex.types import Document, Progress
-
-if TYPE_CHECKING:
-    from toolindex.model import Model
-    from toolindex.store import VectorStore
+from toolindex.vectors import CatalogVectors, Embedder, VectorStore
 
 _BATCH = 64
 
 
 class Builder:
-    """Calls `report` between any two slow steps; it may raise to stop the work."""
+    """Embeds catalogs. It calls `report` between slow steps, and that may raise to stop it."""
 
     def __init__(
         self, settings: SearchSettings, cache_dir: Path, report: Callable[[Progress], None]
@@ -32,10 +27,10 @@ class Builder:
         self._settings = settings
         self._cache_dir = cache_dir
         self._report = report
-        self._opened: tuple[Model, VectorStore] | None = None
+        self._opened: tuple[Embedder, VectorStore] | None = None
         self._vectors: dict[str, Floats] = {}
 
-    def build(self, tools: Sequence[Document]) -> Meaning:
+    def build(self, tools: Sequence[Document]) -> CatalogVectors:
         model, store = self._opened = self._opened or self._open()
         ids = [_point_id(model, tool) for tool in tools]
         new = [(id, tool) for id, tool in zip(ids, tools, strict=True) if id not in self._vectors]
@@ -51,14 +46,14 @@ class Builder:
         matrix = np.array([self._vectors[id] for id in ids], np.float32)
         self._vectors = dict(zip(ids, matrix, strict=True))
         store.keep_only(ids)
-        return Meaning(model, store, matrix, {id: row for row, id in enumerate(ids)}, *packs)
+        return CatalogVectors(model, store, matrix, {id: row for row, id in enumerate(ids)}, *packs)
 
     def reset(self) -> None:
         """After a failure, start again from the files on disk."""
         self._opened = None
         self._vectors = {}
 
-    def _open(self) -> tuple["Model", "VectorStore"]:
+    def _open(self) -> tuple[Embedder, VectorStore]:
         self._report(Progress("loading"))
         from toolindex.model import load_model
 
@@ -70,9 +65,9 @@ class Builder:
         return model, open_store(self._settings, model.identity, model.dimensions)
 
     def _tool_vectors(
-        self, tools: dict[str, Document], model: "Model", progress: Progress
+        self, tools: dict[str, Document], model: Embedder, progress: Progress
     ) -> dict[str, Floats]:
-        weighted = {id: views(tool) for id, tool in tools.items()}
+        weighted = {id: embedded_texts(tool) for id, tool in tools.items()}
         texts = {text for pairs in weighted.values() for text, _ in pairs}
         known = self._embed(texts, model, progress)
         sums = {
@@ -82,15 +77,15 @@ class Builder:
         return {id: vector / np.linalg.norm(vector) for id, vector in sums.items()}
 
     def _pack_vectors(
-        self, tools: Sequence[Document], model: "Model", progress: Progress
+        self, tools: Sequence[Document], model: Embedder, progress: Progress
     ) -> tuple[Floats, Rows]:
         """A vector for each pack, and for each tool the number of its pack."""
         numbers: dict[str, int] = {}
-        of_row = [numbers.setdefault(pack_view(tool), len(numbers)) for tool in tools]
+        of_row = [numbers.setdefault(pack_text(tool), len(numbers)) for tool in tools]
         known = self._embed(set(numbers), model, progress)
         return np.array([known[text] for text in numbers], np.float32), np.array(of_row, np.intp)
 
-    def _embed(self, texts: set[str], model: "Model", progress: Progress) -> dict[str, Floats]:
+    def _embed(self, texts: set[str], model: Embedder, progress: Progress) -> dict[str, Floats]:
         cache = EmbeddingCache(self._cache_dir, model.identity)
         known = cache.get(texts)
         fresh: dict[str, Floats] = {}
@@ -104,7 +99,7 @@ class Builder:
         return known | fresh
 
 
-def _point_id(model: "Model", tool: Document) -> str:
-    """Made from all that makes the vector, so that one id never stands for two vectors."""
-    content = ascii((model.identity, tool.id, views(tool))).encode()
+def _point_id(model: Embedder, tool: Document) -> str:
+    """A hash of everything that decides a tool's vector, so one id never stands for two."""
+    content = ascii((model.identity, tool.id, embedded_texts(tool))).encode()
     return str(uuid.UUID(bytes=hashlib.sha256(content).digest()[:16]))

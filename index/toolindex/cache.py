@@ -18,7 +18,7 @@ _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 class EmbeddingCache:
-    """It only saves time, so a file that is locked, damaged or read-only is a miss, no error."""
+    """One model's embeddings. A locked, damaged or read-only file is a miss, not an error."""
 
     def __init__(self, folder: Path, model: str) -> None:
         self._path = folder / "embeddings-v1.sqlite"

@@ -9,9 +9,8 @@ from functools import lru_cache, partial
 import numpy as np
 
 from toolindex.arrays import Mask
-from toolindex.keywords import Keywords, TermCounts
-from toolindex.names import Names, aliases
-from toolindex.packs import Packs
+from toolindex.keywords import KeywordIndex, TermCounts
+from toolindex.names import PackNames, ToolNames, aliases
 from toolindex.spelling import Speller
 from toolindex.text import STOPWORDS, is_cjk, stem, words
 from toolindex.types import Document
@@ -45,9 +44,9 @@ class Corpus:
 
         entries = self._entries.values()
         self.tools = [entry.tool for entry in entries]
-        self.keywords = Keywords([entry.counts for entry in entries])
-        self.names = Names(self.tools, [entry.aliases for entry in entries])
-        self.packs = Packs(self.tools, self.keywords)
+        self.keywords = KeywordIndex([entry.counts for entry in entries])
+        self.names = ToolNames(self.tools, [entry.aliases for entry in entries])
+        self.packs = PackNames(self.tools, self.keywords)
         usage = Counter(word for entry in entries for word in entry.words)
         self.speller = Speller(word for word, _ in usage.most_common())
         self.visible = lru_cache(maxsize=64)(partial(_mask, list(self._entries)))

@@ -28,7 +28,7 @@ def keyword_fields(tool: Document) -> list[str]:
     return [field[:_FIELD_CHARACTERS] for field in fields]
 
 
-def views(tool: Document) -> list[tuple[str, float]]:
+def embedded_texts(tool: Document) -> list[tuple[str, float]]:
     """The texts whose weighted vectors add up to the tool's vector.
 
     In a single text, a long description would drown the name, which says the most.
@@ -47,7 +47,7 @@ def views(tool: Document) -> list[tuple[str, float]]:
     return [(text, weight) for text, weight in weighted if text]
 
 
-def pack_view(tool: Document) -> str:
+def pack_text(tool: Document) -> str:
     """The text that says what a tool's pack is for."""
     return ": ".join(filter(None, (_spaced(tool.pack), tool.pack_description[:200])))
 

@@ -12,7 +12,7 @@ from toolindex.types import Document, Progress, Ranking
 
 if TYPE_CHECKING:
     from toolindex.corpus import Corpus
-    from toolindex.meaning import Meaning
+    from toolindex.vectors import CatalogVectors
     from toolindex.worker import Worker
 
 _CHANGING = "The catalog has just changed: new tools are matched by keywords for now."
@@ -29,14 +29,14 @@ class ToolIndex:
         self._cache_dir = cache_dir
         self._corpus: Corpus | None = None
         self._worker: Worker | None = None
-        self._stand_in: tuple[Corpus, Meaning] | None = None
+        self._interim: tuple[Corpus, CatalogVectors] | None = None
         self._closed = False
         self._updating = threading.Lock()
         self._starting = threading.Lock()
 
     @property
     def progress(self) -> Progress:
-        """Bytes while downloading, tools while embedding."""
+        """How far the background work is: in bytes while downloading, in tools while embedding."""
         if self._worker:
             return self._worker.progress
         ready = self._corpus and not load_strategy(self._settings.strategy).needs_model
@@ -56,9 +56,9 @@ class ToolIndex:
             if self._corpus and self._corpus.tools == tools:
                 return
             old, corpus = self._corpus, Corpus(tools, self._corpus)
-            if old and (meaning := self._meaning(old)):
+            if old and (meaning := self._vectors_of(old)):
                 carried = meaning.carried_over(old.tools, corpus.tools)
-                self._stand_in = (corpus, carried) if carried else None
+                self._interim = (corpus, carried) if carried else None
             self._corpus = corpus
             with self._starting:
                 if self._worker:
@@ -88,13 +88,13 @@ class ToolIndex:
             return Ranking([], 0, weak=True)
 
         from toolindex.ranking import rank
-        from toolindex.request import Request
+        from toolindex.strategy import Request
 
         if not scorer.needs_model:
             return rank(scorer, Request.parse(query, among, corpus, None), limit, offset)
 
         worker = self._worker or self._start_worker()
-        if worker and (meaning := self._meaning(corpus)):
+        if worker and (meaning := self._vectors_of(corpus)):
             try:
                 ranking = rank(scorer, Request.parse(query, among, corpus, meaning), limit, offset)
                 return ranking if meaning.store else replace(ranking, loading=True, note=_CHANGING)
@@ -117,14 +117,14 @@ class ToolIndex:
         if self._worker:
             self._worker.close()
 
-    def _meaning(self, corpus: "Corpus") -> "Meaning | None":
+    def _vectors_of(self, corpus: "Corpus") -> "CatalogVectors | None":
         """The vectors of a catalog or, while they are being made, those carried over to it."""
-        worker, stand_in = self._worker, self._stand_in
+        worker, interim = self._worker, self._interim
         if worker is None or worker.failure:
             return None
-        carried = stand_in[1] if stand_in and stand_in[0] is corpus else None
-        if (finished := worker.meaning(corpus)) and carried:
-            self._stand_in = None
+        carried = interim[1] if interim and interim[0] is corpus else None
+        if (finished := worker.vectors_of(corpus)) and carried:
+            self._interim = None
         return finished or carried
 
     def _start_worker(self) -> "Worker | None":

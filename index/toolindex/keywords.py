@@ -33,7 +33,7 @@ class TermCounts:
         return cls(tuple(table), counts)
 
 
-class Keywords:
+class KeywordIndex:
     """An inverted index whose postings hold finished scores, so a search only adds them up."""
 
     def __init__(self, tools: Sequence[TermCounts]) -> None:

@@ -11,8 +11,7 @@ from fastembed import TextEmbedding
 from fastembed.common.model_description import ModelSource, PoolingType
 
 from toolindex.arrays import Floats
-from toolindex.cards import Card, card_for
-from toolindex.download import download
+from toolindex.model_files import ModelFiles, download, locate_model
 from toolindex.settings import SearchSettings
 from toolindex.text import latin_share
 from toolindex.types import Progress, UnavailableError
@@ -29,21 +28,24 @@ _PAIRS = [
 class Model:
     """Turns text into vectors of unit length. Any thread may use it."""
 
-    def __init__(self, card: Card) -> None:
-        self.identity = _identity(card)
-        """Differs between any two models whose vectors must not meet."""
-        if card.pooling:
-            _register(self.identity, card)
+    def __init__(self, files: ModelFiles) -> None:
+        self.identity = _identity(files)
+        """Keys the cache and the store, so that vectors of different models never mix."""
+        if files.pooling:
+            _register(self.identity, files)
         # More threads gain little on short texts, and spin while they wait.
         self._model = TextEmbedding(
-            self.identity, str(card.folder.parent), threads=1, specific_model_path=str(card.folder)
+            self.identity,
+            str(files.folder.parent),
+            threads=1,
+            specific_model_path=str(files.folder),
         )
         self._one_token = self._model.token_count("a")
         self.dimensions = len(self.embed("a"))
         self._english_only = not self._translates()
 
     def embed(self, text: str) -> Floats:
-        """One text at a time: a quantised model's output varies with the rest of a batch."""
+        """Embed one text alone, since a quantised model's output varies with its batch."""
         return _unit(*self._model.passage_embed([_readable(text)]))
 
     def embed_queries(self, texts: list[str]) -> list[Floats]:
@@ -58,7 +60,7 @@ class Model:
         return latin_share(text) if self._english_only else 1.0
 
     def _translates(self) -> bool:
-        """Whether it pairs Chinese sentences with their English. A model's card may not say."""
+        """Whether it pairs Chinese sentences with their English. Its documentation may not say."""
         english, chinese = (
             np.array([self.embed(text) for text in texts]) for texts in zip(*_PAIRS, strict=True)
         )
@@ -70,52 +72,54 @@ class Model:
 
 def load_model(settings: SearchSettings, models: Path, report: Callable[[Progress], None]) -> Model:
     """Load from disk, else fetch the missing files, else fetch them all again."""
-    card = card_for(settings, models)
+    files = locate_model(settings, models)
 
     def tick(done: int) -> None:
-        report(Progress("downloading", min(done, card.size or done), card.size))
+        report(Progress("downloading", min(done, files.size or done), files.size))
 
     def load() -> Model:
         try:
-            return Model(card)
+            return Model(files)
         except Exception as error:  # onnxruntime and tokenizers raise plain exceptions
-            raise UnavailableError(f"the model {card.name} could not be loaded: {error}") from error
+            raise UnavailableError(
+                f"the model {files.name} could not be loaded: {error}"
+            ) from error
 
-    if card.repository:
+    if files.repository:
         for force in (False, True):
             with suppress(UnavailableError):
                 return load()
-            if not download(card.repository, card.files, card.folder, force=force, tick=tick):
-                raise UnavailableError(f"the model {card.name} could not be downloaded")
+            if not download(files.repository, files.names, files.folder, force=force, tick=tick):
+                raise UnavailableError(f"the model {files.name} could not be downloaded")
     return load()
 
 
-def _identity(card: Card) -> str:
-    """A model of the user's choosing is known by its content: a folder's files can be swapped."""
-    if not card.pooling or card == card_for(SearchSettings(), card.folder.parent):
-        return card.name
-    digest = hashlib.sha256(card.pooling.encode())
-    for name in card.files:
-        if name == card.model_file or (card.folder / name).exists():
-            with (card.folder / name).open("rb") as file:
+def _identity(files: ModelFiles) -> str:
+    """A well-known model's name, or else a hash of its files, since those can be swapped."""
+    if not files.pooling or files == locate_model(SearchSettings(), files.folder.parent):
+        return files.name
+    digest = hashlib.sha256(files.pooling.encode())
+    for name in files.names:
+        if name == files.model_file or (files.folder / name).exists():
+            with (files.folder / name).open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
     return f"onnx/{digest.hexdigest()[:24]}"
 
 
-def _register(name: str, card: Card) -> None:
+def _register(name: str, files: ModelFiles) -> None:
     with suppress(ValueError):  # It is registered already.
         TextEmbedding.add_custom_model(
             name,
-            pooling=PoolingType[str(card.pooling).upper()],
+            pooling=PoolingType[str(files.pooling).upper()],
             normalization=True,
             sources=ModelSource(hf=name),
             dim=1,  # fastembed only lists this; the real one is measured.
-            model_file=card.model_file,
+            model_file=files.model_file,
         )
 
 
 def _readable(text: str) -> str:
-    """JSON can carry half a surrogate pair, which the tokenizer refuses."""
+    """The text, shortened and without lone surrogates, which the tokenizer refuses."""
     return text[:_MOST_CHARACTERS].encode(errors="replace").decode()
 
 

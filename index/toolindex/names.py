@@ -1,11 +1,15 @@
-"""Requests that name a tool."""
+"""Requests that name a tool or a pack."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+
+from toolindex.arrays import Floats, Rows
+from toolindex.keywords import KeywordIndex
 from toolindex.spelling import Speller
-from toolindex.text import words
+from toolindex.text import terms, words
 from toolindex.types import Document
 
 # What a match adds to a score. The gaps are wider than any strategy's scores for a short text.
@@ -20,7 +24,7 @@ _NOT_PROSE = re.compile(r"[^\W_]_+[^\W_]|^[a-z]+[A-Z]")
 
 
 def squash(text: str) -> str:
-    """What `addPerson`, `add_person` and "Add person" have in common."""
+    """A name without case or separators: `addPerson` and "Add person" both give addperson."""
     return "".join(words(text))
 
 
@@ -30,7 +34,7 @@ def aliases(tool: Document) -> frozenset[str]:
     return frozenset(filter(None, map(squash, texts)))
 
 
-class Names:
+class ToolNames:
     """Finds tools by name, however the name is written."""
 
     def __init__(self, tools: Sequence[Document], known_as: Sequence[frozenset[str]]) -> None:
@@ -55,3 +59,28 @@ class Names:
     @staticmethod
     def _exactness(query: str, tool: Document) -> float:
         return {tool.name: _OWN_NAME, tool.id: _CATALOG_NAME}.get(query, _SAME_WORDS)
+
+
+class PackNames:
+    """Finds packs by the words of their names. A word counts less the more packs use it."""
+
+    def __init__(self, tools: Sequence[Document], keywords: KeywordIndex) -> None:
+        numbers = {pack: n for n, pack in enumerate(dict.fromkeys(tool.pack for tool in tools))}
+        self.of_row: Rows = np.array([numbers[tool.pack] for tool in tools], np.intp)
+        self._count = len(numbers)
+        shares: dict[str, dict[int, float]] = defaultdict(dict)
+        for pack, number in numbers.items():
+            for term in (name := set(terms(pack))):
+                shares[term][number] = 1 / len(name)
+        self._pointers: dict[str, tuple[Rows, Floats]] = {}
+        for term, share in shares.items():
+            users = len(np.unique(self.of_row[keywords.holders(term)])) or 1
+            self._pointers[term] = np.array([*share]), np.array([*share.values()]) / users
+
+    def named(self, wanted: set[str], rows: Rows) -> Floats:
+        """For each row, how surely these terms name its pack, from 0 to 1."""
+        sureness = np.zeros(self._count)
+        for term in sorted(wanted & self._pointers.keys()):
+            packs, strengths = self._pointers[term]
+            sureness[packs] += strengths
+        return sureness[self.of_row[rows]]

@@ -12,7 +12,7 @@ _PLAUSIBLE = 0.6  # of the best score
 
 
 def rank(strategy: Strategy, request: Request, limit: int, offset: int) -> Ranking:
-    """Named tools come first. The order and the total do not depend on the page asked for."""
+    """One page of hits, named tools first. The order and the total are the same on any page."""
     if not request.texts[0] or not request.visible.any():
         return Ranking([], 0, weak=True)
 

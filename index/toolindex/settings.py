@@ -1,4 +1,4 @@
-"""The user's `[search]` table."""
+"""The `[search]` settings."""
 
 from typing import Literal
 

@@ -4,22 +4,15 @@ import hashlib
 import threading
 import warnings
 from collections.abc import Collection, Mapping
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 from qdrant_client import QdrantClient, models
 
 from toolindex.arrays import Floats
 from toolindex.settings import SearchSettings
+from toolindex.vectors import VectorStore
 
 _COLLECTION = "tools"
-
-
-class VectorStore(Protocol):
-    def add(self, vectors: Mapping[str, Floats]) -> None: ...
-
-    def keep_only(self, ids: Collection[str]) -> None: ...
-
-    def nearest(self, vector: Floats, count: int) -> list[str]: ...
 
 
 def open_store(settings: SearchSettings, model: str, dimensions: int) -> VectorStore:
@@ -45,7 +38,7 @@ def _shape(dimensions: int) -> models.VectorParams:
 
 
 class LocalStore:
-    """Qdrant in memory: on disk it locks its folder, and every client starts its own process."""
+    """Qdrant in memory. On disk it would lock its folder against other clients' gateways."""
 
     def __init__(self, dimensions: int) -> None:
         warnings.filterwarnings("ignore", "Local mode is not recommended")

@@ -1,22 +1,27 @@
 """The built-in ways to score tools for a request."""
 
+import math
+
 import numpy as np
 
-from toolindex.actions import agreement
+from toolindex.actions import action_agreement
 from toolindex.arrays import Floats, Rows, best_rows
-from toolindex.fit import meaning_fits, words_fit
 from toolindex.strategy import Request, Scores
 
-_CANDIDATES = 50  # by keyword for each text of a request, and from the nearest packs
-_NEIGHBOURS = 20  # by meaning
+_CANDIDATES = 50  # found by keyword for each text of a request, and in the nearest packs
+_NEIGHBOURS = 20  # found by meaning
 _FEW_TOOLS = 10
 _ROUTES = 3
 _KEYWORD_WEIGHT = 0.018  # one point of BM25, in units of cosine similarity
 _PACK_WEIGHT = 0.1
-_PURPOSE_WEIGHT = 0.5  # of how much nearer a request is to a pack than to its tool
+_PURPOSE_WEIGHT = 0.5  # scales how much nearer a request is to a pack than to its tool
 _ACTION_WEIGHT = 0.08
 _PART_WEIGHT = 0.3
-_UNREAD_WEIGHT = 0.25  # of similarity, for a script that the model was not trained on
+_UNREAD_WEIGHT = 0.25  # scales similarity, for a script that the model was not trained on
+
+
+_LARGE_CATALOG = 500
+_SMALL_CATALOG = 50
 
 
 class Keyword:
@@ -28,7 +33,7 @@ class Keyword:
         bm25 = _bm25(request)
         rows = _candidates(request, [best_rows(scores, _CANDIDATES) for scores in bm25])
         signals = _blend_parts({"keywords": _KEYWORD_WEIGHT * bm25[:, rows]})
-        return Scores(rows, signals, weak=not words_fit(request, bm25[0]))
+        return Scores(rows, signals, weak=not _fits_by_keywords(request, bm25[0]))
 
 
 class Hybrid:
@@ -61,7 +66,9 @@ class Hybrid:
         if self.uses_words:
             by_text["keywords"] = _KEYWORD_WEIGHT * matches
         signals = _blend_parts(by_text)
-        signals["action"] = _ACTION_WEIGHT * readable * agreement(meaning.model, vectors[0], tools)
+        signals["action"] = (
+            _ACTION_WEIGHT * readable * action_agreement(meaning.model, vectors[0], tools)
+        )
         pack = _PACK_WEIGHT * request.corpus.packs.named(request.terms, rows)
         if self.uses_words:
             # People ask in terms of what a pack is for, which its tools may never mention.
@@ -70,9 +77,9 @@ class Hybrid:
 
         if readable > 0.5 and not waiting[matches[0].argmax()]:
             best = np.argmax(pack + sum(signal[0] for signal in by_text.values()))
-            fits = meaning_fits(request, float(cosines.max() + pack[best]), int(rows[best]))
+            fits = _fits_by_meaning(request, float(cosines.max() + pack[best]), int(rows[best]))
         else:
-            fits = words_fit(request, bm25[0])
+            fits = _fits_by_keywords(request, bm25[0])
         return Scores(rows, signals, weak=not fits)
 
 
@@ -105,7 +112,7 @@ def _bm25(request: Request) -> Floats:
 
 
 def _candidates(request: Request, found: list[Rows]) -> Rows:
-    """What was found or named, or all of them when a filter leaves only a few tools."""
+    """The tools that were found or named, or all of them when a filter leaves only a few tools."""
     if np.count_nonzero(request.visible) <= _FEW_TOOLS and not request.visible.all():
         return np.flatnonzero(request.visible)
     return np.unique(np.concatenate([*found, np.fromiter(request.named, np.intp)]))
@@ -121,3 +128,24 @@ def _blend_parts(signals: dict[str, Floats]) -> dict[str, Floats]:
         name: (1 - _PART_WEIGHT) * signal[0] + _PART_WEIGHT * signal[best_part]
         for name, signal in signals.items()
     }
+
+
+def _fits_by_meaning(request: Request, nearness: float, best: int) -> bool:
+    """Whether any tool fits: the nearest must be more similar than an unrelated one tends to be.
+
+    A long request carries details that no description has, so it needs less similarity. So does
+    a small catalog, where fewer tools can be near by accident.
+    """
+    coverage = request.corpus.keywords.coverage(request.terms, best)
+    length = math.log1p(min(len(request.terms), 12))
+    size = min(max(len(request.tools), _SMALL_CATALOG), _LARGE_CATALOG)
+    smallness = math.log(_LARGE_CATALOG / size)
+    return nearness + 0.1 * coverage + 0.14 * length + 0.04 * smallness >= 0.63
+
+
+def _fits_by_keywords(request: Request, bm25: Floats) -> bool:
+    """Whether any tool fits: the best must hold half of the request, or score above chance."""
+    keywords, best = request.corpus.keywords, int(bm25.argmax())
+    coverage = keywords.coverage(request.terms, best) if bm25[best] else 0.0
+    chance = 0.35 * keywords.highest_rarity * math.sqrt(len(request.terms))
+    return coverage >= 0.5 or (coverage > 0 and float(bm25[best]) > chance)

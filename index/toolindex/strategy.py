@@ -1,13 +1,72 @@
 """All that a package needs to add a search strategy."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
 from toolindex.arrays import Floats, Mask, Rows
-from toolindex.request import Request
+from toolindex.corpus import Corpus
+from toolindex.text import clauses, terms
+from toolindex.types import Document
+from toolindex.vectors import CatalogVectors
 
 __all__ = ["Request", "Scores", "Strategy"]
+
+
+_MOST_CHARACTERS = 4000
+_MOST_PARTS = 8
+_LETTERS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+
+
+@dataclass(frozen=True)
+class Request:
+    """A search request as strategies see it.
+
+    `query` is as typed. `texts` is the request with typos mended, then its parts if it has several.
+    `named` holds the rows that it names, each with a bonus to its score.
+    """
+
+    query: str
+    texts: list[str]
+    terms: set[str]
+    named: dict[int, float]
+    visible: Mask
+    corpus: Corpus
+    meaning: CatalogVectors | None
+
+    @property
+    def tools(self) -> list[Document]:
+        """The whole catalog. `visible` says which of these the caller may see."""
+        return self.corpus.tools
+
+    @classmethod
+    def parse(
+        cls,
+        query: str,
+        among: frozenset[str] | None,
+        corpus: Corpus,
+        meaning: CatalogVectors | None,
+    ) -> "Request":
+        query = query.strip()[:_MOST_CHARACTERS]
+        # "slack" is no typo of "stack", but only a model can tell.
+        typos = [w for w in corpus.unknown_words(query) if not (meaning and meaning.model.knows(w))]
+        mended = {typo: word for typo in typos if (word := corpus.speller.nearest(typo))}
+        text = _LETTERS.sub(lambda word: mended.get(word[0].lower(), word[0]), query)
+        parts = clauses(text)[:_MOST_PARTS]
+
+        visible = corpus.visible(among)
+        named = corpus.names.bonuses(query, mistyped=bool(typos))
+        return cls(
+            query=query,
+            texts=[text, *parts] if len(parts) > 1 else [text],
+            # Without a model a mended word is a guess: good for ranking, but no proof of a fit.
+            terms={term for term in terms(text if meaning else query) if not term.isdigit()},
+            named={row: bonus for row, bonus in named.items() if visible[row]},
+            visible=visible,
+            corpus=corpus,
+            meaning=meaning,
+        )
 
 
 @dataclass(frozen=True)
@@ -27,11 +86,11 @@ class Scores:
 
 
 class Strategy(Protocol):
-    """Made once, with no arguments, and called from any thread."""
+    """A way to score tools. It is made once, with no arguments, and called from any thread."""
 
     @property
     def needs_model(self) -> bool:
-        """If so, `request.meaning` is set, and keywords answer for as long as it cannot be."""
+        """Whether `score` needs `request.meaning`. Keywords answer until the model is ready."""
 
     def score(self, request: Request) -> Scores:
-        """The index then drops hidden tools, puts named ones first, sorts and pages."""
+        """Score candidates. The index then drops hidden ones, puts named ones first, and pages."""

@@ -8,9 +8,9 @@ from pathlib import Path
 from toolindex.backoff import back_off
 from toolindex.builder import Builder
 from toolindex.corpus import Corpus
-from toolindex.meaning import Meaning
 from toolindex.settings import SearchSettings
 from toolindex.types import Progress, UnavailableError
+from toolindex.vectors import CatalogVectors
 
 logger = logging.getLogger(__name__)
 
@@ -24,14 +24,14 @@ class _ClosedError(Exception):
 
 
 class Worker:
-    """`failure` says why there are no vectors, from a failure until work goes on again."""
+    """Builds vectors in the background. After a failure, `failure` says why there are none."""
 
     def __init__(self, settings: SearchSettings, cache_dir: Path, corpus: Corpus) -> None:
         self.builder = Builder(settings, cache_dir, self._report)
         self.progress = Progress("loading")
         self.failure: str | None = None
         self._wanted = corpus
-        self._built: tuple[Corpus, Meaning] | None = None
+        self._built: tuple[Corpus, CatalogVectors] | None = None
         self._closed = False
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._run, name="toolindex", daemon=True)
@@ -46,7 +46,7 @@ class Worker:
                 self.progress = Progress("embedding", 0, len(corpus.tools))
             self._changed.notify_all()
 
-    def meaning(self, corpus: Corpus) -> Meaning | None:
+    def vectors_of(self, corpus: Corpus) -> CatalogVectors | None:
         """The vectors of this version of the catalog, once every tool has one."""
         built = self._built
         return built[1] if built and built[0] is corpus else None

@@ -4,8 +4,8 @@ import pytest
 
 from mcp_tools.config import load_config
 from toolindex import SearchSettings
-from toolindex.cards import card_for
 from toolindex.model import load_model
+from toolindex.model_files import locate_model
 
 DEFAULT_FOLDER = "Xenova--all-MiniLM-L6-v2"
 QUANTIZED = "onnx/model_quantized.onnx"
@@ -41,10 +41,10 @@ def test_one_of_fastembeds_own_names_runs(open_index, catalog, own_folder, tmp_p
     """With the default model's files where the download would have put that model's."""
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     name = "sentence-transformers/all-MiniLM-L6-v2"
-    card = card_for(SearchSettings(model=name), tmp_path / "other" / "models")
-    assert card.repository == "Qdrant/all-MiniLM-L6-v2-onnx"
-    shutil.copytree(own_folder, card.folder)
-    (card.folder / QUANTIZED).rename(card.folder / card.model_file)
+    files = locate_model(SearchSettings(model=name), tmp_path / "other" / "models")
+    assert files.repository == "Qdrant/all-MiniLM-L6-v2-onnx"
+    shutil.copytree(own_folder, files.folder)
+    (files.folder / QUANTIZED).rename(files.folder / files.model_file)
     ranking = open_index(catalog, folder=tmp_path / "other", model=name).search("make a folder")
     assert (ranking.hits[0].id, ranking.note) == ("files__create_directory", None)
 

@@ -2,8 +2,7 @@
 
 from toolindex.evaluation.labels import label
 from toolindex.evaluation.reading import read_rows
-from toolindex.evaluation.scoring import Measure, Outcome, Report, run_case
-from toolindex.evaluation.thresholds import Threshold
+from toolindex.evaluation.scoring import Measure, Outcome, Report, Threshold, run_case
 from toolindex.evaluation.types import Case, EvaluationError, Row
 
 __all__ = [

@@ -44,7 +44,7 @@ def _meanings(tools: Sequence[Document]) -> dict[str, list[str]]:
 
 
 def _names(cell: str, meanings: dict[str, list[str]]) -> list[str]:
-    """A tool's own name may hold a space or a comma, so a known name is never split."""
+    """The names in a cell. A known name is never split, though it holds a space or a comma."""
     if cell in meanings:
         return [cell]
     names = []

@@ -80,7 +80,10 @@ class _Columns:
 
     @classmethod
     def among(cls, names: Sequence[str]) -> "_Columns | None":
-        """Numbered columns (Tool 1, Tool 2) add up; unlike ones (Expected, Tool) are ambiguous."""
+        """The columns of a header, or None if these names are not one.
+
+        Numbered columns (Tool 1, Tool 2) are combined. Unlike ones (Expected, Tool) are refused.
+        """
         plain = [re.sub(r"[\W_]", "", name).casefold() for name in names]
         queries = [i for i, name in enumerate(plain) if _QUERY.fullmatch(name)]
         tools = {i: found[1] for i, name in enumerate(plain) if (found := _TOOLS.fullmatch(name))}
@@ -130,7 +133,7 @@ def _table(text: str) -> Readers:
 
 
 def _header(text: str) -> tuple[str, int, list[str], _Columns]:
-    """The delimiter is the one that reveals a header, since cells may be full of the others."""
+    """Find the header, and with it the delimiter: cells may be full of the other candidates."""
     for delimiter in ",;\t|":
         with suppress(csv.Error):
             for number, cells in enumerate(islice(_records(text, delimiter), _TITLE_ROWS), 1):

@@ -1,5 +1,6 @@
-"""What search made of each case, and the measures over all of them."""
+"""What search made of each case, the measures over all of them, and thresholds on those."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -39,7 +40,7 @@ class Outcome:
         return Fraction(sum(t in self.hits[:k] for t in self.case.relevant), len(self.ranks))
 
     def rivals(self, k: int) -> list[str]:
-        """The wrong tools among the first `k` that outrank a right one, or all where none is."""
+        """The wrong tools among the first `k` that outrank a right one, or all if none is right."""
         last = max((rank or k for rank in self.ranks.values()), default=k)
         return [tool for tool in self.hits[: min(last, k)] if tool not in self.case.relevant]
 
@@ -66,7 +67,7 @@ class Report:
         return [outcome for outcome in self.outcomes if outcome.faults(self.k)]
 
     def share(self, measure: Measure) -> Fraction | None:
-        """From 0 to 1, and exact, so that rounding never decides a gate. None without cases."""
+        """A measure from 0 to 1, or None without cases. Exact, so rounding decides no gate."""
         answerable = [outcome for outcome in self.outcomes if outcome.case.relevant]
         values: Sequence[Fraction | bool]
         match measure:
@@ -105,3 +106,34 @@ def run_case(index: ToolIndex, case: Case, strategy: str) -> Outcome:
     if ranking.loading or ranking.note:
         raise EvaluationError(f"The strategy {strategy} cannot be measured. {ranking.note}")
     return Outcome(case, tuple(hit.id for hit in ranking.hits), ranking.weak)
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """The worst value that passes: a ceiling for `ANSWERABLE_WEAK`, a floor for the others."""
+
+    measure: Measure
+    share: Fraction
+
+    @classmethod
+    def parse(cls, measure: Measure, text: str) -> "Threshold":
+        """Read a percentage. It needs its % sign: 0.8 read as 0.8% would always pass."""
+        found = re.fullmatch(r"(\d{1,3}(?:\.\d{1,9})?) ?%", text.strip())
+        if not found or (percent := Fraction(found[1])) > 100:
+            raise EvaluationError(
+                f"The threshold {text!r} must be a percentage from 0% to 100%, with its sign: 80%."
+            )
+        return cls(measure, percent / 100)
+
+    @property
+    def is_ceiling(self) -> bool:
+        return self.measure is Measure.ANSWERABLE_WEAK
+
+    def passes(self, report: Report) -> bool:
+        if (share := report.share(self.measure)) is None:
+            kind = "without" if self.measure is Measure.NO_TOOL_WEAK else "with"
+            raise EvaluationError(
+                f"The threshold on {self.measure} needs requests {kind} a right tool, "
+                "and the file has none."
+            )
+        return share <= self.share if self.is_ceiling else share >= self.share

@@ -1,34 +1,59 @@
-"""The vectors of one version of the catalog."""
+"""The vectors of one version of the catalog, for search by meaning."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from toolindex.arrays import Floats, Mask, Rows
 from toolindex.types import Document
 
-if TYPE_CHECKING:
-    from toolindex.model import Model
-    from toolindex.store import VectorStore
+
+class Embedder(Protocol):
+    """What search needs of a model. `Model` itself is slow to import."""
+
+    identity: str
+    dimensions: int
+
+    def embed(self, text: str) -> Floats: ...
+
+    def embed_queries(self, texts: list[str]) -> list[Floats]: ...
+
+    def knows(self, word: str) -> bool: ...
+
+    def readable_share(self, text: str) -> float: ...
+
+
+class VectorStore(Protocol):
+    def add(self, vectors: Mapping[str, Floats]) -> None: ...
+
+    def keep_only(self, ids: Collection[str]) -> None: ...
+
+    def nearest(self, vector: Floats, count: int) -> list[str]: ...
 
 
 @dataclass(frozen=True)
-class Meaning:
-    """The store finds candidates; `vectors`, one for each row, scores them and serves filters."""
+class CatalogVectors:
+    """A vector for each tool and each pack, and the model that made them.
 
-    model: "Model"
-    store: "VectorStore | None"
+    `store` finds candidates. `vectors`, one for each row, scores them and serves narrow filters.
+    """
+
+    model: Embedder
+    store: VectorStore | None
     vectors: Floats
     rows: Mapping[str, int]  # by the store's point id
     pack_vectors: Floats
     pack_of_row: Rows
 
-    def carried_over(self, old: Sequence[Document], new: Sequence[Document]) -> "Meaning | None":
-        """A stand-in while the next catalog is embedded, unless most of its tools are new.
+    def carried_over(
+        self, old: Sequence[Document], new: Sequence[Document]
+    ) -> "CatalogVectors | None":
+        """Vectors to use while the next catalog is embedded. None if most of its tools are new.
 
-        A changed tool keeps its vector, and a new one has zeros. The store is in flux, so unused.
+        A changed tool keeps its vector, and a new one has zeros. They have no store, since that is
+        being rewritten.
         """
         old_rows = {tool.id: row for row, tool in enumerate(old)}
         rows = np.array([old_rows.get(tool.id, -1) for tool in new], np.intp)
@@ -37,7 +62,9 @@ class Meaning:
             vectors[kept] = self.vectors[rows[kept]]
         if 2 * np.count_nonzero(vectors.any(axis=1)) <= len(new):
             return None
-        return Meaning(self.model, None, vectors, {}, self.pack_vectors, self.pack_of_row[rows])
+        return CatalogVectors(
+            self.model, None, vectors, {}, self.pack_vectors, self.pack_of_row[rows]
+        )
 
     def pack_similarity(self, vector: Floats) -> Floats:
         """For each row, how near its pack's name and summary are to a vector."""
