@@ -42,7 +42,7 @@ def to_markdown(page: BeautifulSoup) -> str:
 
 
 class _Converter(MarkdownConverter):
-    """The library writes a table cell by cell. This keeps the cells until their table is whole."""
+    """Converts each table as a whole. The library would write it cell by cell."""
 
     def __init__(self) -> None:
         super().__init__(

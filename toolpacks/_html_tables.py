@@ -36,7 +36,10 @@ def simplify_tables(page: BeautifulSoup) -> None:
 
 
 def table_as_markdown(table: Tag, texts: Mapping[int, str], *, inline: bool) -> str:
-    """`texts` has the Markdown of each cell, by its `id`. Inside another table, it is one line."""
+    """A table as Markdown, or as one line inside another table.
+
+    `texts` has the Markdown of each cell, by its `id`.
+    """
     grid = _grid(table)
     # A column in which no cell starts has no width, as at the end of a colspan="100".
     starts = {id(cell): column for row in grid for column, cell in sorted(row.items())[::-1]}
@@ -123,7 +126,10 @@ def _enclosing(part: Tag, name: str) -> Tag:
 
 
 def _close_open_parts(table: Tag) -> None:
-    """In `<td><b>1<td>2`, a browser ends the first cell. The parser puts the second inside it."""
+    """Move cells and rows out of an unclosed one.
+
+    In `<td><b>1<td>2`, a browser ends the first cell, but the parser puts the second inside it.
+    """
     for part in reversed(_parts(table)):
         unclosed = None
         for outer in part.parents:
@@ -135,13 +141,17 @@ def _close_open_parts(table: Tag) -> None:
 
 
 def _span(cell: Tag, attribute: str, largest: int) -> int:
-    """Browsers take the digits at the start, so "2px" is 2."""
+    """A cell's colspan or rowspan. Browsers take the digits at the start, so "2px" is 2."""
     digits = re.match(r"\s*\+?0*([0-9]{1,9})", str(cell.get(attribute, "")))
     return min(int(digits[1]), largest) if digits else 1
 
 
 def _is_for_layout(table: Tag) -> bool:
-    """It has no <th>, and it says so, or it holds tables or titles and has no rows to line up."""
+    """Whether a table only frames a page.
+
+    Such a table has no <th>, and either says so, or holds tables or titles and has no rows to line
+    up.
+    """
     if any(part.name in ("th", "thead") for part in _parts(table)):
         return False
     if table.get("role") == "presentation":
@@ -152,7 +162,10 @@ def _is_for_layout(table: Tag) -> bool:
 
 
 def _is_heading(row: Row, texts: Mapping[int, str]) -> bool:
-    """A row of <th> may have an empty corner. One <th> beside blanks only names its row."""
+    """Whether a row holds headings.
+
+    A row of <th> may have an empty corner, but one <th> beside blanks only names its row.
+    """
     cells = [row[column] for column in sorted(row)]
     if _enclosing(cells[0], "tbody").name == "thead":
         return True

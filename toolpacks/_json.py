@@ -56,7 +56,7 @@ def read(text: str) -> Any:
 
 
 def syntax_problem(error: json.JSONDecodeError) -> str:
-    """The parser says what it expected. This adds the habit of people that usually causes it."""
+    """The parser's message, with the common mistake that usually causes it."""
     before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 3]
     if after == "```":
         return f"{error}. Remove the code fence."

@@ -51,7 +51,10 @@ def pattern_errors() -> Iterator[None]:
 
 
 def _unrolled_size(pattern: str) -> int:
-    """An estimate. The compiler copies x{n} n times, so (x{9999}){9999} would fill the memory."""
+    """Estimate a pattern's compiled size.
+
+    The compiler copies x{n} n times, so (x{9999}){9999} would fill the memory.
+    """
     if _COMMENTS_OR_NESTED_SETS.search(pattern):  # These hide the groups, so assume the worst.
         repeats = re.findall(r"\{(\d+)|\)\+", "".join(pattern.split()))
         return math.prod(int(count or 1) + 1 for count in repeats)

@@ -19,7 +19,10 @@ _UNRELATED = 0.1
 
 
 def misleading_examples(index: ToolIndex, tools: Sequence[Document]) -> Iterator[Finding]:
-    """Refills the index, once for each tool's first example, once for the second, and so on."""
+    """Examples that lead to another tool, or to none.
+
+    The index is refilled without each tool's first example, then without its second, and so on.
+    """
     for turn in range(max(len(tool.examples) for tool in tools)):
         index.update(replace(t, examples=t.examples[:turn] + t.examples[turn + 1 :]) for t in tools)
         index.wait()
@@ -31,7 +34,7 @@ def misleading_examples(index: ToolIndex, tools: Sequence[Document]) -> Iterator
 
 
 def _claimed(example: str, tool: Document, tools: Sequence[Document]) -> str | None:
-    """What shows without a model."""
+    """How another tool lays claim to the example, by repeating it or by being named in it."""
     for other in tools:
         if other is tool:
             continue
@@ -43,7 +46,7 @@ def _claimed(example: str, tool: Document, tools: Sequence[Document]) -> str | N
 
 
 def _says(example: str, tool: Document) -> bool:
-    """Whether it holds the tool's name, as "cancel my order" holds cancel_order."""
+    """Whether the example holds the tool's name, as "cancel my order" holds cancel_order."""
     return f" {' '.join(terms(tool.name))} " in f" {' '.join(terms(example))} "
 
 

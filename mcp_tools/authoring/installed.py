@@ -26,7 +26,7 @@ async def installed_packs(config: Config) -> list[Installed]:
         if entry.dist
     ]
     found += [Installed(name, str(t.path), None) for name, t in config.packs.items() if t.path]
-    # As in the gateway, the last of a name is served.
+    # Of packs with one name, the gateway serves the last.
     origins = {pack.name: pack.origin for pack in found}
     for section in ("servers", "apis"):
         origins |= {n: f"[{section}.{n}]" for n, t in getattr(config, section).items() if t.enabled}

@@ -21,7 +21,10 @@ _CODE_SPAN = re.compile(r"(`[^`|\n]+`)")
 
 
 async def reference(targets: Sequence[Target], config: Config) -> str:
-    """Fails if any target cannot be listed: a page with a pack missing would pass for whole."""
+    """The reference page.
+
+    It fails if any target cannot be listed, since a page that lacks a pack would look complete.
+    """
     contents = []
     sections: list[str] = []
     for target in targets:
@@ -94,7 +97,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _text(text: str) -> str:
-    """Shown as it was written. Only its code spans count as Markdown."""
+    """Text escaped so that it shows as written. Only its code spans stay Markdown."""
     parts = _CODE_SPAN.split(text.strip())
     parts[::2] = (_MARKUP.sub(lambda m: "\\" + "\\".join(m[0]), part) for part in parts[::2])
     return "".join(parts)

@@ -52,7 +52,10 @@ def create_project(name: str, folder: Path) -> None:
 
 
 def product_requirement(direct_url: str | None) -> str | None:
-    """The gateway, from where this copy came. Its bare name would be looked up in a registry."""
+    """A requirement on the gateway that points to where this copy came from.
+
+    Its bare name would be looked up in a registry.
+    """
     if not direct_url:
         return None
     origin = json.loads(direct_url)

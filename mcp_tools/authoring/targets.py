@@ -34,10 +34,10 @@ class Target:
 
 
 def find_targets(words: Sequence[str], config: Config) -> list[Target]:
-    """Each word is a name, a .py file or a project folder. With none, all that is served."""
+    """The targets that names, .py files or project folders mean. With none, all that are served."""
     loaders = installed_packs()
     loaders |= {n: partial(load_pack_file, t.path) for n, t in config.packs.items() if t.path}
-    remote = {name for name, table in (config.servers | config.apis).items() if table.enabled}
+    remote = {name for name, settings in (config.servers | config.apis).items() if settings.enabled}
     known = {*loaders, *config.servers, *config.apis, *config.unresolved}
 
     def named(name: str) -> Target:
@@ -67,7 +67,7 @@ def _serves_pack(config: Config, name: str) -> bool:
 
 @asynccontextmanager
 async def serving(target: Target, config: Config) -> AsyncIterator[Gateway]:
-    """A gateway that has listed the target, with the config's overrides, and started no other."""
+    """A gateway that has started only the target, with the config's overrides applied."""
     if target.failure:
         raise UnavailableError(target.failure)
     name, packs = target.name, []

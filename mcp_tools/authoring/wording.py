@@ -33,9 +33,9 @@ _USUAL_WORD = {word: terms(group)[0] for group in _SYNONYMS for word in terms(gr
 
 
 def vague_descriptions(tools: Sequence[Tool]) -> Iterator[Finding]:
-    filler = _meaning(_FILLER)
+    filler = _key_words(_FILLER)
     for tool in tools:
-        added = _meaning(tool.description) - _meaning(f"{tool.own_name} {_NEUTRAL}")
+        added = _key_words(tool.description) - _key_words(f"{tool.own_name} {_NEUTRAL}")
         # A terse sentence needs one word of substance, and a padded one two.
         needed = 2 if added & filler else 1
         if not tool.description.strip():
@@ -46,15 +46,15 @@ def vague_descriptions(tools: Sequence[Tool]) -> Iterator[Finding]:
 
 
 def near_twins(tools: Sequence[Tool]) -> Iterator[Finding]:
-    """Each tool is reported once, beside the first that it resembles."""
-    summaries = {tool: _meaning(summarize(tool.description)) for tool in tools}
-    names = {tool: _meaning(tool.own_name) for tool in tools}
+    """Tools whose summaries read alike. Each is reported once, beside the first it resembles."""
+    summaries = {tool: _key_words(summarize(tool.description)) for tool in tools}
+    names = {tool: _key_words(tool.own_name) for tool in tools}
     reported = set()
     for first, second in combinations(tools, 2):
         one, other = summaries[first], summaries[second]
         if second in reported or len(one & other) <= _TWIN_OVERLAP * len(one | other):
             continue
-        # Sentences that differ just where the names do, as start and stop, are a family.
+        # Summaries that differ just where the names do, as in start and stop, are clear enough.
         # A name may abbreviate, as repo does repository.
         difference = tuple(names[first] ^ names[second])
         if any(word.startswith(difference) for word in one ^ other):
@@ -82,6 +82,6 @@ def _undescribed(shape: Shape, path: tuple[str, ...] = ()) -> Iterator[str]:
         yield from _undescribed(field, (*path, name))
 
 
-def _meaning(text: str) -> frozenset[str]:
-    """Its words, stemmed, with one spelling for each common verb."""
+def _key_words(text: str) -> frozenset[str]:
+    """A text's words, stemmed, with one spelling for each common verb."""
     return frozenset(_USUAL_WORD.get(term, term) for term in terms(text))

@@ -46,7 +46,7 @@ def extent(cells: Sequence[str]) -> int:
 
 
 def header_index(rows: list[Row]) -> int:
-    """The first row that is not blank, unless there are names below a title or other details."""
+    """Which row is the header: the first that is not blank, nor a title or other details."""
     widths = [extent(row) for row in rows]
     counts = Counter(filter(None, widths))
     table_width = max(counts, key=lambda width: (counts[width] > 1, width))

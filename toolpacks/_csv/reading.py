@@ -43,7 +43,10 @@ class Sheet:
         return list(self._notes.values())
 
     def rows(self, watched: Callable[[Iterable[Record]], Iterator[Record]] = iter) -> Iterator[Row]:
-        """A row may be shorter than `names`. `watched` may stop a long pass by raising."""
+        """The data rows, which may be shorter than `names`.
+
+        `watched` may stop a long pass by raising.
+        """
         if self._options.all_rows:
             yield from (row for _, row in watched(self._body()))
             return

@@ -52,7 +52,7 @@ def _pads_cells(sample: str, delimiter: str) -> bool:
 
 
 def _likeliest_delimiter(text: str) -> str:
-    """The one that splits the most rows to fit the header.
+    """The delimiter that splits the most rows to fit the header.
 
     `csv.Sniffer` is thrown by a title, and by decimal commas.
     """

@@ -55,7 +55,10 @@ class _Sum:
         self.last_place = min(self.last_place, _last_place(amount))
 
     def explains(self, shown: Decimal) -> bool:
-        """A spreadsheet adds before it rounds, so each cell may be off by half its last place."""
+        """Whether the sum matches a total.
+
+        A spreadsheet adds before it rounds, so each cell may be off by half its last place.
+        """
         rounding = (self.terms * self.last_place + _last_place(shown)) / 2
         return bool(shown and self.value) and abs(shown - self.value) < rounding
 
@@ -101,7 +104,7 @@ class Totals:
         return group in self._cells_above and (word in _LABELS or bool(_UNSPACED.fullmatch(word)))
 
     def _adds_up(self, row: Row, min_terms: int = 1) -> bool:
-        """One column is enough, since others may hold averages."""
+        """Whether any column is the sum of the cells above it. Others may hold averages."""
         # Left of the label there may be a row number, and 1 and 2 add up to 3.
         label = next((n for n, cell in enumerate(row) if _mentions_total(cell)), 0)
         cells = [""] * label + row[label:] if any(row[label + 1 :]) else row

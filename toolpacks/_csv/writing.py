@@ -1,4 +1,4 @@
-"""Cells that a spreadsheet neither runs nor changes, and the way back from them."""
+"""Writing cells so that a spreadsheet neither runs nor changes them, and reading them back."""
 
 import re
 from collections import Counter

@@ -134,7 +134,10 @@ def _check_key(session: Session, key: list[str], shared: list[str]) -> None:
 
 
 def _same(session: Session, name: str, before: str, after: str) -> str:
-    """Columns of unlike types are compared as text, since a cast would make 007 equal 7."""
+    """SQL for whether two cells are equal.
+
+    Columns of unlike types are compared as text, since a cast would make 007 equal 7.
+    """
     cells = [f"o.{quoted(name)}", f"n.{quoted(name)}"]
     kinds = [before, after]
     if not _are_comparable(before, after):

@@ -30,7 +30,10 @@ _ORDERS = {"dmy": "%d %m {y}", "mdy": "%m %d {y}", "ymd": "{y} %m %d"}
 
 
 def as_dates(cells: Cells, column: Column, order: str | None) -> Column | None:
-    """None if some cell is no date or time. `order` is what the caller says, and breaks a tie."""
+    """The column as dates or times, or None if some cell is neither.
+
+    `order` is what the caller says, and breaks a tie.
+    """
     trimmed = cells.but(f"trim({cells.sql})")
     if trimmed.all_match(_CLOCK) and trimmed.all_match(r".*(:.*:.*|[Mm])"):  # 3:45 may be minutes.
         column.typed = f"try_strptime({_normalised(trimmed.sql)}, {_TIMES})::TIME"

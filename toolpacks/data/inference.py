@@ -104,7 +104,7 @@ class Inference:
         raise _misfit(cells)
 
     def _are_codes(self, cells: Cells) -> bool:
-        """Whether it is digits that name things, or that are in the right order as text too."""
+        """Whether the cells are digits that name things, or that sort rightly as text too."""
         if cells.all_match(r"\(\d\d?\)|\d\d:\d\d"):
             return True
         if not cells.all_match(r"\+?\d[\d -]*") or cells.first_with(r"-.*-|^0 "):
@@ -126,7 +126,7 @@ def _looks_ordered(cell: str) -> str:
 
 
 def _mostly(cells: Cells, test: Callable[[str], str]) -> bool:
-    """Among distinct values, so that many cells of `unknown` do not hide the numbers."""
+    """Whether most distinct values match, so that many cells of `unknown` hide no numbers."""
     sample = (
         f"SELECT DISTINCT v FROM (SELECT {cells.sql} AS v {cells.where()} LIMIT {_SAMPLE_ROWS})"
     )

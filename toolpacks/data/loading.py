@@ -49,7 +49,7 @@ def read(session: Session, file: str | Source) -> Staged:
 
 
 def source_of(file: str | Source) -> Source:
-    """With its format filled in, if the extension names one."""
+    """The source, with its format filled in if the extension names one."""
     source = Source(path=file) if isinstance(file, str) else file
     return source.model_copy(update={"format": source.format or format_of(Path(source.path))})
 
@@ -130,7 +130,10 @@ def _read_parquet(session: Session, source: Source, path: Path) -> Staged:
 
 
 def _literal_pattern(source: Source, path: Path) -> str:
-    """DuckDB takes every path as a pattern, and a backslash anywhere as a separator."""
+    """A pattern that matches only this path.
+
+    DuckDB takes every path as a pattern, and a backslash anywhere as a separator.
+    """
     if "\\" in path.as_posix():
         raise invalid_file(source, "its path holds a backslash.", next="Rename it.")
     return glob.escape(path.as_posix())

@@ -22,7 +22,10 @@ def is_number(cell: str) -> str:
 def as_numbers(
     cells: Cells, column: Column, decimal: str | None, marks: str = ".,"
 ) -> Column | None:
-    """None if some cell is no number. `decimal` is what the caller says, and breaks a tie."""
+    """The column as numbers, or None if some cell is not one.
+
+    `decimal` is what the caller says, and breaks a tie.
+    """
     bare = _bare(cells.sql)
     fitting = [mark for mark in marks if cells.all(matches(bare, _BY_DECIMAL_MARK[mark]))]
     if not fitting:
@@ -66,7 +69,7 @@ def exact_number(numerals: Cells) -> str:
 
 
 def _digits(numeral: str) -> str:
-    """Its significant digits."""
+    """A numeral's significant digits."""
     return f"trim(regexp_replace({numeral}, '[eE].*|[^0-9]', '', 'g'), '0')"
 
 

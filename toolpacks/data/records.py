@@ -44,7 +44,7 @@ def read_json(session: Session, source: Source, text: str) -> Staged:
 def read_records(
     session: Session, source: Source, records: Iterable[Mapping[str, Any]], names: list[str]
 ) -> Staged:
-    """`names` are the columns known beforehand; a record may bring more."""
+    """Stage records as columns. `names` are those known beforehand; a record may bring more."""
     kinds: dict[str, set[str]] = defaultdict(set, {name: set() for name in names})
 
     def cells(record: Mapping[str, Any]) -> list[str | None]:
@@ -70,7 +70,10 @@ def read_records(
 
 
 def _cell(value: Any) -> str | None:
-    """A leading quote marks text, so that "1" and 1 stay apart until the column has its type."""
+    """A value as staged text.
+
+    A leading quote marks a string, so that "1" and 1 stay apart until the column has its type.
+    """
     if value is None:
         return None
     if isinstance(value, str):
@@ -121,7 +124,7 @@ def _documents(text: str) -> Iterator[Any]:
 
 
 def _rows_of(document: Any, source: Source) -> tuple[list[Any], list[str]]:
-    """An array is the rows. An object is one row, unless it wraps an array of objects."""
+    """A document's rows: an array's items, or one object, unless that wraps an array of objects."""
     fields = document if isinstance(document, dict) else {}
     arrays = [key for key, value in fields.items() if isinstance(value, list)]
     if source.table:

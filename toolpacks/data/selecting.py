@@ -28,7 +28,10 @@ _NATIVE = {"boolean", "double", "decimal", "varchar"}
 def selected(
     session: Session, sql: str, tables: Mapping[str, list[Column]]
 ) -> Iterator["Relation"]:
-    """A relation is lazy, so its failures are caught for as long as it is in use."""
+    """The relation of a caller's query.
+
+    It is lazy, so its failures are caught for as long as it is in use.
+    """
     import duckdb
 
     details = {"tables": {name: session.columns(name) for name in tables}, "notes": session.notes}
@@ -54,7 +57,10 @@ def selected(
 
 
 def rows_of(relation: "Relation", *, keep_bytes: bool = False) -> Iterator[list[Any]]:
-    """Numbers, booleans, text and JSON. Python's own types would round a month or a nanosecond."""
+    """Rows of numbers, booleans, text and JSON.
+
+    Python's own types would round a month or a nanosecond.
+    """
     cells, nested = [], []
     for index, kind in enumerate(relation.types):
         cell = f"#{index + 1}"
@@ -89,7 +95,10 @@ def as_reply(relation: "Relation", limit: int) -> dict[str, Any]:
 
 
 def _check(session: Session, sql: str) -> None:
-    """By its syntax tree, since DuckDB calls a statement SELECT even if its WITH holds a COPY."""
+    """Refuse anything but one plain SELECT.
+
+    This reads the syntax tree, since DuckDB calls a statement SELECT even if its WITH holds a COPY.
+    """
     if len(session.db.extract_statements(sql)) != 1:
         raise _refused("it is not one statement")
     tree = json.loads(session.one("SELECT json_serialize_sql(?)", sql)[0], object_hook=_check_node)

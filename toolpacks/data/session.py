@@ -43,11 +43,11 @@ class Session:
         return int(self.one(f"SELECT count(*) FROM {quoted(table)}")[0])
 
     def new_name(self) -> str:
-        """For a table of our own, which must not clash with one that the caller names."""
+        """A name for a table of our own, which cannot clash with one that the caller names."""
         return f"staged_{uuid.uuid4().hex}"
 
     def seal(self) -> None:
-        """From here on, SQL reaches no file outside the scratch folder and changes no setting."""
+        """From now on, SQL reaches no file outside the scratch folder and changes no setting."""
         self.db.execute("SET allowed_directories = ?", [[str(self.scratch)]])
         self.db.execute("SET enable_external_access = false; SET lock_configuration = true")
 

@@ -22,7 +22,7 @@ _RESULT = "temp.exported"
 
 
 class Output:
-    """Made before any work is done, so that a bad path is refused at once."""
+    """The file to write. It is made before any work is done, so a bad path is refused at once."""
 
     def __init__(self, session: Session, given: str, *, for_spreadsheet: bool) -> None:
         self._session = session

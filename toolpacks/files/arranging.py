@@ -126,7 +126,7 @@ def _removable(roots: Roots, given: str) -> Path:
 
 
 def _is_same(root: Path, path: Path) -> bool:
-    """Another spelling of it, on a disk that ignores case."""
+    """Whether two paths are one file, as two spellings are on a disk that ignores case."""
     return _is_folder(path) and root.exists() and root.samefile(path)
 
 
@@ -150,7 +150,7 @@ def _check_target(roots: Roots, original: Path, target: Path) -> None:
 
 
 def _check_modules(roots: Roots, original: Path, place: Path) -> None:
-    """Refuse what the gateway could import if `original` were at `place`."""
+    """Refuse to put `original` at `place` if the gateway could then import it as code."""
     for path in (original, *_contents(original)):
         there = place / path.relative_to(original)
         is_linked_folder = path.is_dir() and not _is_folder(path)

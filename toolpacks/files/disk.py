@@ -78,7 +78,10 @@ def explained(given: str) -> Iterator[None]:
 
 @contextmanager
 def changing(roots: Roots, given: str) -> Iterator[None]:
-    """Check paths inside this, so that no other call can move a link in after the check."""
+    """Lock the roots.
+
+    Check paths inside this, so that no other call can move a link in afterwards.
+    """
     with explained(given), locked(roots.folders):
         yield
 
@@ -99,7 +102,7 @@ def create(path: Path, data: bytes) -> None:
 def replace(path: Path, data: bytes, *, was: bytes) -> None:
     """Save new contents, unless the file no longer holds what they were made from."""
     status = expect(path, "file")
-    if not os.access(path, os.W_OK):  # A rename would not ask.
+    if not os.access(path, os.W_OK):  # The rename below would ignore this.
         raise PermissionError("The file is read-only")
     with staged(path) as scratch:
         scratch.write_bytes(data)
@@ -128,7 +131,7 @@ def _replace_if_same(path: Path, scratch: Path, was: bytes) -> None:
 
 
 def append(path: Path, data: bytes) -> None:
-    """In place: a new copy would lose what another program is appending."""
+    """Append in place, since a new copy would lose what another program is appending."""
     with path.open("ab", buffering=0) as file:
         end = file.tell()
         if file.write(data) < len(data):

@@ -67,7 +67,7 @@ class Document:
         return b"".join(as_found.get(line) or self.encode(line) for line in _lines(text))
 
     def encode(self, text: str) -> bytes:
-        """A part of the file, so with no byte order mark."""
+        """Encode a part of the file, and so with no byte order mark."""
         try:
             return text.encode(self.codec).removeprefix("".encode(self.codec))
         except UnicodeEncodeError as error:
@@ -87,5 +87,5 @@ class Document:
 
 
 def _lines(text: str) -> list[str]:
-    """As an editor counts them: `str.splitlines` would also split at a form feed."""
+    """The lines as an editor counts them. `str.splitlines` would also split at a form feed."""
     return io.StringIO(text, newline="").readlines()

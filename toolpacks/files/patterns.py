@@ -48,7 +48,7 @@ class Pattern:
 
     @classmethod
     def glob(cls, glob: str, deadline: Deadline) -> "Pattern":
-        """For relative paths. Without a slash, it matches a name at any depth."""
+        """A test of relative paths. A glob without a slash matches a name at any depth."""
         whole = glob.removeprefix("./") if "/" in glob else f"**/{glob}"
         return cls(rf"(?s)\A{_translate(whole)}\Z", deadline, ignore_case=True)
 
@@ -63,7 +63,7 @@ class Pattern:
 
 
 def _composed(text: str) -> str:
-    """macOS often stores é as an e and an accent."""
+    """The text in composed form, since macOS often stores é as an e and an accent."""
     return unicodedata.normalize("NFC", text)
 
 

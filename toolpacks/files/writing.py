@@ -175,6 +175,9 @@ def _apply(edit: Edit, number: int, document: Document) -> tuple[str, int]:
 
 
 def _is_about_line_ends(edit: Edit) -> bool:
-    """Most edits write \\n or \\r\\n for whichever the file has. These mean them literally."""
+    """Whether an edit means its line ends literally.
+
+    Most write \\n or \\r\\n for whichever the file has.
+    """
     old, new = (text.replace("\r\n", "\n") for text in (edit.old_text, edit.new_text))
     return "\r" in old + new or (old == new and edit.old_text != edit.new_text)

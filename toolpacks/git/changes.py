@@ -140,6 +140,9 @@ def diff(
 
 
 def _not_compared(names: Sequence[str]) -> str:
-    """Without its filter, a file would seem changed even where it is not."""
+    """What a reply says of files that have a filter.
+
+    Without it they would seem changed even where they are not.
+    """
     listed = ", ".join(map(printable, names[:20])) + (", …" if len(names) > 20 else "")
     return f"These may have changed, but comparing them needs a filter, and none is run: {listed}"

@@ -15,7 +15,7 @@ from mcp_tools import Code, ToolError
 MAX_BYTES = 20_000_000
 MAX_SECONDS = 60.0
 
-_OLDEST = (2, 31)  # The first to take settings from the environment.
+_OLDEST = (2, 31)  # The first version to take settings from the environment.
 _INHERITED = re.compile(r"(?!GIT_)|GIT_(AUTHOR_|COMMITTER_|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM))")
 _ENVIRONMENT = {
     "LC_ALL": "C",

@@ -11,7 +11,7 @@ FILTER_ERRORS = {"FILTER_NEEDED": "A file needs a filter such as Git LFS, and no
 
 
 def hooks(repository: Repository, *events: str) -> list[str]:
-    """Those of the events for which a hook is installed."""
+    """The events, among these, for which a hook is installed."""
     config = repository.config
     chosen = config.get("core.hookspath", repository.common_dir / "hooks")
     folder = repository.top / os.path.expanduser(chosen)  # noqa: PTH111

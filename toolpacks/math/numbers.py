@@ -16,7 +16,7 @@ _EXACT_DIGITS = 1_000
 
 
 def as_written(number: float | str) -> Fraction:
-    """0.1 as one tenth, and not as the nearest float."""
+    """A number as its digits say: 0.1 is one tenth, and not the nearest float."""
     return Fraction(str(number))
 
 

@@ -115,7 +115,7 @@ def spelled_for_pint(text: str) -> str:
 
 
 def parse(name: str) -> "pint.Unit":
-    """Give it only what has been through `spelled_for_pint`."""
+    """Pint's reading of a unit. Give it only text that has been through `spelled_for_pint`."""
     try:
         return registry().parse_units(name)
     except Exception:  # Pint's parser lets all kinds through, from AssertionError to TokenError.

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pint
 
 _TEMPERATURES = {"c": "degC", "f": "degF", "k": "kelvin"}
-_EXACT_DIGITS = 40  # Pint's pi ends after 50, and must not pass for exact.
+_EXACT_DIGITS = 40  # Pint's pi has 50 digits, and must not pass for exact.
 
 
 @pack.tool(
@@ -82,7 +82,7 @@ def _convert(value: Fraction, source: "pint.Unit", target: "pint.Unit") -> Decim
 
 
 def _as_temperatures(*units: str) -> tuple[str, ...]:
-    """C and F are coulomb and farad, unless the other unit is a temperature too."""
+    """Read C and F as temperatures if the other unit is one. Else they are coulomb and farad."""
     named = tuple(_TEMPERATURES.get(unit.lower(), unit) for unit in units)
     is_temperature = all(parse(spelled_for_pint(u)).is_compatible_with("kelvin") for u in named)
     return named if is_temperature else units

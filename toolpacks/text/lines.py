@@ -130,7 +130,7 @@ def sort_lines(
 
 
 def _lines(text: str) -> list[str]:
-    """Unlike str.splitlines, this takes no form feed or separator for a line's end."""
+    """The text's lines. `str.splitlines` would also split at a form feed or a separator."""
     return [line.removesuffix("\n") for line in StringIO(text.removeprefix("\ufeff"), newline=None)]
 
 

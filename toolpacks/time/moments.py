@@ -90,7 +90,7 @@ def place(wall: datetime, zone: tzinfo) -> datetime:
 
 
 def in_seconds(span: timedelta) -> int | float | str:
-    """Exactly. Microseconds over centuries are more digits than a float holds, so they are text."""
+    """Exact seconds, as text where they have more digits than a float holds."""
     seconds = Decimal(span // timedelta(microseconds=1)).scaleb(-6)
     if not span.microseconds:
         return int(seconds)

@@ -18,7 +18,7 @@ _AS_WINDOWS_DOES = "mcp-tools-windows"
 
 
 def declared_codec(body: bytes, charset: str | None, *, is_html: bool) -> str | None:
-    """By the header's charset, or else the document's own. Unknown names are passed over."""
+    """The codec that the header names, or else the document. Unknown names are passed over."""
     if codec := _codec(charset or ""):
         return codec
     for label in _labels_in(body, is_html):
@@ -29,7 +29,7 @@ def declared_codec(body: bytes, charset: str | None, *, is_html: bool) -> str | 
 
 
 def as_text(body: bytes, codec: str | None) -> str:
-    """A byte order mark wins. With neither, it must be UTF-8, and nothing else is guessed."""
+    """Decode by the byte order mark, else the declared codec, else UTF-8. Nothing is guessed."""
     if codec is None and not body.startswith(_MARKS):
         with suppress(UnicodeDecodeError):
             return body.decode()

@@ -27,7 +27,7 @@ _STATUS: dict[str, int] = {Code.TOOL_NOT_FOUND: 404, Code.PERMISSION_DENIED: 403
 
 @dataclass(frozen=True)
 class Access:
-    """Makes endpoints of pages, and has the pages that log in and out."""
+    """Wraps pages in those checks, and serves the pages that log in and out."""
 
     gateway: Gateway
     sessions: Sessions

@@ -22,12 +22,15 @@ class Field:
 
     @property
     def key(self) -> str:
-        """Quoted, since a browser rewrites the line ends in a field's name too."""
+        """The field's name in the form.
+
+        It is quoted, since a browser rewrites line ends in names too.
+        """
         return f"argument.{quote(self.name, errors='backslashreplace')}"
 
     @property
     def breaks_key(self) -> str:
-        """The tick that keeps the line breaks around a single line."""
+        """The name of the checkbox that keeps the line breaks around a single line."""
         return self.key.replace("argument", "breaks", 1)
 
     @property
@@ -75,7 +78,7 @@ def fields_of(tool: Tool) -> list[Field]:
 
 
 def arguments_in(form: Mapping[str, str], tool: Tool) -> Json:
-    """An empty field is left out. What no field can say goes in `more`, as JSON."""
+    """The arguments in a filled form. Empty fields are left out, and `more` adds others as JSON."""
     more = _decoded(form.get("more", "").strip() or "{}", frozenset({"object"}))
     if not isinstance(more, dict):
         raise ToolError(
@@ -88,7 +91,7 @@ def arguments_in(form: Mapping[str, str], tool: Tool) -> Json:
 
 
 def digest_of(form: Mapping[str, str], tool: Tool) -> str:
-    """The same for two forms whose arguments are filled in alike."""
+    """A hash that is equal for two forms with the same arguments."""
     return digest([field.text_in(form) for field in fields_of(tool)], form.get("more", "").strip())
 
 

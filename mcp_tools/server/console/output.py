@@ -59,7 +59,7 @@ def _is_header(value: Any) -> bool:
 
 
 def _exact_json(text: str) -> Any:
-    """Its value, if laying that out anew would change nothing but spaces."""
+    """The text as JSON, if printing that again would change nothing but spaces."""
     with suppress(ValueError, RecursionError):
         if compact(value := json.loads(text)) == text:
             return value

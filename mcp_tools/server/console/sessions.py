@@ -17,7 +17,7 @@ from mcp_tools.tool import Caller
 Identify = Callable[[str], Awaitable[Caller]]
 
 _LIFETIME = 12 * 3600
-"""Shorter than an idempotency key's, so that no form outlives the record of its run."""
+"""Seconds. An idempotency key lasts longer, so a form that is sent again never runs twice."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Sessions:
     identify: Identify
 
     async def open(self, token: str) -> str:
-        """The cookie of a new session. Raises `AccessError`."""
+        """Start a session, and return its cookie. Raises `AccessError`."""
         await self.identify(token)
         cookie = new_cookie()
         sealed = _cipher(cookie).encrypt(token.encode()).decode()
@@ -34,7 +34,7 @@ class Sessions:
         return cookie
 
     async def caller(self, cookie: str) -> Caller:
-        """Raises `AccessError`."""
+        """Whose session a cookie opens. Raises `AccessError`."""
         if (sealed := await self.store.get(_key(cookie))) is None:
             raise AccessError("There is no such session.")
         return await self.identify(_cipher(cookie).decrypt(sealed).decode())

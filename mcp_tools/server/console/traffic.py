@@ -74,7 +74,7 @@ class Traffic:
 
     @property
     def ceiling(self) -> int:
-        """The top of the chart. It is round and even, so the middle line has a whole number too."""
+        """The top of the chart: a round, even number, so that the middle line's label is whole."""
         highest = max(2, *(bar.tally.calls for bar in self.bars))
         magnitude: int = 10 ** (len(str(highest)) - 1)
         return next(n * magnitude for n in (1, 2, 4, 6, 8, 10) if n * magnitude >= highest)

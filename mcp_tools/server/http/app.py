@@ -19,8 +19,7 @@ from mcp_tools.server.app import create_server
 from mcp_tools.server.console import console_routes
 from mcp_tools.server.digits import UnmarkingApp, marking_numbers
 from mcp_tools.server.http.bearer import METADATA_PATH, Bearer, caller_of, resource_metadata
-from mcp_tools.server.http.drain import Drain
-from mcp_tools.server.http.health import Health
+from mcp_tools.server.http.health import Drain, Health
 from mcp_tools.server.http.hosts import KnownHosts
 from mcp_tools.server.http.metrics import Metrics
 from mcp_tools.server.http.replies import refusal
@@ -30,8 +29,10 @@ from mcp_tools.state import require_durable
 
 
 class HttpApp:
-    """An ASGI app for a gateway that is not open yet. Mounted in another app, it needs that app
-    to enter `lifespan`."""
+    """An ASGI app for a gateway that is not open yet.
+
+    An app that mounts it must enter `lifespan`.
+    """
 
     def __init__(self, gateway: Gateway) -> None:
         gateway.is_shared = True
@@ -49,7 +50,7 @@ class HttpApp:
         await app(scope, receive, send)
 
     def _current_app(self) -> ASGIApp:
-        """The guards are built from `[http]`, and so are built again when that changes."""
+        """The routes and guards, built anew whenever `[http]` has changed."""
         if self._build and (http := self.gateway.config.http) is not self._built_for:
             if http != self._built_for:
                 self._app = self._build()

@@ -22,11 +22,11 @@ logger = logging.getLogger(__name__)
 
 METADATA_PATH = "/.well-known/oauth-protected-resource"
 _FAILURES = "120/minute"
-"""From one address. Good tokens from it still pass: a proxy gives everyone one address."""
+"""The limit on bad tokens from one address. Good ones still pass, as a proxy may be shared."""
 
 
 class _User(AuthenticatedUser):
-    """The SDK binds a session to this. It never sees the token, so it cannot pass it on."""
+    """The user to whom the SDK binds a session. It holds no token, so none can be passed on."""
 
     def __init__(self, caller: Caller) -> None:
         super().__init__(AccessToken(token="", client_id=caller.id, subject=caller.id, scopes=[]))
@@ -84,7 +84,7 @@ class Bearer:
 
 
 def resource_metadata(config: HttpConfig) -> Callable[[Request], Awaitable[Response]]:
-    """RFC 9728, which tells a client where to log in."""
+    """The endpoint of RFC 9728, which tells a client where to log in."""
 
     async def endpoint(request: Request) -> Response:
         metadata = {"resource": _resource(request, config), "bearer_methods_supported": ["header"]}
@@ -102,7 +102,7 @@ def _resource(request: Request, config: HttpConfig) -> str:
 
 
 def _metadata_url(request: Request, config: HttpConfig) -> str:
-    """Beside `/mcp`, since under a mount or a proxy the root of the site is not ours."""
+    """Where the metadata is: beside `/mcp`, since the site's root may not be ours."""
     url = urlsplit(_resource(request, config))
     base = url.path.rstrip("/").removesuffix("/mcp")
     return f"{url.scheme}://{url.netloc}{base}{METADATA_PATH}/mcp"

@@ -1,4 +1,4 @@
-"""A web page must not reach the server, whether under its own name or from its own origin."""
+"""Checks Host and Origin, so that no web page reaches the server by DNS rebinding or CORS."""
 
 from urllib.parse import urlsplit
 

@@ -13,7 +13,10 @@ MAX_SESSIONS = 200
 
 
 class SessionShares:
-    """Many clients never end a session, so one too many ends the longest idle, and is served."""
+    """Limits each caller's sessions.
+
+    Many clients never end one, so past the limit the new session is served and the idlest is ended.
+    """
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -43,7 +46,7 @@ class SessionShares:
             await self._end(idlest, scope)
 
     async def _end(self, session: str, scope: Scope) -> None:
-        """As its client would: the SDK offers no other way."""
+        """End a session with a DELETE, as its client would. The SDK offers no other way."""
 
         async def no_body() -> Message:
             return {"type": "http.request"}

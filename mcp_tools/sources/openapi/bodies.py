@@ -33,7 +33,7 @@ def read_body(declared: Json, document: Document) -> tuple[Body | None, list[Par
     is_plain = fields.gather(schema, document) and not has_unlisted_subtypes(outline)
     if fields.schemas and (is_form or (encoding is Encoding.JSON and is_plain)):
         body = Body(media_type, encoding, is_sent_empty=is_required or not fields.required)
-        # A short signature shows the first few, and documents often forget to require the body.
+        # Required fields first, even in an optional body: a short signature shows only a few.
         names = sorted(fields.schemas, key=lambda name: name not in fields.required)
         takes_files = Encoding.MULTIPART in encodings.values()
         return body, [
@@ -79,7 +79,7 @@ class _Fields:
     _seen: set[str] = field(default_factory=set)
 
     def gather(self, schema: Any, document: Document) -> bool:
-        """Take in an object's fields. False if they do not say all that the schema does."""
+        """Collect an object's fields. Returns False if the schema says more than they do."""
         if not isinstance(schema, dict):
             return True
         choices = [*schema.get("anyOf", ()), *schema.get("oneOf", ())]

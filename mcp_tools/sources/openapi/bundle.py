@@ -90,7 +90,7 @@ class Bundler:
 
 
 def required_in_a_request(schema: Json, document: Document) -> list[str]:
-    """A field that only the service sets is required in responses alone."""
+    """The required fields, less those that only the service sets."""
     fields, required = schema.get("properties") or {}, schema.get("required")
     return [
         name
@@ -100,7 +100,7 @@ def required_in_a_request(schema: Json, document: Document) -> list[str]:
 
 
 def has_unlisted_subtypes(schema: Json) -> bool:
-    """A value may then be of any schema that extends this one, with that schema's fields."""
+    """Whether a value may be of any schema that extends this one, and so have more fields."""
     return "discriminator" in schema and not {"oneOf", "anyOf"} & schema.keys()
 
 
@@ -116,7 +116,7 @@ def _for_a_request(original: Json, document: Document) -> Json:
         schema.setdefault("additionalProperties", True)
     if "pattern" in schema and not _is_checkable(str(schema["pattern"])):
         del schema["pattern"]
-    # These would turn against valid arguments where a schema within them is left open.
+    # A reference that is cut accepts anything, which would make these refuse valid arguments.
     if "oneOf" in schema and "anyOf" not in schema:
         schema["anyOf"] = schema.pop("oneOf")
     for keyword in ("oneOf", "not", "if"):
@@ -127,7 +127,10 @@ def _for_a_request(original: Json, document: Document) -> Json:
 
 @lru_cache(maxsize=1_024)
 def _is_checkable(pattern: str) -> bool:
-    """Frameworks copy patterns from Java or Python code. The service checks those itself."""
+    """Whether we can compile a pattern.
+
+    Frameworks copy patterns from Java or Python code, and the service checks those itself.
+    """
     try:
         compile_schema({"pattern": pattern})
     except SchemaError:

@@ -1,4 +1,4 @@
-"""A document's text as JSON values, and the way around in it."""
+"""An OpenAPI document: parsing its text, and following its references."""
 
 import json
 import re
@@ -92,7 +92,10 @@ def _parse(data: bytes) -> Any:
 
 
 def _spelt_out(value: Any, allowance: Iterator[int]) -> Any:
-    """A copy with string keys, as in JSON. A few aliases can stand for billions of values."""
+    """A copy with string keys and YAML's aliases expanded.
+
+    Its size is limited, since a few aliases can stand for billions of values.
+    """
     if next(allowance, None) is None:
         raise ValueError("its YAML aliases expand to more than one value a byte")
     if isinstance(value, dict):
@@ -104,7 +107,7 @@ def _spelt_out(value: Any, allowance: Iterator[int]) -> Any:
 
 
 class _Yaml12(yaml.CSafeLoader):
-    """OpenAPI is YAML 1.2, where `no`, `on`, `010` and `2024-01-01` are text."""
+    """A loader for YAML 1.2, as OpenAPI requires: `no`, `on`, `010` and `2024-01-01` are text."""
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
 

@@ -62,14 +62,14 @@ class Operation:
 
     @property
     def json_arguments(self) -> frozenset[str]:
-        """Those that go in a JSON body, where a null can be sent and mostly means "clear it"."""
+        """The arguments in a JSON body, where null can be sent and mostly means "clear it"."""
         is_json = self.body is not None and self.body.encoding is Encoding.JSON
         places = (Place.FIELD, Place.WHOLE_BODY) if is_json else ()
         return frozenset(name for name, p in self.arguments.items() if p.place in places)
 
     @property
     def schema(self) -> Json:
-        """Its references still point into the document."""
+        """The schema of the arguments. Its references still point into the document."""
         required = [name for name, parameter in self.arguments.items() if parameter.required]
         properties = {name: parameter.schema for name, parameter in self.arguments.items()}
         return {"type": "object", "properties": properties, "required": required}

@@ -23,7 +23,10 @@ _NOT_THE_CALLERS = {
 def read_operation(
     route: Route, document: Document, withheld: Collection[tuple[str, str]]
 ) -> Operation:
-    """`withheld` has the place and lower-case name of each parameter that config supplies."""
+    """Read one operation.
+
+    `withheld` has the place and lower-case name of each parameter that the config supplies.
+    """
     listed = [*(route.item.get("parameters") or ()), *(route.declared.get("parameters") or ())]
     declared = list({(p["in"], p["name"]): p for p in map(document.follow, listed)}.values())
     request_body = route.declared.get("requestBody")
@@ -74,7 +77,10 @@ def _parameter(declared: Json) -> Parameter:
 
 
 def _with_whole_path(parameters: list[Parameter], path: str) -> list[Parameter]:
-    """Documents leave out parameters that the path has, and declare some that it has not."""
+    """The parameters, made to match the path.
+
+    Documents leave out some that the path has, and declare some that it lacks.
+    """
     declared = {p.name: p for p in parameters if p.place is Place.PATH}
     in_path = [
         declared.get(name) or Parameter(name, Place.PATH, {"type": "string"}, True, "simple")

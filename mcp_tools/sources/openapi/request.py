@@ -50,7 +50,7 @@ def build_request(
     body: Json = {}
     if form := operation.body:
         if any(parameter.is_file for parameter, _ in given(Place.FIELD)):
-            form = replace(form, encoding=Encoding.MULTIPART)  # It may prefer JSON without one.
+            form = replace(form, encoding=Encoding.MULTIPART)  # JSON cannot carry a file.
         fields = given(Place.FIELD, nulls=form.encoding is Encoding.JSON)
         whole = given(Place.WHOLE_BODY)
         if form.encoding in (Encoding.FORM, Encoding.MULTIPART):
@@ -64,7 +64,10 @@ def build_request(
 
 
 def _require_expressible(given: Given) -> None:
-    """Sent as nothing, `ids=[]` would turn "none of them" into "all of them"."""
+    """Refuse a value that would vanish from the request.
+
+    Sent as nothing, `ids=[]` would turn "none of them" into "all of them".
+    """
     for parameter, value in given:
         if styles.vanishes(parameter, value):
             raise ToolError(
@@ -111,7 +114,7 @@ def _body(body: Body, fields: Given, whole: Given, headers: httpx2.Headers) -> J
     media_type = body.media_type
     match body.encoding:
         case Encoding.MULTIPART:
-            headers.pop("content-type", None)  # It must name the boundary.
+            headers.pop("content-type", None)  # The client adds one with the boundary.
             return {"files": [part for field in fields for part in _parts(*field)]}
         case Encoding.JSON:
             content = compact(value).encode()

@@ -99,7 +99,10 @@ def _text(answer: Answer, errors: str = "strict") -> str | None:
 
 
 def _next_page(link: str, asked: httpx2.URL, operation: Operation) -> str:
-    """Only the operation's own arguments are shown: the link may also hold a credential."""
+    """The arguments for the next page, from the answer's link.
+
+    Only the operation's own are shown, since the link may also hold a credential.
+    """
     changed = {}
     with suppress(httpx2.InvalidURL):
         following = httpx2.URL(link).params

@@ -31,7 +31,7 @@ class Route:
 
     @property
     def given_name(self) -> str:
-        """Its name, unless another operation has the same."""
+        """The name that the document gives it, before any clash is settled."""
         return str(self.declared.get("operationId") or self.slug)
 
     def matches(self, name: str, patterns: Iterable[str]) -> bool:

@@ -8,7 +8,7 @@ import httpx2
 from mcp_tools.sources.body import read_body
 
 MAX_BYTES = 64 * 2**20
-"""Of a document."""
+"""The largest OpenAPI document."""
 _MAX_REDIRECTS = 5
 
 
@@ -35,5 +35,8 @@ async def exchange(client: httpx2.AsyncClient, request: httpx2.Request) -> Answe
 
 
 def _may_follow(request: httpx2.Request, following: httpx2.Request) -> bool:
-    """A write that is turned into a GET would look as if it had been done."""
+    """Whether a redirect keeps the origin and the method.
+
+    A write that is turned into a GET would look as if it had been done.
+    """
     return following.method == request.method and same_origin(request.url, following.url)

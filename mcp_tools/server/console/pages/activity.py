@@ -49,13 +49,13 @@ async def calls(visit: Visit) -> Response:
 
 
 def _config_problems(visit: Visit) -> list[str]:
-    """They may name any source, so they are for those who may use every one."""
+    """The config's problems, only for those who may use every source: they may name any."""
     reloader = visit.gateway.reloader
     return reloader.problems if reloader and visit.may_see_everything else []
 
 
 async def _log(visit: Visit) -> list[Json]:
-    """Newest first."""
+    """The log's entries, newest first."""
     gateway = visit.gateway
     await gateway.catalog.settle()
     await gateway.log.flush()

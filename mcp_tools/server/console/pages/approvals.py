@@ -21,7 +21,11 @@ async def waiting(visit: Visit) -> Response:
 
 
 async def decide(visit: Visit) -> Response:
-    """A yes names its request by the token. A no also settles a later request for the same call."""
+    """Approve or decline a call.
+
+    An approval applies only to the request that was shown. A refusal also applies to a later
+    request for the same call.
+    """
     if (answer := visit.form.get("answer")) not in _ANSWERS:
         return visit.problem(400, "The form says neither approve nor decline.")
     is_yes = _ANSWERS[answer]
@@ -40,7 +44,7 @@ async def waiting_for(visit: Visit) -> list[Approval]:
 
 
 async def _recent(visit: Visit) -> list[Approval]:
-    """Nobody approves what they could not run themselves."""
+    """Recent requests for tools that the visitor could run themselves."""
     await visit.gateway.catalog.settle()
     approvals = await visit.gateway.approvals.recent()
     return [approval for approval in approvals if visit.may_see(approval.tool)]
