@@ -82,6 +82,7 @@ class Mount:
 
         self._host = make_host(start_soon=self._start_soon, changed=self.relist)
         self.source = recipe.make(self._host)
+        self._holder = self.source if isinstance(self.source, HoldsCredentials) else None
         self._config = self._host.config
         self._failure: ToolError | None = None
         self._credentials = Credentials(name, {})
@@ -126,8 +127,8 @@ class Mount:
     @property
     def credentials(self) -> Credentials:
         names = self.recipe.credentials
-        if isinstance(self.source, HoldsCredentials):
-            names = {**self.source.credentials(), **names}
+        if self._holder:
+            names = {**self._holder.credentials(), **names}
         if self._credentials.names != names:
             self._credentials = Credentials(self.name, names)
         return self._credentials

@@ -5,10 +5,8 @@ Left alone, it writes a `Decimal` as a string. That is what a client in the same
 
 from typing import Any
 
-from anyio.abc import ObjectSendStream
 from mcp import types
 from mcp.server import Server, ServerRequestContext
-from mcp.shared.message import SessionMessage
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -17,7 +15,7 @@ from mcp_tools.replies import with_marked_numbers
 
 
 def marking_numbers(server: Server) -> Server:
-    """The server, for a transport that is wrapped in `UnmarkingStream` or `UnmarkingApp`."""
+    """The server, for a transport that passes what it sends through `unmark`."""
     entry = server.get_request_handler("tools/call")
     assert entry is not None
 
@@ -27,27 +25,6 @@ def marking_numbers(server: Server) -> Server:
 
     server.add_request_handler("tools/call", types.CallToolRequestParams, call_tool)
     return server
-
-
-class _UnmarkedResponse(types.JSONRPCResponse):
-    def model_dump_json(self, **options: Any) -> str:
-        return unmark(super().model_dump_json(**options))
-
-
-class UnmarkingStream(ObjectSendStream[SessionMessage]):
-    """Wraps the stream of messages that the stdio transport writes."""
-
-    def __init__(self, outgoing: Any) -> None:
-        self._outgoing = outgoing
-
-    async def send(self, item: SessionMessage) -> None:
-        message = item.message
-        if isinstance(message, types.JSONRPCResponse) and "structuredContent" in message.result:
-            item = SessionMessage(_UnmarkedResponse(**dict(message)), item.metadata)
-        await self._outgoing.send(item)
-
-    async def aclose(self) -> None:
-        await self._outgoing.aclose()
 
 
 class UnmarkingApp:

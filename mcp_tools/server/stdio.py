@@ -4,14 +4,17 @@ import io
 import logging
 import os
 import sys
+from typing import Any
 
 import anyio
+import anyio.to_thread
 from mcp.server.stdio import stdio_server
 
+from mcp_tools.common.exact_json import unmark
 from mcp_tools.common.sdk_internals import rebind_std_handle_to_fd
 from mcp_tools.gateway import Gateway
 from mcp_tools.server.app import create_server
-from mcp_tools.server.digits import UnmarkingStream, marking_numbers
+from mcp_tools.server.digits import marking_numbers
 from mcp_tools.state import require_durable
 
 logger = logging.getLogger(__name__)
@@ -31,13 +34,36 @@ class _Input(io.TextIOWrapper):
         return line
 
 
-def _take_input() -> anyio.AsyncFile[str]:
-    """Packs and their children are left an empty input, so that they cannot eat a request."""
-    wire = os.fdopen(os.dup(0), "rb", closefd=False)
+class _Output(anyio.AsyncFile[str]):
+    """The SDK writes and then flushes, and each would be a trip to a thread."""
+
+    async def write(self, text: Any) -> int:
+        return await anyio.to_thread.run_sync(self._write_whole, text)
+
+    async def flush(self) -> None:
+        pass
+
+    def _write_whole(self, text: str) -> int:
+        count = self.wrapped.write(unmark(text))
+        self.wrapped.flush()
+        return count
+
+
+def _take(descriptor: int, stand_in: int) -> int:
+    """A private copy of a standard stream. Packs and their children get the stand-in."""
+    private = os.dup(descriptor)
+    os.dup2(stand_in, descriptor)
+    rebind_std_handle_to_fd(descriptor)
+    return private
+
+
+def _take_wire() -> tuple[anyio.AsyncFile[str], anyio.AsyncFile[str]]:
+    """From here on, nothing else can eat a request, and whatever is printed goes to stderr."""
     with io.FileIO(os.devnull) as empty:
-        os.dup2(empty.fileno(), 0)
-    rebind_std_handle_to_fd(0)
-    return anyio.wrap_file(_Input(wire, encoding="utf-8", errors="replace"))
+        requests = os.fdopen(_take(0, empty.fileno()), "rb", closefd=False)
+    replies = os.fdopen(_take(1, 2), "w", encoding="utf-8", newline="\n", closefd=False)
+    sys.stdout = sys.stderr
+    return anyio.wrap_file(_Input(requests, encoding="utf-8", errors="replace")), _Output(replies)
 
 
 async def serve_stdio(gateway: Gateway) -> None:
@@ -46,11 +72,9 @@ async def serve_stdio(gateway: Gateway) -> None:
         gateway.start()
         gateway.follow_config()
 
-    # Packs load only once the SDK holds the real stdout, so whatever they print goes to stderr.
-    async with gateway, stdio_server(_take_input()) as (incoming, outgoing):
-        sys.stdout = sys.stderr  # For good: a buffered print must not reach the wire at exit.
+    async with gateway, stdio_server(*_take_wire()) as (incoming, outgoing):
         await require_durable(gateway.store)
         gateway.tasks.start_soon(start_soon)
         server = marking_numbers(create_server(gateway))
         options = server.create_initialization_options()
-        await server.run(incoming, UnmarkingStream(outgoing), options)
+        await server.run(incoming, outgoing, options)

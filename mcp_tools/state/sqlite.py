@@ -6,7 +6,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,6 +20,12 @@ from mcp_tools.state.store import MAX_BLOB_BYTES, MAX_STREAM_ENTRIES, Change
 
 T = TypeVar("T")
 
+_BUSY_SECONDS = 30
+_SWEEP_SECONDS = 1
+_QUICK_COMMIT_SECONDS = 0.002
+
+_PUT = """INSERT INTO records VALUES (?, ?, ?)
+    ON CONFLICT (key) DO UPDATE SET expires = excluded.expires, value = excluded.value"""
 _HELD = "SELECT TOTAL(held) FROM owners"
 _DROP_OLDEST_OF_HEAVIEST = """DELETE FROM blobs WHERE rowid = (
     SELECT MIN(rowid) FROM blobs
@@ -54,6 +60,8 @@ class SqliteStore:
         self._turn = anyio.CapacityLimiter(1)  # Waiters queue here, and hold no thread.
         self._committing = anyio.Lock()
         self._waiting: list[Write] = []
+        self._swept_at = 0.0
+        self._commit_seconds = 0.0  # A running average.
         self._connection: sqlite3.Connection | None = None
 
     async def get(self, key: str) -> Any:
@@ -64,7 +72,7 @@ class SqliteStore:
         await anyio.lowlevel.checkpoint()
         if self._lock.acquire(blocking=False):
             try:
-                with self._as_store_error():
+                with suppress(sqlite3.Error):  # The thread waits, or says what is wrong.
                     if self._connection:
                         return _get(self._connection, key)
             finally:
@@ -77,13 +85,16 @@ class SqliteStore:
             new = change(old)
             if new != old:
                 now = time.time()
-                db.execute("DELETE FROM records WHERE key = ? OR expires <= ?", [key, now])
-                if new is not None:
-                    row = [key, math.inf if ttl is None else now + ttl, json.dumps(new)]
-                    db.execute("INSERT INTO records VALUES (?, ?, ?)", row)
+                if now > self._swept_at + _SWEEP_SECONDS:
+                    self._swept_at = now
+                    db.execute("DELETE FROM records WHERE expires <= ?", [now])
+                if new is None:
+                    db.execute("DELETE FROM records WHERE key = ?", [key])
+                else:
+                    db.execute(_PUT, [key, math.inf if ttl is None else now + ttl, json.dumps(new)])
             return new
 
-        return await self._write(update)
+        return await self._write(update, is_small=True)
 
     async def scan(self, prefix: str) -> dict[str, Any]:
         query = "SELECT key, value FROM records WHERE key >= ? AND key < ? AND expires > ?"
@@ -120,7 +131,7 @@ class SqliteStore:
             too_old = last + len(rows) - MAX_STREAM_ENTRIES
             db.execute("DELETE FROM streams WHERE stream = ? AND number <= ?", [stream, too_old])
 
-        await self._write(append)
+        await self._write(append, is_small=len(entries) < 20)
 
     async def read(self, stream: str, *, after: int = 0, last: int) -> list[tuple[int, Any]]:
         query = """SELECT number, entry FROM streams WHERE stream = ? AND number > ?
@@ -140,26 +151,50 @@ class SqliteStore:
     async def _read(self, query: str, *values: object) -> list[sqlite3.Row]:
         return await self._run(lambda db: db.execute(query, values).fetchall())
 
-    async def _write(self, change: Callable[[sqlite3.Connection], object]) -> Any:
+    async def _write(
+        self, change: Callable[[sqlite3.Connection], object], *, is_small: bool = False
+    ) -> Any:
         """Writes that wait together share one commit, so the queue stays short under any load.
 
         Never cancelled half-way: a caller that leaves must know what it has written.
         """
         await anyio.lowlevel.checkpoint_if_cancelled()
-        batch = self._waiting
-        batch.append(write := Write(change))
-        with anyio.CancelScope(shield=True):
-            async with self._committing:
-                if batch is self._waiting:
-                    await self._commit_waiting()
+        write = Write(change)
+        if not (is_small and self._commit_here(write)):
+            batch = self._waiting
+            batch.append(write)
+            with anyio.CancelScope(shield=True):
+                async with self._committing:
+                    if batch is self._waiting:
+                        await self._commit_waiting()
         if write.error:
             raise write.error
         return write.result
 
+    def _commit_here(self, write: "Write") -> bool:
+        """On a quick disk, a commit takes less than a trip to a thread. False if it would wait."""
+        db = self._connection
+        is_quick = self._commit_seconds < _QUICK_COMMIT_SECONDS
+        if not (db and is_quick and not self._waiting and self._lock.acquire(blocking=False)):
+            return False
+        try:
+            self._commit([write], db)
+            return True
+        except sqlite3.Error:  # Another process is writing. If it is worse, the thread will say.
+            write.error = None
+            return False
+        finally:
+            self._lock.release()
+
+    def _commit(self, writes: "Sequence[Write]", db: sqlite3.Connection) -> None:
+        began = time.perf_counter()
+        commit(writes, db)
+        self._commit_seconds += (time.perf_counter() - began - self._commit_seconds) / 8
+
     async def _commit_waiting(self) -> None:
         batch, self._waiting = self._waiting, []
         try:
-            await self._run(partial(commit, batch))
+            await self._run(partial(self._commit, batch))
         except BaseException as error:
             for write in batch:
                 write.error = StoreError(str(error) or "The write was interrupted.")
@@ -168,8 +203,13 @@ class SqliteStore:
     async def _run(self, work: Callable[[sqlite3.Connection], T]) -> T:
         def locked() -> T:
             with self._lock:
-                self._connection = self._connection or connect(self._path)
-                return work(self._connection)
+                db = self._connection = self._connection or connect(self._path)
+                # Only in a thread may the connection wait for another process.
+                db.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1_000}")
+                try:
+                    return work(db)
+                finally:
+                    db.execute("PRAGMA busy_timeout = 0")
 
         with self._as_store_error():
             return await anyio.to_thread.run_sync(locked, limiter=self._turn)
@@ -217,7 +257,7 @@ def connect(path: Path) -> sqlite3.Connection:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not path.exists():
         path.touch(mode=0o600)
-    db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+    db = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
     try:
         # SQLite does not wait for a lock when it changes the journal mode.
         with FileLock(path.with_suffix(".lock"), mode=0o600):
