@@ -16,6 +16,7 @@ from mcp_tools.common.text import shorten
 from mcp_tools.errors import StoreError, ToolError
 from mcp_tools.secrets import Secrets, hide_named_secrets
 from mcp_tools.state import Store
+from mcp_tools.state.store import syncing_later
 from mcp_tools.tool import Json, Risk
 
 logger = logging.getLogger(__name__)
@@ -63,7 +64,7 @@ class CallLog:
         entries = list(self._unwritten)
         self._unwritten.clear()
         try:
-            with anyio.CancelScope(shield=True):
+            with anyio.CancelScope(shield=True), syncing_later():
                 if entries:
                     await self._store.append(STREAM, entries)
         except StoreError as error:

@@ -13,6 +13,7 @@ from mcp_tools.calls.stage import Proceed
 from mcp_tools.errors import Code, Executed, StoreError, ToolError
 from mcp_tools.state import Store
 from mcp_tools.state.lease import POLL_SECONDS, has_lapsed, new_lease, renewing
+from mcp_tools.state.store import syncing_later
 from mcp_tools.tool import Risk
 
 logger = logging.getLogger(__name__)
@@ -97,7 +98,8 @@ class Outcome:
             return left
 
         try:
-            with anyio.CancelScope(shield=True):
+            # If a power cut takes this, the call is in doubt, as it was a moment earlier.
+            with anyio.CancelScope(shield=True), syncing_later():
                 await self._update(call, settle)
         except StoreError as error:
             logger.debug("The end of %s was not recorded: %s", call.name, error)

@@ -16,12 +16,13 @@ import anyio.to_thread
 from filelock import FileLock
 
 from mcp_tools.errors import StoreError
-from mcp_tools.state.store import MAX_BLOB_BYTES, MAX_STREAM_ENTRIES, Change
+from mcp_tools.state.store import MAX_BLOB_BYTES, MAX_STREAM_ENTRIES, Change, may_sync_later
 
 T = TypeVar("T")
 
 _BUSY_SECONDS = 30
 _SWEEP_SECONDS = 1
+_SYNC_SECONDS = 0.2
 _QUICK_COMMIT_SECONDS = 0.002
 
 _PUT = """INSERT INTO records VALUES (?, ?, ?)
@@ -61,6 +62,7 @@ class SqliteStore:
         self._committing = anyio.Lock()
         self._waiting: list[Write] = []
         self._swept_at = 0.0
+        self._sync_timer: threading.Timer | None = None
         self._commit_seconds = 0.0  # A running average.
         self._connection: sqlite3.Connection | None = None
 
@@ -143,6 +145,9 @@ class SqliteStore:
         self.close()
 
     def close(self) -> None:
+        if timer := self._sync_timer:
+            timer.cancel()
+            self._sync()
         with self._lock:
             if self._connection is not None:
                 self._connection.close()
@@ -174,11 +179,11 @@ class SqliteStore:
     def _commit_here(self, write: "Write") -> bool:
         """On a quick disk, a commit takes less than a trip to a thread. False if it would wait."""
         db = self._connection
-        is_quick = self._commit_seconds < _QUICK_COMMIT_SECONDS
+        is_quick = may_sync_later.get() or self._commit_seconds < _QUICK_COMMIT_SECONDS
         if not (db and is_quick and not self._waiting and self._lock.acquire(blocking=False)):
             return False
         try:
-            self._commit([write], db)
+            (self._commit_and_sync_later if may_sync_later.get() else self._commit)([write], db)
             return True
         except sqlite3.Error:  # Another process is writing. If it is worse, the thread will say.
             write.error = None
@@ -190,6 +195,22 @@ class SqliteStore:
         began = time.perf_counter()
         commit(writes, db)
         self._commit_seconds += (time.perf_counter() - began - self._commit_seconds) / 8
+
+    def _commit_and_sync_later(self, writes: "Sequence[Write]", db: sqlite3.Connection) -> None:
+        db.execute("PRAGMA synchronous = NORMAL")
+        try:
+            commit(writes, db)
+        finally:
+            db.execute("PRAGMA synchronous = FULL")
+        if self._sync_timer is None:
+            self._sync_timer = threading.Timer(_SYNC_SECONDS, self._sync)
+            self._sync_timer.start()
+
+    def _sync(self) -> None:
+        with self._lock, suppress(sqlite3.Error):
+            self._sync_timer = None
+            if self._connection:
+                self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     async def _commit_waiting(self) -> None:
         batch, self._waiting = self._waiting, []

@@ -1,10 +1,26 @@
-from collections.abc import Callable, Sequence
+"""What a store of shared state must do."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Protocol
 
 Change = Callable[[Any], Any]
 
 MAX_BLOB_BYTES = 512 * 2**20
 MAX_STREAM_ENTRIES = 50_000
+
+may_sync_later: ContextVar[bool] = ContextVar("may_sync_later", default=False)
+
+
+@contextmanager
+def syncing_later() -> Iterator[None]:
+    """Writes in here outlive a kill, but need not outlive a power cut in the next moment."""
+    token = may_sync_later.set(True)
+    try:
+        yield
+    finally:
+        may_sync_later.reset(token)
 
 
 class Store(Protocol):
