@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from os.path import realpath
 from pathlib import Path
 
 import anyio
@@ -12,7 +13,7 @@ from mcp_tools.catalog import Catalog
 from mcp_tools.common.tasks import background
 from mcp_tools.common.text import digest
 from mcp_tools.config import Config, ConfigFile, Stamps, stamps
-from mcp_tools.errors import ConfigError, StoreError
+from mcp_tools.errors import StoreError
 from mcp_tools.state import Store
 
 logger = logging.getLogger(__name__)
@@ -61,7 +62,7 @@ class Reloader:
             if not config.says_the_same(running):
                 self._apply(config)
                 logger.info("Applied the changed config.")
-        except ConfigError as error:
+        except Exception as error:  # No edit may stop the server.
             problems = [f"The config was not applied. {running.secrets.mask(str(error))}"]
         for problem in problems:
             if problem not in self._config_problems:
@@ -102,19 +103,20 @@ async def _change(seen: Stamps) -> None:
     """Folders are watched, since editors and Kubernetes replace a file and do not write to it."""
     from watchfiles import awatch
 
-    folders = {folder for path in seen for folder in (path.parent, path.resolve().parent)}
     while stamps(seen) == seen:
         try:
+            folders = {file.parent for path in seen for file in (path, Path(realpath(path)))}
             async for _ in awatch(
                 *folders,
                 watch_filter=None,
                 recursive=False,
+                debounce=200,  # Or a busy neighbour, such as a log, would delay every edit.
                 step=200,
                 rust_timeout=_LOOK_MILLISECONDS,
                 yield_on_timeout=True,
             ):
                 if stamps(seen) != seen:
                     return
-        except (OSError, RuntimeError) as error:  # A folder is missing, or no watch is left.
+        except (OSError, RuntimeError, ValueError) as error:  # No such folder, or no watch is left.
             logger.debug("The config's folders cannot be watched: %s", error)
             await anyio.sleep(_LOOK_MILLISECONDS / 1_000)

@@ -14,6 +14,7 @@ from mcp import Client, types
 
 from mcp_tools import Config, Context, Gateway, ToolPack
 from mcp_tools.access.tokens import Tokens
+from mcp_tools.call import Channel
 from mcp_tools.server.app import create_server
 from tests.server.console.browsing import browser
 from tests.support import (
@@ -292,6 +293,7 @@ async def test_a_call_under_way_finishes_on_the_old_source(slow):
         ({"role": "guest"}, "PERMISSION_DENIED"),
         ({"roles": {"owner": {"deny": ["p__pay"]}}}, "PERMISSION_DENIED"),
         ({"tools": {"p__pay": {"enabled": False}}}, "PERMISSION_DENIED"),
+        ({"packs": {"p": {"enabled": False}}}, "TOOL_NOT_FOUND"),
         ({"tools": {"p__pay": {"confirm": True}}}, "TOOL_CHANGED"),
         ({"tools": {"p__pay": {"risk": "destructive"}}}, "TOOL_CHANGED"),
     ],
@@ -307,6 +309,69 @@ async def test_narrowed_access_stops_a_call_that_is_waiting_its_turn(slow, narro
         slow.let_go.set()
         await holding
         assert (error(await waiting)["code"], error(await waiting)["executed"]) == (code, "no")
+
+
+@pytest.mark.parametrize(
+    ("edited", "code"),
+    [
+        ({"packs": {"p": {"enabled": False}}}, "TOOL_NOT_FOUND"),
+        ({"packs": {"p": {"site": "another"}}}, "TOOL_CHANGED"),
+        ({"tools": {"p__pay": {"confirm": True}}}, "TOOL_CHANGED"),
+        ({"page_bytes": 9_000}, None),
+    ],
+    ids=["removed", "replaced", "its own risk again", "untouched"],
+)
+async def test_a_yes_does_not_outlast_an_edit_to_what_it_was_given_for(slow, edited, code):
+    tables = {"tools": {"p__pay": {"confirm": True, "risk": "read"}}}
+
+    class SlowPerson(Channel):
+        async def confirm(self, call, question, token):
+            opened.apply(config_of(**tables | edited))
+            return True
+
+    async with gateway(slow, **tables) as opened:
+        result = await opened.call("p__pay", channel=SlowPerson())
+    if code:
+        assert (error(result)["code"], error(result)["executed"]) == (code, "no")
+    else:
+        assert text(result) == "paid"
+
+
+async def test_a_call_that_waits_for_a_hung_server_goes_to_the_one_that_replaces_it(tmp_path):
+    starts = tmp_path / "starts"
+    hung = scripted(tmp_path, "who", name="hung", wait=True, starts=str(starts))
+    async with gateway(servers={"up": hung}) as opened:
+        waiting = asyncio.ensure_future(opened.call("up__who"))
+        await eventually(lambda: starts.exists() and starts.read_text())
+        opened.apply(config_of(servers={"up": scripted(tmp_path, "who", text="mended")}))
+        assert text(await waiting) == "mended"
+        await eventually(lambda: not psutil.pid_exists(int(starts.read_text())))
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs symbolic links")
+@pytest.mark.parametrize("path", ["loop", "a\0b"], ids=["a link to itself", "a null"])
+async def test_a_file_that_cannot_be_watched_does_not_stop_the_server(tmp_path, path):
+    (tmp_path / "loop").symlink_to("loop")
+    config = write_config(tmp_path, packs={"p": {"value": "old"}})
+    async with following(config, SETTINGS) as opened:
+        write_config(tmp_path, packs={"p": {"value": f"${{file:{path}}}"}})
+        await becomes("NOT_CONFIGURED", lambda: opened.call("p__reverse"))
+        await anyio.sleep(0.2)
+        write_config(tmp_path, packs={"p": {"value": "new"}})
+        await becomes("wen", lambda: opened.call("p__reverse"))
+
+
+async def test_an_unforeseen_failure_of_a_reload_is_reported_and_the_next_edit_applies(
+    tmp_path, monkeypatch
+):
+    config = write_config(tmp_path, packs={"p": {"value": "old"}})
+    async with following(config, SETTINGS) as opened:
+        with monkeypatch.context() as patch:
+            patch.setattr("mcp_tools.sources.configured.installed_packs", lambda: 1 / 0)
+            write_config(tmp_path, packs={"p": {"value": "unseen"}})
+            await eventually(lambda: "division by zero" in str(opened.reloader.problems))
+        write_config(tmp_path, packs={"p": {"value": "new"}})
+        await becomes("wen", lambda: opened.call("p__reverse"))
 
 
 async def test_a_revoked_token_makes_no_further_nested_call(slow):
