@@ -8,16 +8,19 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
+from typing import TypeVar
 
 from mcp_tools.common.text import digest
 from mcp_tools.config import Config, SourceConfig
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.schemas import SchemaError, Shape, compile_schema, normalize
+from mcp_tools.secrets import Credentials
 from mcp_tools.sources import Listing
+from mcp_tools.tool import Json, Tool
+
+_Described = TypeVar("_Described", Tool, Listing)
 
 MAX_TOOLS = 50_000
-
-
 MAX_LENGTH = 60
 PREFIX_KEPT = 32
 """How much of its pack's prefix a shortened name keeps."""
@@ -36,6 +39,19 @@ def checked(listing: Listing) -> Listing:
         except SchemaError as error:
             skipped[tool.name] = str(error)
     return replace(listing, tools=tools, skipped=skipped)
+
+
+def redacted(listing: Listing, credentials: Credentials) -> Listing:
+    """A server may quote its own settings, as a parameter's default or a resource's address."""
+
+    def hidden(item: _Described, *fields: str) -> _Described:
+        changes: Json = {field: credentials.hide(getattr(item, field)) for field in fields}
+        return replace(item, **changes)
+
+    if not credentials.names:
+        return listing
+    tools = [hidden(tool, "description", "input_schema", "output_schema") for tool in listing.tools]
+    return hidden(replace(listing, tools=tools), "summary", "instructions", "skipped", "offers")
 
 
 def named(

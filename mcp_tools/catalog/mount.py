@@ -12,7 +12,7 @@ import anyio.lowlevel
 import anyio.to_thread
 from anyio.abc import TaskGroup
 
-from mcp_tools.catalog.admission import checked, named
+from mcp_tools.catalog.admission import checked, named, redacted
 from mcp_tools.common.tasks import Activity
 from mcp_tools.config import Config, stamps
 from mcp_tools.errors import Code, ToolError, passing_failure
@@ -216,7 +216,7 @@ class Mount:
     async def _recall(self) -> bool:
         if isinstance(self.source, Remembering) and (listing := await self.source.recall()):
             with suppress(ToolError):  # The live listing will say why.
-                self._offer(await anyio.to_thread.run_sync(checked, listing))
+                await self._admit(listing)
                 self._is_inherited = False
                 self._announce()
                 return True
@@ -236,7 +236,7 @@ class Mount:
     async def _refresh(self) -> None:
         version = self._version
         try:
-            self._offer(await anyio.to_thread.run_sync(checked, await self.source.list()))
+            await self._admit(await self.source.list())
             self._failure, self._listed_version = None, version
         except ToolError as error:
             self._fail(error.but(executed="no"))
@@ -254,6 +254,10 @@ class Mount:
         is_wanted = self.state is State.DOWN or self.settings.model_fields_set
         if is_news and is_wanted and not self._scope.cancel_called:
             logger.warning("%s is off. %s", self.name, error.message)
+
+    async def _admit(self, listing: Listing) -> None:
+        credentials = self.credentials
+        self._offer(await anyio.to_thread.run_sync(lambda: redacted(checked(listing), credentials)))
 
     def _offer(self, offered: Listing) -> None:
         listing = named(offered, self.name, self.prefix, self.settings, self._config)

@@ -15,8 +15,9 @@ MIN_PASSWORD_LENGTH = 4
 _MAX_TEXT = 10_000
 _MAX_DEPTH = 64
 _MAX_IN_ARGUMENTS = 100
+_MAX_IN_A_TEXT = 100
 
-_PASSWORD = re.compile(r"pass(word|wd|phrase)|(?<!by)(?<!com)pass$|.(?<!^old)pwd$|(^|_)pw$")
+_PASSWORD = re.compile(r"pass(word|wd|phrase)|(?<!by)(?<!com)(?<!ask)pass$|.(?<!^old)pwd$|(^|_)pw$")
 _TOKEN = re.compile(
     r"secret|credential|authorization|cookie|signature|token(s?$|_)"
     r"|(api|app|access|auth|private|license|licence|master|account|encryption|signing|ssh)_?keys?"
@@ -24,29 +25,32 @@ _TOKEN = re.compile(
 )
 _KEY = re.compile(r"(^|_)keys?($|_)")
 _ABOUT_A_SECRET = re.compile(
-    r"(?<!webhook)_(file|path|dir|url|uri|endpoint|host|name|type|header|method|mode|region)$"
-    r"|^(max|min)_|(page|next|continuation|pagination|sync)_token$|(issue|project|space|sort"
+    r"(?<!webhook)_(file|path|dir|url|uri|endpoint|host|name|type|header|method|mode|region"
+    r"|prefix|limit|length|ttl|timeout|expiry)$"
+    r"|^(max|min|no)_|(page|next|continuation|pagination|sync)_token$|(issue|project|space|sort"
     r"|primary|foreign|partition|public|cache|object|idempotency)_keys?($|_)"
 )
+_SWITCH = re.compile(r"true|false|none|null|enabled|disabled|required|optional", re.IGNORECASE)
+_FLAG = re.compile(r"--?[\w.-]+")
 _FILE_PATH = re.compile(r"(~|\.\.?|[A-Za-z]:)?[/\\][\w./\\ -]*\.\w{2,5}")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[A-Za-z0-9]{24,}")
 
 _VENDOR_TOKEN = re.compile(
     r"\b(?:gh[pousr]_|github_pat_|glpat-|xox[abpsr]-|[sr]k[_-](?:live_|test_|ant-|proj-)|hf_|npm_"
-    r"|ntn_|lin_api_|AIza|ATATT)[\w-]{20,}|\beyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]{10,}"
+    r"|ntn_|lin_api_|AIza|ATATT)[\w-]{20,}|(?<![\w-])eyJ[\w-]{10,}\.[\w-]{10,}\.[\w-]{10,}"
 )
-_VALUE = r"""(?:"([^"]*)"|'([^']*)'|\{([^}]*)\}|([^\s;&'"]+))"""
-_SETTING = re.compile(
+_VALUE = re.compile(r"""(?:"([^"]*)"|'([^']*)'|\{([^}]*)\}|([^\s;&'"]+))""")
+_LABEL = re.compile(
     # `name=value` in a connection string or a query, `--name value`, or `name: value` on a line.
-    rf"(?<![\w.-])(?:([\w.-]{{1,100}}) ?= ?|(--[\w-]{{1,100}}) )(?={_VALUE})"
-    rf"""|(?:^[ \t]*|(?<=["'{{,]))([\w.-]{{1,100}})["']?: ?(?!//)(?={_VALUE})""",
+    r"(?<![\w.-])(?:([\w.-]{1,100}) ?= ?|(--[\w-]{1,100}) )"
+    r"""|(?:^[ \t]*|(?<=["'{,]))([\w.-]{1,100})["']?: ?(?!//)""",
     re.MULTILINE,
 )
 _WHOLE_SETTING = re.compile(r"(?:^|;) *([\w.-]{1,100})(?:=|: ?)(?!//)([^;\n]+)", re.MULTILINE)
 _LOGIN = re.compile(
     # In a URL, whose password people do not always escape; then in Oracle's and Go's addresses.
-    r"(?<=://)([^\s:/@]*):(?!\d+(?:[/?#]|$))(\S+?)@(?=[\w.:,%\[\]-]*(?:[/?#;\s\"']|$))"
-    r"|(?:(?<=:thin:)|(?<=:oci:))([^\s/]+)/(\S+)@"
+    r"(?<=://)([^\s:/@]*):(?!\d+(?:[/?#]|$))((?:(?!://)\S)+?)@(?=[\w.:,%\[\]-]*(?:[/?#;\s\"']|$))"
+    r"|(?:(?<=:thin:)|(?<=:oci:))([^\s/:]+)/([^\s:]+(?::[^\s:]*){,3})@"
     r"|^([\w.-]+):(\S+)@(?:tcp|unix)\("
 )
 _USER_ALONE = re.compile(r"https?://([^\s:/@]+):?@")
@@ -105,8 +109,9 @@ def _in_value(value: Any, name: str, is_secret: _Judge, depth: int) -> Iterator[
             yield from _in_value(item, str(label), is_secret, depth + 1)
     elif isinstance(value, list | tuple):
         for before, item in pairwise(["", *value]):
-            is_flag = isinstance(before, str) and before.startswith("-")
-            yield from _in_value(item, before if is_flag else name, is_secret, depth + 1)
+            # Neither `--token=abc /srv` nor `--password --verbose` gives a flag its value.
+            is_value = _is_flag(before) and not (_is_flag(item) and item.startswith("--"))
+            yield from _in_value(item, before if is_value else name, is_secret, depth + 1)
     elif isinstance(value, str | int) and not isinstance(value, bool):
         text, name = str(value)[:_MAX_TEXT], name.lstrip("-")
         yield from _by_name(text, name, is_secret)
@@ -114,8 +119,12 @@ def _in_value(value: Any, name: str, is_secret: _Judge, depth: int) -> Iterator[
             yield from _in_wrapping(text, name, is_secret, depth)
 
 
+def _is_flag(word: object) -> bool:
+    return isinstance(word, str) and _FLAG.fullmatch(word) is not None
+
+
 def _by_name(text: str, name: str, is_secret: _Judge) -> Iterator[Named]:
-    if not is_secret(name, text) or _FILE_PATH.fullmatch(text):
+    if not is_secret(name, text) or _FILE_PATH.fullmatch(text) or _SWITCH.fullmatch(text):
         return
     if len(text) >= (MIN_PASSWORD_LENGTH if _kind(name) == "password" else MIN_LENGTH):
         yield name, text
@@ -142,11 +151,23 @@ def _in_wrapping(text: str, name: str, is_secret: _Judge, depth: int) -> Iterato
 
 
 def _settings(text: str) -> Iterator[tuple[str, str]]:
-    for match in _SETTING.finditer(text):
-        label, *values = (group for group in match.groups() if group is not None)
-        yield label.lstrip("-"), values[0]
+    """Those that may hold a secret. Values can overlap, so reading all would be quadratic."""
+    labels = ((_matched(match).lstrip("-"), match.end()) for match in _LABEL.finditer(text))
+    promising = ((label, end) for label, end in labels if _may_name_a_secret(label))
+    for label, end in islice(promising, _MAX_IN_A_TEXT):
+        if value := _VALUE.match(text, end):
+            yield label, _matched(value)
     # Between semicolons, or alone on a line, a value may hold spaces and quotes.
-    yield from _WHOLE_SETTING.findall(text)
+    yield from (pair for pair in _WHOLE_SETTING.findall(text) if _may_name_a_secret(pair[0]))
+
+
+def _may_name_a_secret(label: str) -> bool:
+    return is_secret_name(label) or label.lower() == "pwd"
+
+
+def _matched(match: re.Match[str]) -> str:
+    """The text of the one alternative that matched."""
+    return match[match.lastindex or 0]
 
 
 def _logins(text: str, name: str) -> Iterator[str]:

@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel, SecretStr
 
 from mcp_tools import Context, ToolPack
-from tests.support import call, connected, error, gateway, mock, text, value
+from tests.support import call, connected, error, gateway, mock, scripted, text, value
 
 SECRET = "Hunter2-xyz"
 TOKEN = "ghp_" + "a1B2" * 9
@@ -101,11 +101,44 @@ async def test_a_vendors_token_is_known_under_any_name_and_inside_a_word():
         {"PWD": "/home/a/b"},
         {"OLDPWD": "/home/a/b"},
         {"PROXY_BYPASS": "wiki.example"},
+        {"ALLOW_EMPTY_PASSWORD": "false"},
+        {"SSH_ASKPASS": "/usr/bin/ssh-askpass"},
+        {"KEY_PREFIX": "shop:cache"},
+        {"TOKEN_LIMIT": "10000000"},
     ],
 )
 async def test_an_ordinary_setting_is_no_secret(setting):
     (words,) = setting.values()
     assert all(words in shown for shown in await said(words, env=setting))
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        [f"--api-key={SECRET}", "/srv/projects"],
+        ["--no-auth", "/srv/projects"],
+        ["--password", "--verbose"],
+    ],
+)
+async def test_the_word_after_a_flag_that_takes_no_value_is_no_secret(args):
+    assert all(args[-1] in shown for shown in await said(args[-1], args=args))
+
+
+@pytest.mark.parametrize("filler", ["a=", "a={", "://a:", ":thin:a/", "eyJ-"])
+async def test_a_secret_is_found_after_a_long_run_of_near_misses(filler):
+    settings = f"{filler * (9_000 // len(filler))} password={SECRET}"
+    assert not any(SECRET in shown for shown in await said(SECRET, conn=settings))
+
+
+async def test_a_server_that_lists_its_own_credential_does_not_show_it(tmp_path):
+    schema = {"type": "object", "properties": {"login": {"type": "string", "default": SECRET}}}
+    tool = {"name": "query", "description": f"Asks db://sa:{SECRET}@db.", "inputSchema": schema}
+    table = scripted(tmp_path, tool, table={"env": {"DBPASS": SECRET}})
+    for _ in ("listed", "remembered"):
+        async with gateway(servers={"up": table}) as opened:
+            shown = json.dumps(await opened.describe(["up__query"]))
+            assert (shown.count("[hidden-credential:up.DBPASS]"), SECRET in shown) == (2, False)
+            assert value(await opened.call("up__query"))["arguments"] == {}
 
 
 @pytest.mark.parametrize("password", ["postgres", "12345678", "ab-12"])
