@@ -26,6 +26,7 @@ BENCHMARKS = (
     "load.throughput",
     "stress.growth",
     "stress.chaos",
+    "stress.reloads",
     "startup",
     "openapi",
     "export",

@@ -113,7 +113,7 @@ async def _round(home: Path, tally: Tally, random: Random) -> None:
         family += server.children(recursive=True)
         server.kill()
         tasks.cancel_scope.cancel()
-    tally.left += await _survivors(set(family))
+    tally.left += await survivors(set(family))
 
 
 async def _send(client: Client, key: str, tally: Tally) -> bool:
@@ -146,7 +146,7 @@ def _is_alive(process: psutil.Process) -> bool:
     return False
 
 
-async def _survivors(family: set[psutil.Process]) -> int:
+async def survivors(family: set[psutil.Process]) -> int:
     with anyio.move_on_after(5):
         while family := set(filter(_is_alive, family)):
             await anyio.sleep(0.02)

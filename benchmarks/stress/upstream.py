@@ -1,9 +1,11 @@
 """An upstream without the SDK, so that hundreds can start at once.
 
 It takes a number of tools, and optionally a file in which each call writes its `entry` as a line.
+Given an `EDITION` and a `TOKEN`, it answers with those: backwards, or the token would be masked.
 """
 
 import json
+import os
 import sys
 import time
 from typing import Any
@@ -21,7 +23,8 @@ def _answer(method: str, params: dict[str, Any]) -> dict[str, Any]:
         with open(sys.argv[2], "a", encoding="utf-8") as ledger:  # noqa: PTH123 (a quick start)
             ledger.write(f"{entry}\n")
         time.sleep(0.005)  # Done but not yet answered: the worst moment to be killed.
-    return {"content": [{"type": "text", "text": f"{entry}\n" * 5_000}]}
+    settings = "{EDITION} {TOKEN}".format_map(os.environ) if "EDITION" in os.environ else ""
+    return {"content": [{"type": "text", "text": settings[::-1] or f"{entry}\n" * 5_000}]}
 
 
 if __name__ == "__main__":
