@@ -1,18 +1,21 @@
 """Every check in turn, and those too small for a file of their own."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import anyio.to_thread
+from mcp import types
 
 from mcp_tools.config import load_config
 from mcp_tools.doctor.clients import check_clients
 from mcp_tools.doctor.config import check_file, check_names, check_reloads
-from mcp_tools.doctor.context import measure_context
-from mcp_tools.doctor.report import Finding, Level, Report
+from mcp_tools.doctor.report import Context, Finding, Level, Report, Size
 from mcp_tools.doctor.sources import check_sources
 from mcp_tools.errors import ConfigError, StoreError
 from mcp_tools.gateway import Gateway
+from mcp_tools.meta.definitions import instructions, listed, meta_tools
+from mcp_tools.meta.listing import is_listed
 from mcp_tools.secrets import Secrets, find_secrets
 from mcp_tools.state import flaws_of
 from toolindex.registry import load_strategy
@@ -38,7 +41,7 @@ async def examine(config_file: Path | None, patience: float) -> Report:
                 model,
                 *store,
             ]
-            context = measure_context(gateway)
+            context = _measure_context(gateway)
     except ConfigError as error:
         mend = "Correct the file, then run this again: sources, model and store were not checked."
         findings = [Finding(Level.BROKEN, "config", str(error), mend)]
@@ -84,3 +87,17 @@ async def _check_model(gateway: Gateway, patience: float) -> Finding:
         mend = 'Check [search] in the config and the network, or set strategy = "keyword" there.'
         return Finding(Level.BROKEN, "model", ranking.note, mend)
     return Finding(Level.OK, "model", f"{settings.model} is loaded and answers.")
+
+
+def _measure_context(gateway: Gateway) -> Context:
+    """What the tools would take of the context if all were listed, and what they take now."""
+    catalog = gateway.catalog
+    packs = [pack.name for pack in catalog.visible_packs(gateway.caller)]
+    every = [listed(catalog.tools[name]) for name in catalog.visible(gateway.caller)]
+    pinned = [tool for tool in every if is_listed(gateway, tool.name)]
+    return Context(_size(every), _size([*meta_tools(packs), *pinned], instructions(packs)))
+
+
+def _size(tools: Sequence[types.Tool], preamble: str = "") -> Size:
+    definitions = (tool.model_dump_json(by_alias=True, exclude_none=True) for tool in tools)
+    return Size.of(len(tools), preamble + "".join(definitions))
