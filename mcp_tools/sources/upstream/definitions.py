@@ -129,17 +129,18 @@ class Definitions:
         """A held tool is shown as it was approved, so its new text reaches no model."""
         approved = self._approved(record)
         assumed = set(record.get("assumed", ()))
-        tools = [
-            Tool(
+
+        def tool(name: str, seen: Json) -> Tool:
+            fields: Json = approved.get(name, _UNREVIEWED) | {"risk": Risk(record["risks"][name])}
+            return Tool(
                 name=name,
                 risk_is_assumed=name in assumed,
-                held=approved.get(name) != entry,
+                held=approved.get(name) != seen,
                 changed_at=record.get("before", {}).get(name, {}).get("at"),
-                **approved.get(name, _UNREVIEWED) | {"risk": Risk(record["risks"][name])},
+                **fields,
             )
-            for name, entry in record["seen"].items()
-            if name != SERVER
-        ]
+
+        tools = [tool(name, entry) for name, entry in record["seen"].items() if name != SERVER]
         return Listing(
             tools, **approved[SERVER], skipped=record["skipped"], offers=record["offers"]
         )
