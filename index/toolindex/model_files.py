@@ -14,17 +14,15 @@ from fastembed import TextEmbedding
 
 from toolindex.settings import DEFAULT_MODEL, SearchSettings
 
+logger = logging.getLogger(__name__)
+
 _TOKENIZER_FILES = (
     "config.json",
     "tokenizer.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
 )
-
-
-logger = logging.getLogger(__name__)
-
-_PROGRAM = """
+_DOWNLOADER = """
 import json, sys, huggingface_hub
 huggingface_hub.snapshot_download(**json.loads(sys.argv[1]))
 """
@@ -92,7 +90,7 @@ def download(
         "force_download": force,
     }
     # -P: import nothing from the working directory, which may be anyone's project.
-    command = [sys.executable, "-P", "-c", _PROGRAM, json.dumps(options)]
+    command = [sys.executable, "-P", "-c", _DOWNLOADER, json.dumps(options)]
     with (
         tempfile.TemporaryFile() as output,
         subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output) as child,
