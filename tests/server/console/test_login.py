@@ -59,8 +59,9 @@ async def test_a_session_holds_on_another_replica_until_its_token_is_revoked():
     async with logged_in() as visitor, team_server() as other:
         visitor.base = f"{other.url}/console/"
         assert not is_login(await visitor.open())
-        await Tokens(visitor.team.gateway.store).revoke("operator")
-        await other.token("operator", "admin")
+        tokens = Tokens(visitor.team.gateway.store)
+        await tokens.revoke("operator")
+        await tokens.create("operator", "admin", timedelta(hours=1), same_person=True)
         assert is_login(await visitor.open())
 
 
