@@ -5,7 +5,7 @@ imports only from those listed below it.
 
 ways in     cli · authoring, doctor · agent, clients, server · meta
             gateway.py
-the work    calls · access, catalog, results · sources
+the work    scripts · calls · access, catalog, results · sources
 its means   config, pack, state · schemas · secrets · common
 """
 

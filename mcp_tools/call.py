@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from mcp_tools.catalog import Mount, Snapshot
     from mcp_tools.config import Role, SourceConfig
 
+SCRIPT = "script"
+"""What a script is called in the log."""
+
 
 class Channel:
     """The way back to whoever made a call. This one leads nowhere; transports override it."""
@@ -42,6 +45,10 @@ class Channel:
     async def ask(self, key: str, question: "InputRequest") -> "InputResponse | None":
         """The client's answer to an upstream's question, or None where it cannot give one."""
         return None
+
+    async def answered(self) -> bool:
+        """Wait while the client has been sent questions in place of a reply. True if it had."""
+        return False
 
     def insists_on_confirming(self, call: "Call") -> bool:
         """Whether this call needs a person's yes, though its tool does not ask for one."""
@@ -68,7 +75,7 @@ class Call:
     misplaced: tuple[str, ...] = ()
     """Fields that a model put beside `name`, where it should have put them in `arguments`."""
     parent: "Call | None" = None
-    """The call whose tool is making this one."""
+    """The call or the script that is making this one."""
 
     began: float = field(init=False, default_factory=time.monotonic)
     snapshot: "Snapshot" = field(init=False)
@@ -86,10 +93,25 @@ class Call:
     """Set by the concurrency stage."""
     has_nested: bool = field(init=False, default=False)
     """Whether its tool has called another."""
+    headers: dict[str, str] = field(init=False, default_factory=dict)
+    """Those of an HTTP answer, which a script may need."""
     notes: list[str] = field(init=False, default_factory=list)
     """What the stages have to tell the model, after the result."""
     sent: bool = field(init=False, default=False)
     """Set by the source at the moment from which the call may take effect."""
+    _own_secrets: list[str] | None = field(init=False, default=None)
+
+    @classmethod
+    def of_script(
+        cls, text: str, caller: Caller, max_risk: Risk, key: str | None, channel: Channel
+    ) -> "Call":
+        script = cls(SCRIPT, {"script": text}, caller, max_risk, key, channel)
+        script.tool = Tool(name=SCRIPT, input_schema={}, risk=max_risk)
+        return script
+
+    @property
+    def is_in_script(self) -> bool:
+        return self.parent is not None and not self.parent.tool.pack
 
     @property
     def mount(self) -> "Mount":
@@ -113,9 +135,12 @@ class Call:
         """What was given, with JSON strings opened, since a password may be inside one."""
         return _opened(self.given or {})
 
-    @cached_property
+    @property
     def own_secrets(self) -> list[str]:
-        return secrets_in_arguments(self.opened)
+        # Not a cached_property, whose lock on Python 3.11 is one for all calls.
+        if self._own_secrets is None:
+            self._own_secrets = secrets_in_arguments(self.opened)
+        return self._own_secrets
 
     @cached_property
     def attempt(self) -> str:

@@ -13,7 +13,7 @@ from mcp.types import CallToolResult
 
 from mcp_tools.access.approvals import Approvals
 from mcp_tools.call import Call, Channel
-from mcp_tools.calls import pipeline
+from mcp_tools.calls import pipeline, script_pipeline
 from mcp_tools.calls.log import CallLog
 from mcp_tools.catalog import Catalog, Search, describe
 from mcp_tools.catalog.reloading import Reloader
@@ -27,6 +27,9 @@ from mcp_tools.pack.toolpack import ToolPack
 from mcp_tools.replies import failure
 from mcp_tools.results import Results
 from mcp_tools.results.pending import Pending
+from mcp_tools.results.shapes import Shapes
+from mcp_tools.results.views import Query
+from mcp_tools.scripts import Scripts
 from mcp_tools.sources import Host, Source
 from mcp_tools.sources.configured import recipes
 from mcp_tools.sources.source import ClientProfile
@@ -89,11 +92,12 @@ class Gateway(anyio.AsyncContextManagerMixin):
             stack.callback(self.index.close)
             self.log = CallLog(self.store)
             stack.push_async_callback(self.log.flush)
+            after_tasks = await stack.enter_async_context(AsyncExitStack())
             self.tasks = await stack.enter_async_context(background())
-            self._wire()
+            self._wire(after_tasks)
             yield self
 
-    def _wire(self) -> None:
+    def _wire(self, closing: AsyncExitStack) -> None:
         make_host = partial(
             Host,
             home=self.home,
@@ -108,9 +112,17 @@ class Gateway(anyio.AsyncContextManagerMixin):
         self.results = Results(self.store)
         self.pending = Pending(self.results, self.store, self.tasks, self.activity)
         self.approvals = Approvals(self.store, self._how_to_approve)
-        self._pipeline = pipeline(self.catalog, self.store, self.approvals, self.log)
+        self.shapes = Shapes(self.store)
+        self._pipeline = pipeline(
+            self.catalog, self.store, self.approvals, self.log, self.pending, self.shapes
+        )
+        scripts = Scripts(self.catalog, self.store, self.results, self.pending, self.run)
+        self._script_pipeline = script_pipeline(self.log, scripts)
+        closing.push_async_callback(scripts.aclose)
         self.apply(self.config)
         self.tasks.start_soon(self.log.write_behind)
+        self.tasks.start_soon(self.shapes.keep_learning)
+        closing.push_async_callback(self.shapes.learn)
 
     def apply(self, config: Config) -> None:
         """Put a config in force, but for `[state]` and `[search]`. Calls under way finish.
@@ -164,7 +176,7 @@ class Gateway(anyio.AsyncContextManagerMixin):
 
     async def describe(self, names: Sequence[str], *, caller: Caller | None = None) -> Json:
         """The reply of `describe_tools`. Raises `ToolError`."""
-        return await describe(self.catalog, names, caller or self.caller)
+        return await describe(self.catalog, self.shapes.of, names, caller or self.caller)
 
     async def call(
         self,
@@ -187,6 +199,22 @@ class Gateway(anyio.AsyncContextManagerMixin):
         with self.activity:
             return await self._pipeline(call)
 
+    async def run_script(
+        self,
+        text: str,
+        *,
+        caller: Caller | None = None,
+        max_risk: Risk = Risk.ADMIN,
+        idempotency_key: str | None = None,
+        channel: Channel | None = None,
+    ) -> CallToolResult:
+        """Run a script: the result is whole, and a failure raises `ToolError`."""
+        caller = caller or self.caller
+        script = Call.of_script(text, caller, max_risk, idempotency_key, channel or Channel())
+        script.snapshot = self.catalog.snapshot
+        with self.activity:
+            return await self._script_pipeline(script)
+
     async def read_result(
         self,
         handle: str,
@@ -194,10 +222,13 @@ class Gateway(anyio.AsyncContextManagerMixin):
         page: int = 1,
         find: str | None = None,
         select: str | None = None,
+        context: int = 0,
         caller: Caller | None = None,
     ) -> CallToolResult:
         """The reply of `read_result`. Raises `ToolError`."""
-        return await self.pending.read(handle, caller or self.caller, page, find, select)
+        return await self.pending.read(
+            handle, caller or self.caller, page, Query(find or None, select or None, context)
+        )
 
 
 async def settled(work: Awaitable[CallToolResult]) -> CallToolResult:

@@ -2,7 +2,7 @@
 
 import json
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeGuard
 
 from mcp.types import CallToolResult, TextContent
 from pydantic_core import to_json
@@ -21,6 +21,7 @@ INLINE_BYTES = 1_024
 NOTE_CHARACTERS = 400
 
 _NOTE = {"mcp-tools/note": True}
+_PRINTED = {"mcp-tools/printed": True}
 
 
 def reply(value: Any) -> CallToolResult:
@@ -55,20 +56,23 @@ def note(text: str) -> TextContent:
     return TextContent(text=text, _meta=_NOTE)
 
 
+def printed(text: str) -> TextContent:
+    """What a script printed. Like a note, it is not part of the data."""
+    return TextContent(text=text, _meta=_PRINTED)
+
+
 def split_note(result: CallToolResult) -> tuple[CallToolResult, str | None]:
-    """The result without the notes that end it, and those notes as one text."""
-    data = list(result.content)
-    notes: list[str] = []
-    while data and isinstance(last := data[-1], TextContent) and _is_note(last):
-        notes.append(last.text)
-        data.pop()
-    if not notes:
+    """The result without the blocks that are not data, and those as one text."""
+    if not (notes := [block.text for block in result.content if _is_note(block)]):
         return result, None
-    return result.model_copy(update={"content": data}), " ".join(reversed(notes))
+    data = [block for block in result.content if not _is_note(block)]
+    return result.model_copy(update={"content": data}), " ".join(notes)
 
 
-def _is_note(block: TextContent) -> bool:
-    return block.meta == _NOTE and len(block.text) < NOTE_CHARACTERS
+def _is_note(block: object) -> TypeGuard[TextContent]:
+    if not (isinstance(block, TextContent) and block.meta):
+        return False
+    return block.meta == _PRINTED or (block.meta == _NOTE and len(block.text) < NOTE_CHARACTERS)
 
 
 def with_marked_numbers(result: CallToolResult) -> CallToolResult:

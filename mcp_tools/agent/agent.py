@@ -91,7 +91,7 @@ class Loop:
             tools = await tools_for_request(gateway, caller, request, agent.top_k)
             return cls(agent, request, tools, agent.system)
         await gateway.ready()
-        how_to = instructions(pack.name for pack in gateway.catalog.visible_packs(caller))
+        how_to = instructions(gateway.catalog, caller)
         tools = await tools_for_search(gateway, caller)
         return cls(agent, request, tools, f"{agent.system}\n\n{how_to}")
 

@@ -25,7 +25,7 @@ async def tools_for_search(gateway: Gateway, caller: Caller) -> list[types.Tool]
     catalog = gateway.catalog
     await catalog.wait()
     pinned = (listed(catalog.tools[name]) for name in listed_names(gateway, caller))
-    return [*meta_tools(pack.name for pack in catalog.visible_packs(caller)), *pinned]
+    return [*meta_tools(catalog, caller), *pinned]
 
 
 async def tools_for_request(
@@ -37,7 +37,7 @@ async def tools_for_request(
     names = dict.fromkeys(
         [*(hit["name"] for hit in hits.get("tools", ())), *listed_names(gateway, caller)]
     )
-    reader = [tool for tool in meta_tools([]) if tool.name == "read_result"]
+    reader = [tool for tool in meta_tools(gateway.catalog, caller) if tool.name == "read_result"]
     return [*(listed(gateway.catalog.tools[name]) for name in names), *reader]
 
 

@@ -41,7 +41,7 @@ class _PersonChannel(Channel):
     """One question at a time, so that an answer cannot be taken for another call's."""
 
     def insists_on_confirming(self, call: Call) -> bool:
-        return call.tool.risk.exceeds(Risk.WRITE) and call.parent is None
+        return call.tool.risk.exceeds(Risk.WRITE) and (call.parent is None or call.is_in_script)
 
     async def confirm(self, call: Call, question: str, token: str) -> bool | None:
         async with self.asking:

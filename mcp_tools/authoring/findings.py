@@ -23,7 +23,7 @@ _MENDS = {
     Rule.VAGUE: "Say what it does, to what, and when to use it.",
     Rule.TWIN: "Search shows only the first sentence: make it say how the two differ.",
     Rule.UNDESCRIBED: "Give each one's meaning, and its format, unit or an example.",
-    Rule.NO_RISK: "Declare read, write, destructive or admin. A server takes default_risk.",
+    Rule.NO_RISK: "Declare read, write, destructive or admin. For a server: mcp-tools risks NAME.",
     Rule.EXAMPLE: "Move the example to the right tool, or put its words in the description.",
     Rule.ID_ORIGIN: "Name a tool of this pack, or another pack's as pack__tool.",
 }

@@ -1,5 +1,5 @@
 """What happens around a call."""
 
-from mcp_tools.calls.pipeline import pipeline
+from mcp_tools.calls.pipeline import pipeline, script_pipeline
 
-__all__ = ["pipeline"]
+__all__ = ["pipeline", "script_pipeline"]

@@ -5,6 +5,7 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Literal
 
 import anyio
 from mcp.types import CallToolResult, TextContent
@@ -14,13 +15,15 @@ from mcp_tools.calls.outcome import outcome_unknown
 from mcp_tools.calls.stage import Proceed
 from mcp_tools.common.text import digest
 from mcp_tools.errors import Code, StoreError, ToolError
-from mcp_tools.replies import compact, dump_result, load_result, text_of
+from mcp_tools.replies import compact, dump_result, load_result, note, text_of
 from mcp_tools.results.record import repeats
 from mcp_tools.state import Store
 from mcp_tools.state.lease import POLL_SECONDS, has_lapsed, new_lease, renewing
-from mcp_tools.tool import Json, Risk
+from mcp_tools.tool import Caller, Json, Risk
 
 logger = logging.getLogger(__name__)
+
+Ending = Literal["succeeded", "failed", "unknown"]
 
 KEY_SECONDS = 24 * 3600
 _INLINE_BYTES = 32_000
@@ -50,13 +53,24 @@ class Idempotency:
                 await claim.settle(outcome)
 
 
+async def ending_of(store: Store, caller: Caller, key: str) -> Ending | None:
+    """What became of the call with this key. None if it never ran."""
+    if (record := await store.get(_record_key(caller, key))) is None:
+        return None
+    return "unknown" if "lease" in record else "failed" if "error" in record else "succeeded"
+
+
+def _record_key(caller: Caller, key: str | None) -> str:
+    return f"key:{digest(caller.id, key)}"
+
+
 class _Claim:
     """A key's record holds a `lease` while the call runs, and then its `result` or `error`."""
 
     def __init__(self, store: Store, call: Call) -> None:
         self._store = store
         self._call = call
-        self._key = f"key:{digest(call.caller.id, call.idempotency_key)}"
+        self._key = _record_key(call.caller, call.idempotency_key)
         self._base = {"intent": call.intent, "source": call.tool.source, "attempt": call.attempt}
         self._may_hold = False
 
@@ -99,8 +113,8 @@ class _Claim:
                 "An earlier call with this key did not finish.", record["attempt"]
             )
         self._call.replayed = True
-        note = "Not run again: this key was used before. What follows is the result from then."
-        header = {"replayed": True, "at": record["at"], "note": note}
+        remark = "Not run again: this key was used before. What follows is the result from then."
+        header = {"replayed": True, "at": record["at"], "note": remark}
         if error := record.get("error"):
             failure = ToolError(**error | {"details": error["details"] | header})
             if failure.retryable:
@@ -115,7 +129,8 @@ class _Claim:
                 next="Do not run it again. Read the current state with another tool.",
                 executed="yes",
             )
-        return _with_header(header, load_result(data))
+        self._call.headers = record.get("headers", {})
+        return load_result(data) if self._call.parent else _with_header(header, load_result(data))
 
     def _require_same_call(self, record: Json) -> None:
         if record["intent"] != self._call.intent:
@@ -136,8 +151,9 @@ class _Claim:
         return record["attempt"] == self._call.attempt and "lease" in record
 
     async def _record_of(self, outcome: CallToolResult | ToolError | None) -> Json | None:
-        done = self._base | {"at": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
+        done: Json = self._base | {"at": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")}
         if isinstance(outcome, CallToolResult):
+            done |= {"headers": self._call.headers} if self._call.is_in_script else {}
             data = dump_result(outcome)
             if len(data) <= _INLINE_BYTES:
                 return done | {"result": data}
@@ -159,4 +175,4 @@ def _with_header(header: Json, result: CallToolResult) -> CallToolResult:
     structured = result.structured_content
     if structured is not None and not repeats(structured, text_of(result)):
         content.append(TextContent(text=compact(structured)))
-    return CallToolResult(content=[TextContent(text=compact(header)), *content], _meta=result.meta)
+    return CallToolResult(content=[note(compact(header)), *content], _meta=result.meta)

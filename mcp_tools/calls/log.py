@@ -4,7 +4,7 @@ import json
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 
 import anyio
@@ -84,7 +84,9 @@ class CallLog:
             "arguments": self._shown(call),
         }
         if call.parent:
-            entry["via"] = call.parent.name
+            entry |= {"via": call.parent.name, "parent": call.parent.attempt}
+        if call.has_nested:
+            entry["id"] = call.attempt
         if call.replayed:
             entry["replayed"] = True
         self._unwritten.append(entry)
@@ -99,3 +101,16 @@ class CallLog:
         text = json.dumps(hide_named_secrets(arguments), ensure_ascii=False, default=str)
         own = Secrets(call.own_secrets)
         return shorten(own.mask(call.snapshot.config.secrets.mask(text[:20_000])), _MAX_TEXT_BYTES)
+
+
+def with_children(entries: Iterable[Json]) -> list[Json]:
+    """The calls that nothing else made, each with those that it made under `children`."""
+    copies = [dict(entry) for entry in entries]
+    parents = {entry["id"]: entry for entry in copies if "id" in entry}
+    roots = []
+    for entry in copies:
+        if parent := parents.get(entry.get("parent")):
+            parent.setdefault("children", []).append(entry)
+        else:
+            roots.append(entry)
+    return roots

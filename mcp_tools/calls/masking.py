@@ -2,18 +2,25 @@
 
 import logging
 
+import anyio.to_thread
 from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
 from mcp_tools.calls.stage import Proceed
 from mcp_tools.errors import Code, StoreError, ToolError, passing_failure
 from mcp_tools.logs import hide_in_logs
+from mcp_tools.results.blocks import least_size
 from mcp_tools.secrets import Secrets
 
 logger = logging.getLogger(__name__)
 
+_QUICK_CHARACTERS = 20_000
+"""Searching larger arguments for secrets would hold up other calls."""
+
 
 async def mask_errors(call: Call, proceed: Proceed) -> CallToolResult:
+    if least_size(call.given, _QUICK_CHARACTERS) > _QUICK_CHARACTERS:
+        await anyio.to_thread.run_sync(lambda: call.own_secrets)
     hide_in_logs(call.own_secrets)
     try:
         return await proceed(call)

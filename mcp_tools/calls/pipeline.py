@@ -10,7 +10,9 @@ from mcp_tools.calls.arguments import check_arguments
 from mcp_tools.calls.breaker import breaker
 from mcp_tools.calls.concurrency import Concurrency
 from mcp_tools.calls.confirmation import Confirmation
+from mcp_tools.calls.handles import Handles
 from mcp_tools.calls.idempotency import Idempotency
+from mcp_tools.calls.learning import Learning
 from mcp_tools.calls.log import CallLog
 from mcp_tools.calls.lookup import Lookup
 from mcp_tools.calls.loops import Loops
@@ -28,10 +30,19 @@ from mcp_tools.calls.stage import Proceed, Stage
 from mcp_tools.calls.timeout import timeout
 from mcp_tools.calls.tracing import traced
 from mcp_tools.catalog import Catalog
+from mcp_tools.results.pending import Pending
+from mcp_tools.results.shapes import Shapes
 from mcp_tools.state import Store
 
 
-def pipeline(catalog: Catalog, store: Store, approvals: Approvals, log: CallLog) -> Proceed:
+def pipeline(
+    catalog: Catalog,
+    store: Store,
+    approvals: Approvals,
+    log: CallLog,
+    pending: Pending,
+    shapes: Shapes,
+) -> Proceed:
     stages: list[Stage] = [
         log,
         add_notes,
@@ -41,8 +52,10 @@ def pipeline(catalog: Catalog, store: Store, approvals: Approvals, log: CallLog)
         Lookup(catalog, approvals.how_to_approve),
         traced,
         risk_ceiling,
+        Handles(pending),
         check_arguments,
         Provenance(catalog, store),
+        Learning(shapes),
         # Should it run? A replay needs no approval.
         Idempotency(store),
         Outcome(store),
@@ -58,7 +71,15 @@ def pipeline(catalog: Catalog, store: Store, approvals: Approvals, log: CallLog)
         Permission(catalog),
         Spending(approvals),
     ]
-    proceed: Proceed = _send
+    return _chain(stages, _send)
+
+
+def script_pipeline(log: CallLog, run_script: Proceed) -> Proceed:
+    """A script as a whole. Each call in it goes through all the stages above."""
+    return _chain([log, add_notes, Loops(), mask_errors, traced], run_script)
+
+
+def _chain(stages: list[Stage], proceed: Proceed) -> Proceed:
     for stage in reversed(stages):
         proceed = partial(stage, proceed=proceed)  # type: ignore[call-arg]
     return proceed

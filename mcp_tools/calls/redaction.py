@@ -29,6 +29,7 @@ async def redact(call: Call, proceed: Proceed) -> CallToolResult:
     except ToolError as error:
         raise call.mount.credentials.mask_error(error) from None
     hide = call.mount.credentials.hide
+    call.headers = hide(call.headers)
     if not call.mount.credentials.names or (not has_binary(result) and fits(result, _QUICK_BYTES)):
         return hide(result)
     return await anyio.to_thread.run_sync(lambda: change_encoded_text(hide(result), hide))

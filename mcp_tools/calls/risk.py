@@ -19,7 +19,7 @@ async def risk_ceiling(call: Call, proceed: Proceed) -> CallToolResult:
         )
     if not risk.exceeds(call.max_risk):
         return await proceed(call)
-    if call.parent:
+    if call.parent and not call.is_in_script:
         raise ToolError(
             Code.PERMISSION_DENIED,
             f"{call.parent.name} ({call.max_risk}) may not call {call.name} ({risk}).",
@@ -28,6 +28,6 @@ async def risk_ceiling(call: Call, proceed: Proceed) -> CallToolResult:
     raise ToolError(
         Code.WRONG_CALL_TOOL,
         f"{call.name} has risk {risk}, which {call.max_risk.call_tool} does not run.",
-        next=f"Call it through {risk.call_tool}.",
+        next=f"{'Send the script' if call.parent else 'Call it'} through {risk.call_tool}.",
         details={"call_tool": risk.call_tool},
     )

@@ -1,7 +1,7 @@
 """How a tool is shown to a model: in brief, or in full."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import replace
 
 from mcp_tools.catalog.catalog import Catalog
@@ -56,7 +56,12 @@ def _naming_only(visible: Collection[str], tool: Tool) -> Tool:
     return replace(tool, ids_from=origins)
 
 
-async def describe(catalog: Catalog, names: Sequence[str], caller: Caller) -> Json:
+async def describe(
+    catalog: Catalog,
+    returns: Callable[[Caller, Tool], Awaitable[str | None]],
+    names: Sequence[str],
+    caller: Caller,
+) -> Json:
     """Full definitions. One wrong name among several does not cost the model the others."""
     tools: list[Tool] = []
     errors: dict[str, ToolError] = {}
@@ -74,6 +79,9 @@ async def describe(catalog: Catalog, names: Sequence[str], caller: Caller) -> Js
         pack: text for pack, listing in listings.items() if (text := listing.instructions)
     }:
         reply["instructions"] = advice
+    for tool, shown in zip(tools, reply["tools"], strict=True):
+        if shape := await returns(caller, tool):
+            shown["returns"] = shape
     if errors:
         reply["errors"] = {name: error.to_dict() for name, error in errors.items()}
     return reply

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 SOURCE_PATIENCE = 10.0
 """Seconds after which a command goes on without the sources that are still starting."""
 
+_OF_A_SCRIPT = ("line", "writes", "returns", "printed")
 _CONTROL = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]"
 )
@@ -32,7 +33,7 @@ def failure_text(error: ToolError) -> str:
     details = (
         f"{key}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
         for key, value in error.details.items()
-        if f"details.{key}" in error.next
+        if f"details.{key}" in error.next or (key in _OF_A_SCRIPT and value)
     )
     return printable("\n".join([str(error), error.next, *details]))
 

@@ -39,7 +39,7 @@ def log(
     """Show who called what, and how it went. With --json, one object a line."""
     import anyio
 
-    from mcp_tools.calls.log import STREAM
+    from mcp_tools.calls.log import STREAM, with_children
     from mcp_tools.state.store import MAX_STREAM_ENTRIES
 
     output = sys.stdout
@@ -57,7 +57,7 @@ def log(
         while True:
             entries = await gateway.store.read(STREAM, after=seen, last=MAX_STREAM_ENTRIES)
             wanted = [entry for _, entry in entries if is_wanted(entry)]
-            for entry in wanted[-most:]:
+            for entry in (wanted if as_json else with_children(wanted))[-most:]:
                 _print(entry, as_json, output)
             if not follow:
                 print_note(None if wanted else "No such call is in the log.")
@@ -68,11 +68,13 @@ def log(
     with_gateway(config, work)
 
 
-def _print(entry: Json, as_json: bool, output: TextIO) -> None:
+def _print(entry: Json, as_json: bool, output: TextIO, indent: str = "") -> None:
     at = datetime.fromisoformat(entry["at"]).astimezone()
     line = (
         f"{at:%Y-%m-%d %H:%M:%S}  {entry['caller']}  {entry['tool']}  {entry['outcome']}  "
         f"{entry['ms']:g} ms  {entry['arguments']}  {entry.get('message', '')}"
     )
     one_line = printable(line.rstrip()).replace("\n", "\\n")
-    typer.echo(json.dumps(entry) if as_json else one_line, file=output)
+    typer.echo(json.dumps(entry) if as_json else indent + one_line, file=output)
+    for child in entry.get("children", ()):
+        _print(child, as_json, output, f"{indent}  ")

@@ -1,4 +1,4 @@
-"""The commands that do what a model does: search, describe, call and list."""
+"""The commands that do what a model does: search, describe, call, run and list."""
 
 import json
 import sys
@@ -17,7 +17,7 @@ from mcp_tools.cli.display import (
     wait_until_ready,
 )
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.tool import Json
+from mcp_tools.tool import Json, Risk
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult
@@ -96,7 +96,38 @@ def call(
             Call(name, text, gateway.caller, idempotency_key=key, channel=channel)
         )
 
-    result = with_gateway(config, work, as_json=as_json)
+    _print_result(with_gateway(config, work, as_json=as_json), as_json)
+
+
+@app.command()
+def run(
+    file: Annotated[typer.FileBinaryRead, typer.Argument(help="A script, or - to read one.")],
+    max_risk: Annotated[Risk, typer.Option(help="Refuse any riskier call.")] = Risk.ADMIN,
+    key: Annotated[
+        str | None, typer.Option("--idempotency-key", help="Go on from an earlier run.")
+    ] = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run a script that calls tools, and print its result."""
+    text = _utf8(file.read())
+
+    async def work(gateway: "Gateway") -> "CallToolResult":
+        channel = TerminalChannel()
+        return await gateway.run_script(
+            text, max_risk=max_risk, idempotency_key=key, channel=channel
+        )
+
+    _print_result(with_gateway(config, work, as_json=as_json), as_json)
+
+
+def _print_result(result: "CallToolResult", as_json: bool) -> None:
+    """The gateway's notes go to stderr, so that the data can be piped."""
+    from mcp_tools.replies import split_note
+
+    if not as_json:
+        result, remark = split_note(result)
+        print_note(remark)
     sent = result.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"result_type"})
     if as_json:
         print_json(sent)
@@ -165,6 +196,8 @@ def _print_definition(tool: Json) -> None:
     ]
     if rows:
         print_table(["Parameter", "Type", "Default", "Description"], rows)
+    if "returns" in tool:
+        typer.echo(printable(f"Returns: {tool['returns']}"))
     for example in tool.get("examples", ()):
         typer.echo(printable(f"Example: {example}"))
     for code, when in tool.get("errors", {}).items():

@@ -82,7 +82,7 @@ class Config(Table):
     @cached_property
     def all_roles(self) -> dict[str, Role]:
         """With the default limits filled in. A table named like a built-in role amends it."""
-        limits = {"concurrency": self.limits.concurrency, "rate": self.limits.rate}
+        limits = self.limits.model_dump(include={"concurrency", "rate", "scripts"})
         bases = dict.fromkeys(self.roles, Role()) | BUILT_IN_ROLES | {OWNER.role: OWNER_ROLE}
         return {
             name: Role(
@@ -115,6 +115,9 @@ class Config(Table):
     def has_table(self, source: str) -> bool:
         sections = (getattr(self, section) for section in SOURCE_SECTIONS)
         return source in self.unresolved or any(source in tables for tables in sections)
+
+    def allows_scripts(self, caller: Caller) -> bool:
+        return self.role_of(caller).scripts
 
     def role_of(self, caller: Caller) -> Role:
         return self.all_roles.get(caller.role, NO_ROLE)

@@ -51,3 +51,8 @@ class Limits(Table):
     pending_after: PositiveFloat = 45
     confirm_timeout: PositiveFloat = 300
     approval_expiry: PositiveFloat = 900
+    scripts: bool = True
+    script_calls: PositiveInt = 1_000
+    script_seconds: PositiveFloat = 10
+    script_megabytes: PositiveInt = 512
+    script_timeout: PositiveFloat = 600

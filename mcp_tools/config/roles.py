@@ -41,6 +41,7 @@ class Role(Table):
     max_risk: Risk = Risk.READ
     console: bool = False
     metrics: bool = False
+    scripts: bool = True
     concurrency: PositiveInt | None = None
     rate: RateText | None = None
 

@@ -92,10 +92,14 @@ async def _check_model(gateway: Gateway, patience: float) -> Finding:
 def _measure_context(gateway: Gateway) -> Context:
     """What the tools would take of the context if all were listed, and what they take now."""
     catalog = gateway.catalog
-    packs = [pack.name for pack in catalog.visible_packs(gateway.caller)]
     every = [listed(catalog.tools[name]) for name in catalog.visible(gateway.caller)]
     pinned = [tool for tool in every if is_listed(gateway, tool.name)]
-    return Context(_size(every), _size([*meta_tools(packs), *pinned], instructions(packs)))
+    return Context(
+        _size(every),
+        _size(
+            [*meta_tools(catalog, gateway.caller), *pinned], instructions(catalog, gateway.caller)
+        ),
+    )
 
 
 def _size(tools: Sequence[types.Tool], preamble: str = "") -> Size:

@@ -1,12 +1,11 @@
 """What a model reads: the six meta-tools and the server's instructions."""
 
-from collections.abc import Iterable
-
 from mcp import types
 
+from mcp_tools.catalog import Catalog
 from mcp_tools.common.text import enumerate_within
 from mcp_tools.schemas import portable
-from mcp_tools.tool import Json, Risk, Tool
+from mcp_tools.tool import Caller, Json, Risk, Tool
 
 _PACK_NAMES_BYTES = 1_000
 _DIALECT: Json = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
@@ -23,13 +22,33 @@ def _text(description: str) -> Json:
 
 
 _PAGE = {"type": "integer", "minimum": 1}
-_CALL: dict[str, Json] = {
-    "name": {"type": "string"},
-    "arguments": {
-        "description": "The tool's arguments: an object, or that object as a JSON string.",
-        "anyOf": [{"type": "object", "additionalProperties": True}, {"type": "string"}],
-    },
-}
+_FIND = "Literal text: gives only the lines or rows that hold it. Lower case matches any case."
+_SELECT = "JMESPath over the whole JSON result, such as rows[?ok==`false`].id"
+_SCRIPT = (
+    "Python, in place of name and arguments. Use it to loop, count, or pass data between tools "
+    'without reading it. rows = await call("pack__tool", {...}) gives the whole result, as parsed '
+    "JSON or text, and raises if it fails; with full=True, {value,text,notes,headers,images}. "
+    "await result(handle) gives a truncated one. The last expression is returned. Has "
+    "asyncio.gather, json, re, csv, io, datetime, collections; no files or network."
+)
+
+
+def _call(*, explained: bool) -> dict[str, Json]:
+    """The three call tools take the same, so only the first says what each field means."""
+    meanings = {"select": _SELECT, "find": _FIND, "script": _SCRIPT}
+    return {
+        "name": {"type": "string"},
+        "arguments": {
+            "description": "The tool's arguments: an object, or that object as a JSON string.",
+            "anyOf": [{"type": "object", "additionalProperties": True}, {"type": "string"}],
+        },
+        **{
+            name: _text(text) if explained else {"type": "string"}
+            for name, text in meanings.items()
+        },
+    }
+
+
 _KEY = _text("Normally omit. A call that repeats a key is not run again.")
 
 SCHEMAS = {
@@ -44,15 +63,21 @@ SCHEMAS = {
         "names",
         names={"type": "array", "items": {"type": "string"}, "minItems": 1, "maxItems": 50},
     ),
-    "call_read_tool": _object("name", **_CALL),
-    "call_write_tool": _object("name", **_CALL, idempotency_key=_KEY),
-    "call_destructive_tool": _object("name", **_CALL, idempotency_key=_KEY),
+    "call_read_tool": _object(**_call(explained=True)),
+    "call_write_tool": _object(**_call(explained=False), idempotency_key=_KEY),
+    "call_destructive_tool": _object(**_call(explained=False), idempotency_key=_KEY),
     "read_result": _object(
         "handle",
         handle={"type": "string"},
         page=_PAGE,
-        find=_text("Literal text. Returns the lines or rows that hold it, with their numbers."),
-        select=_text("JMESPath over the whole JSON result, such as rows[?ok==`false`].id"),
+        find=_text(_FIND),
+        context={
+            "type": "integer",
+            "minimum": 0,
+            "maximum": 50,
+            "description": "Lines around each.",
+        },
+        select=_text(_SELECT),
     ),
 }
 
@@ -62,35 +87,54 @@ _HOW_TO_SEARCH = (
 )
 
 
-def instructions(packs: Iterable[str]) -> str:
+def _packs(catalog: Catalog, caller: Caller) -> str:
+    return enumerate_within(
+        (pack.name for pack in catalog.visible_packs(caller)), _PACK_NAMES_BYTES
+    )
+
+
+def instructions(catalog: Catalog, caller: Caller) -> str:
+    scripts = catalog.config.allows_scripts(caller)
+    never_the_pipe = (
+        "For many calls, or to move data from one tool to another, send one script: never retype a "
+        "result. "
+    )
     return (
         "This server holds many tools that are not listed. Before you say that you cannot do "
         f"something, look for a tool with search_tools. {_HOW_TO_SEARCH} A hit's signature is "
         "usually enough to call it; describe_tools gives the rest. Run it with the call tool that "
-        "matches its risk. A large result comes in pages: narrow it with read_result's find or "
-        "select before you read on. Every error says what to do next, and whether the call ran. "
-        f"Packs: {enumerate_within(packs, _PACK_NAMES_BYTES) or 'see search_tools'}."
+        "matches its risk. If a result may be large, give the call find or select. "
+        f"{never_the_pipe if scripts else ''}"
+        "Every error says what to do next, and whether the call ran. "
+        f"Packs: {_packs(catalog, caller) or 'see search_tools'}."
     )
 
 
-def meta_tools(packs: Iterable[str]) -> list[types.Tool]:
+def meta_tools(catalog: Catalog, caller: Caller) -> list[types.Tool]:
+    scripts = catalog.config.allows_scripts(caller)
+    or_script = ", or a script of such tools" if scripts else ""
+    as_above = "Its fields are as in call_read_tool."
     search = (
         f"Find tools by what they do. {_HOW_TO_SEARCH} An empty query lists the packs, or with "
-        f"pack, that pack's tools. Packs: {enumerate_within(packs, _PACK_NAMES_BYTES)}."
+        f"pack, that pack's tools. Packs: {_packs(catalog, caller)}."
     )
     described = [
         ("search_tools", Risk.READ, search),
         (
             "describe_tools",
             Risk.READ,
-            "Get tools' full definitions, when a signature is not enough.",
+            "Get tools' full definitions and what they return, when a signature is not enough.",
         ),
-        ("call_read_tool", Risk.READ, "Run a tool from search_tools whose risk is read."),
-        ("call_write_tool", Risk.WRITE, "Run a tool from search_tools whose risk is write."),
+        (
+            "call_read_tool",
+            Risk.READ,
+            f"Run a tool from search_tools whose risk is read{or_script}.",
+        ),
+        ("call_write_tool", Risk.WRITE, f"Run a tool whose risk is write{or_script}. {as_above}"),
         (
             "call_destructive_tool",
             Risk.DESTRUCTIVE,
-            "Run a tool from search_tools whose risk is destructive or admin.",
+            f"Run a tool whose risk is destructive or admin{or_script}. {as_above}",
         ),
         (
             "read_result",
@@ -101,10 +145,18 @@ def meta_tools(packs: Iterable[str]) -> list[types.Tool]:
     ]
     return [
         types.Tool(
-            name=name, description=text, input_schema=SCHEMAS[name], annotations=_hints(risk)
+            name=name,
+            description=text,
+            input_schema=SCHEMAS[name] if scripts else _without_script(SCHEMAS[name]),
+            annotations=_hints(risk),
         )
         for name, risk, text in described
     ]
+
+
+def _without_script(schema: Json) -> Json:
+    fields = {name: field for name, field in schema["properties"].items() if name != "script"}
+    return schema | {"properties": fields}
 
 
 def listed(tool: Tool, *, exact: bool = False) -> types.Tool:

@@ -17,9 +17,7 @@ _WAIT_FOR_SOURCES = 20
 
 
 async def list_tools(gateway: Gateway, caller: Caller, cursor: str | None) -> types.ListToolsResult:
-    first = (
-        [] if cursor else meta_tools(pack.name for pack in gateway.catalog.visible_packs(caller))
-    )
+    first = [] if cursor else meta_tools(gateway.catalog, caller)
     await _wait_for_owners(gateway)
     names = listed_names(gateway, caller)
     # The cursor is the last name sent, so a catalog that changes between pages repeats nothing.

@@ -1,14 +1,19 @@
 """What the meta-tools do."""
 
-from collections.abc import Awaitable
+from functools import partial
 from typing import Any
 
 from mcp.types import CallToolResult
 
 from mcp_tools.call import Call, Channel
+from mcp_tools.errors import Code, ToolError
 from mcp_tools.gateway import Gateway, settled
 from mcp_tools.meta.definitions import SCHEMAS
-from mcp_tools.replies import reply
+from mcp_tools.replies import failure, reply
+from mcp_tools.results.pending import Work
+from mcp_tools.results.select import compile_select
+from mcp_tools.results.storage import new_handle
+from mcp_tools.results.views import Query
 from mcp_tools.schemas.checker import Checker
 from mcp_tools.tool import Caller, Json, Risk
 
@@ -17,7 +22,7 @@ CALL_TOOLS = {
     "call_write_tool": Risk.WRITE,
     "call_destructive_tool": Risk.ADMIN,
 }
-_CALL_FIELDS = ("name", "idempotency_key")
+_CALL_FIELDS = SCHEMAS["call_write_tool"]["properties"].keys() - {"arguments"}
 
 # The three call tools share a checker: a key on a read is harmless, and not worth a failed call.
 _CHECKERS = {
@@ -39,34 +44,51 @@ async def run_meta_tool(
         result = await settled(_read_result(gateway, arguments, caller))
         return await gateway.results.fit(result, caller) if result.is_error else result
 
-    def work() -> Awaitable[CallToolResult]:
-        return settled(_run(gateway, name, arguments or {}, caller, channel))
-
+    try:
+        work, query = _work(gateway, name, arguments or {}, caller, channel)
+    except ToolError as error:
+        return await gateway.results.fit(failure(error), caller)
     if may_pend:
-        return await gateway.pending.run(work, caller)
-    return await gateway.results.fit(await work(), caller)
+        return await gateway.pending.run(lambda: settled(work()), caller, query, channel)
+    result = await settled(work())
+    if query:
+        return await gateway.results.narrow(new_handle(), result, caller, query)
+    return await gateway.results.fit(result, caller)
 
 
-async def _run(
+def _work(
     gateway: Gateway, name: str, arguments: Json, caller: Caller, channel: Channel
-) -> CallToolResult:
-    checker = _CHECKERS[name]
-    if name == "search_tools":
-        return reply(await gateway.search(**checker.check(arguments).arguments, caller=caller))
-    if name == "describe_tools":
-        return reply(await gateway.describe(**checker.check(arguments).arguments, caller=caller))
+) -> tuple[Work, Query]:
+    """What to do, and how to narrow its result. A malformed request is refused here."""
+    if name not in CALL_TOOLS:
+        method = gateway.search if name == "search_tools" else gateway.describe
+        checked = _CHECKERS[name].check(arguments).arguments
+
+        async def look_up() -> CallToolResult:
+            return reply(await method(**checked, caller=caller))
+
+        return look_up, Query()
     # The tool's own arguments are judged later, once the tool and the caller's right to it are.
-    own = checker.check({key: arguments[key] for key in _CALL_FIELDS if key in arguments}).arguments
-    call = Call(
-        own["name"],
-        arguments.get("arguments"),
-        caller,
-        max_risk=CALL_TOOLS[name],
-        idempotency_key=own.get("idempotency_key") or None,
-        channel=channel,
-        misplaced=tuple(key for key in arguments if key not in (*_CALL_FIELDS, "arguments")),
-    )
-    return await gateway.run(call)
+    given = {
+        key: arguments[key] for key in _CALL_FIELDS if arguments.get(key) != "" and key in arguments
+    }
+    own = _CHECKERS[name].check(given).arguments
+    query = Query(own.get("find"), own.get("select"))
+    if query.select:
+        compile_select(query.select)
+    risk, key = CALL_TOOLS[name], own.get("idempotency_key")
+    misplaced = tuple(key for key in arguments if key not in (*_CALL_FIELDS, "arguments"))
+    if "name" in own and "script" not in own:
+        call = Call(own["name"], arguments.get("arguments"), caller, risk, key, channel, misplaced)
+        return partial(gateway.run, call), query
+    if "name" in own or "script" not in own or arguments.get("arguments") or misplaced:
+        raise ToolError(
+            Code.INVALID_ARGUMENTS,
+            "Give either name and arguments, or script alone.",
+            next='Send {"name":"pack__tool","arguments":{…}}, or {"script":"await call(…)"}.',
+        )
+    options: Json = {"caller": caller, "max_risk": risk, "idempotency_key": key, "channel": channel}
+    return partial(gateway.run_script, own["script"], **options), query
 
 
 async def _read_result(gateway: Gateway, arguments: Any, caller: Caller) -> CallToolResult:

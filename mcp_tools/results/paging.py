@@ -2,15 +2,20 @@
 
 import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import partial
+from itertools import islice, pairwise
 from typing import Any, Literal, NamedTuple
 
 from mcp_tools.common.exact_json import dump, parse
 from mcp_tools.results.text import decode, encode, size
 
 _DEEPEST_ROWS = 16
+_MANY_PAGES = 4
+_SHORT_ROOM = 3_500
+"""The first of many pages is a sample, since a model will narrow such a result and not read on."""
 
 
 class Page(NamedTuple):
@@ -41,26 +46,37 @@ def lay_out(text: str, room: int, front: dict[str, Any]) -> Layout:
 
 def lay_out_bytes(data: bytes, room: int, front: dict[str, Any]) -> Layout:
     """Pages of base64 with no padding but at the end: they decode one by one, or joined."""
-    step = (room - size(dump(front))) // 4 * 3
+    step, short = ((space - size(dump(front))) // 4 * 3 for space in (room, min(room, _SHORT_ROOM)))
+    ends = [*range(short if len(data) > _MANY_PAGES * step else step, len(data), step), len(data)]
     pages = [
-        Page(base64.b64encode(data[at : at + step]).decode(), at + 1, min(at + step, len(data)))
-        for at in range(0, len(data), step)
+        Page(base64.b64encode(data[start:end]).decode(), start + 1, end)
+        for start, end in pairwise([0, *ends])
     ]
     return Layout(pages, "bytes", front)
 
 
 def pack_rows(rows: list[str], room: int, taken: int = 0) -> list[Page]:
     """Fill pages with JSON rows. `taken` bytes of the first page are already in use."""
-    pages = []
-    start, used = 0, taken + 1
+    return _with_short_first(partial(_packed, rows, room), room, taken)
+
+
+def _with_short_first(paged: Callable[[int], Iterator[Page]], room: int, taken: int) -> list[Page]:
+    """`paged` is given the room on the first page."""
+    pages = list(islice(paged(room - taken), _MANY_PAGES + 1))
+    if len(pages) <= _MANY_PAGES:
+        return pages
+    return list(paged(min(room - taken, max(_SHORT_ROOM - taken, _SHORT_ROOM // 10))))
+
+
+def _packed(rows: list[str], room: int, first_room: int) -> Iterator[Page]:
+    start, left = 0, first_room - 1
     for index, row in enumerate(rows):
         cost = size(row) + 1
-        if used + cost > room:
-            pages.append(Page(f"[{','.join(rows[start:index])}]", start + 1, index))
-            start, used = index, 1
-        used += cost
-    pages.append(Page(f"[{','.join(rows[start:])}]", start + 1, len(rows)))
-    return pages
+        if cost > left and index > start:
+            yield Page(f"[{','.join(rows[start:index])}]", start + 1, index)
+            start, left = index, room - 1
+        left -= cost
+    yield Page(f"[{','.join(rows[start:])}]", start + 1, len(rows))
 
 
 def _by_rows(text: str, room: int, front: dict[str, Any]) -> Layout | None:
@@ -82,7 +98,10 @@ def _by_rows(text: str, room: int, front: dict[str, Any]) -> Layout | None:
     sizes = [size(row) + len("[]") for row in rows] or [len("[]")]
     if taken + sizes[0] > room or max(sizes) > room:
         return None
-    return Layout(pack_rows(rows, room, taken), "rows", front, path, rows)
+    pages = pack_rows(rows, room, taken)
+    if len(pages) > _MANY_PAGES and taken + sizes[0] > _SHORT_ROOM:
+        return None
+    return Layout(pages, "rows", front, path, rows)
 
 
 def _arrays(value: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
@@ -105,15 +124,17 @@ def _identifier(key: str) -> str:
 
 
 def lay_out_lines(text: str, room: int, front: dict[str, Any]) -> Layout:
-    data = encode(text)
-    pages = []
-    start, line, limit = 0, 1, room - size(dump(front))
+    pages = _with_short_first(partial(_lines, encode(text), room), room, size(dump(front)))
+    return Layout(pages or [Page("", 1, 0)], "lines", front)
+
+
+def _lines(data: bytes, room: int, first_room: int) -> Iterator[Page]:
+    start, line, limit = 0, 1, first_room
     while start < len(data):
         end = _cut(data, start, limit)
-        pages.append(Page(decode(data[start:end]), line, line + data.count(b"\n", start, end - 1)))
+        yield Page(decode(data[start:end]), line, line + data.count(b"\n", start, end - 1))
         line += data.count(b"\n", start, end)
         start, limit = end, end + room
-    return Layout(pages or [Page("", 1, 0)], "lines", front)
 
 
 def _cut(data: bytes, start: int, limit: int) -> int:

@@ -6,18 +6,21 @@ That is a call, with the fitting of its result, or a query of a large result.
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
 from mcp.types import CallToolResult
 
+from mcp_tools.call import Channel
 from mcp_tools.common.tasks import Activity
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.replies import failure, reply
 from mcp_tools.results.blocks import replace_text
 from mcp_tools.results.service import Fitted, Results
 from mcp_tools.results.storage import new_handle, result_expired
+from mcp_tools.results.views import Query
 from mcp_tools.state import Store
 from mcp_tools.state.lease import POLL_SECONDS, has_lapsed, new_lease, renewing
 from mcp_tools.tool import Caller, Json
@@ -27,6 +30,8 @@ logger = logging.getLogger(__name__)
 _TTL = 24 * 3600
 _LEAST_READING_SECONDS = 1.0
 """A read that had to wait for its call still has time to turn a page."""
+
+_WHOLE = Query()
 
 Work = Callable[[], Awaitable[CallToolResult]]
 
@@ -70,31 +75,42 @@ class Pending:
         self.patience = 45.0
         """Seconds after which work is answered with a handle."""
 
-    async def run(self, work: Work, caller: Caller) -> CallToolResult:
+    async def run(
+        self, work: Work, caller: Caller, query: Query = _WHOLE, channel: Channel | None = None
+    ) -> CallToolResult:
         """The fitted result of `work`, which must not raise, or a handle if it takes too long."""
         handle = new_handle()
 
         async def fitted() -> Fitted:
             return await self._results.fit_under(handle, await work(), caller)
 
-        return await self._within(self.patience, _Job(handle, fitted), caller)
+        async def narrowed() -> Fitted:
+            return Fitted(await self._results.narrow(handle, await work(), caller, query), True)
 
-    async def read(
-        self, handle: str, caller: Caller, page: int, find: str | None, select: str | None
-    ) -> CallToolResult:
+        reading = {"handle": handle, "page": 1, **asdict(query)}
+        job = _Job(new_handle(), narrowed, reading) if query else _Job(handle, fitted)
+        return await self._within(self.patience, job, caller, channel)
+
+    async def knows(self, handle: str, caller: Caller) -> bool:
+        is_pending = await self._store.get(_key(handle, caller)) is not None
+        return is_pending or await self._results.holds(handle, caller)
+
+    async def read(self, handle: str, caller: Caller, page: int, query: Query) -> CallToolResult:
         """A page of a stored result, once its call has ended."""
         with anyio.move_on_after(self.patience) as waiting:
             record = await self._wait_for(handle, caller)
         if waiting.cancelled_caught:
             return _pending(handle)
         rest = await self._rest_of(record, handle, caller) if record else None
-        is_bare = page == 1 and not (find or select)
-        reading: Json = {"handle": handle, "page": page, "find": find, "select": select}
+        is_bare = page == 1 and not query
+        reading: Json = {"handle": handle, "page": page, **asdict(query)}
         if rest and record and (earlier := record.get("reading")):
             # The handle of a slow query stands for that query of the first handle's result.
-            query = {"find": find, "select": select} if find or select else {}
-            reading = earlier | {"page": page} | query
-            if is_bare or reading == earlier:
+            reading = earlier | {"page": page} | (asdict(query) if query else {})
+            is_stored = (
+                await self._results.holds(earlier["handle"], caller) if rest.is_error else True
+            )
+            if is_bare or reading == earlier or not is_stored:
                 return rest
         elif rest and rest.is_error:
             return rest
@@ -110,17 +126,24 @@ class Pending:
         """`Results.value`, which also waits for a handle's call, and raises its failure."""
         if isinstance(result, str) and (record := await self._wait_for(result, caller)):
             rest = await self._rest_of(record, result, caller)
-            if reading := record.get("reading"):
-                result = reading["handle"]
-            elif rest.is_error:
+            result = (record.get("reading") or {}).get("handle", result)
+            if rest.is_error and not await self._results.holds(result, caller):
                 raise ToolError(**rest.structured_content["error"])
         return await self._results.value(result, caller)
 
-    async def _within(self, seconds: float, job: _Job, caller: Caller) -> CallToolResult:
+    async def _within(
+        self, seconds: float, job: _Job, caller: Caller, channel: Channel | None = None
+    ) -> CallToolResult:
         self._tasks.start_soon(job.run)
         try:
-            with anyio.move_on_after(seconds):
-                await job.done.wait()
+            is_waiting = True
+            while is_waiting:
+                with anyio.move_on_after(seconds):
+                    await job.done.wait()
+                # A client that has been sent a question has no request open that could time out.
+                is_waiting = (
+                    not job.done.is_set() and channel is not None and await channel.answered()
+                )
             if not job.done.is_set():
                 with suppress(StoreError):  # With nowhere to put the result, keep waiting.
                     await self._renew(_key(job.handle, caller))

@@ -58,8 +58,11 @@ class Record:
         return max(len(self.text), len(self.json))
 
     def whole_value(self) -> Any:
+        """JSON, or else the text. `{"content": "the same text"}` is only a wrapper around it."""
         parsed = parse(self.json)
-        return parsed.value if parsed else self.text
+        if not parsed or (self.value and repeats(parsed.value, self.text)):
+            return self.text
+        return parsed.value
 
     def to_bytes(self) -> bytes:
         fields = {name: getattr(self, name) for name in self.__slots__}

@@ -5,13 +5,13 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from anyio import from_thread
 
 from mcp_tools.common.exact_json import dump, parse
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.results.jmespath_engine import AVERAGE_DIGITS, SUM_DIGITS, Expression
+from mcp_tools.results.shapes import shape_of
 from mcp_tools.results.text import abridge
 
 BASE_SECONDS = 10
@@ -46,7 +46,7 @@ def select_from(json: str, expression: str) -> tuple[str, str]:
         value, has_rounded = compiled.search(parsed.value, _Meter(len(json)).charge)
         text = dump(value)
     if value is None or value == []:
-        return text, f"Nothing was selected from {_shape(parsed.value)}."
+        return text, f"Nothing was selected from {shape_of(parsed.value, 150)}."
     if isinstance(value, str) and "\n" in value and not _SURROGATE.search(value):
         text = value  # As text, it can be paged and searched by line.
     remarks = {_REPEATED: parsed.has_repeated_keys, _ROUNDED: has_rounded}
@@ -69,13 +69,6 @@ def _explaining() -> Iterator[None]:
             f"select failed: {abridge(str(error), 200)}",
             next=f"Write JMESPath, such as {_EXAMPLE}. Numbers go in backticks: [?total > `5`].",
         ) from None
-
-
-def _shape(value: Any) -> str:
-    if isinstance(value, dict):
-        keys = abridge(", ".join(ascii(key)[1:-1] for key in value), 60)
-        return f"an object with the keys {keys}"
-    return f"an array of {len(value)} items" if isinstance(value, list) else "a single value"
 
 
 class _Meter:

@@ -11,7 +11,7 @@ from mcp.types import CallToolResult
 
 from mcp_tools.common.exact_json import dump
 from mcp_tools.errors import Code, StoreError, ToolError
-from mcp_tools.replies import MAX_RESULT_BYTES, failure, text_of, too_large
+from mcp_tools.replies import MAX_RESULT_BYTES, failure, note, split_note, text_of, too_large
 from mcp_tools.results.binary import decoded, encoded, has_binary, set_aside
 from mcp_tools.results.blocks import fits, replace_text, weight
 from mcp_tools.results.record import Binary, Record
@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 MIN_PAGE_BYTES = 1_000
+QUICK_BYTES = 20_000
 HEAVY_BYTES = 1_000_000
 HEAVY_AT_ONCE = 2
 
@@ -65,6 +66,36 @@ class Results:
         except ToolError as refusal:
             return Fitted(failure(refusal), is_stored=False)
 
+    async def narrow(
+        self, handle: str, result: CallToolResult, caller: Caller, query: Query
+    ) -> CallToolResult:
+        """Store a result of any size, and give only what the query leaves of it."""
+        if result.is_error:
+            return await self.fit(result, caller)
+        try:
+            result = await self._store_binary(result, caller)
+            record = await self.keep(result, caller, handle)
+        except (StoreError, ToolError):
+            return await self.fit(result, caller)  # It says why, if it is too large to send.
+        try:
+            view = await self._view(record, query)
+        except ToolError as error:
+            return failure(
+                error.but(
+                    message=f"The call ran, but {error.message}",
+                    next=f"Do not repeat the call: use read_result on details.handle. {error.next}",
+                    executed="yes",
+                    details={"handle": handle},
+                )
+            )
+        self._views.put(handle, caller, view)
+        shown, remark = view.page(handle, 1), split_note(result)[1]
+        shown.content += [note(remark)] if remark and query.select else []
+        return replace_text(result, shown)
+
+    async def holds(self, handle: str, caller: Caller) -> bool:
+        return await self._storage.holds(handle, caller)
+
     async def keep(self, result: CallToolResult, caller: Caller, handle: str) -> Record:
         """Store a result of any size under a handle."""
         record = await self._record(result)
@@ -79,9 +110,10 @@ class Results:
         page: int = 1,
         find: str | None = None,
         select: str | None = None,
+        context: int = 0,
     ) -> CallToolResult:
         """One page of a stored result, or of what `select`, then `find`, leave of it."""
-        query = Query(find or None, select or None)
+        query = Query(find or None, select or None, context)
         view = self._views.get(handle, caller, query)
         if view is None:
             view = await self._view(await self._storage.load(handle, caller), query)
@@ -100,6 +132,8 @@ class Results:
             stored = await self._storage.load(result, caller)
         elif len(result.content) == 1 and (found := encoded(result.content[0])):
             return (await self._compute(len(found[1]), decoded, *found))[1]
+        elif fits(result, QUICK_BYTES):  # A thread would cost more than the work.
+            return Record.of(result, expires=0, page_bytes=self.page_bytes).whole_value()
         else:
             stored = await self._record(result)
         return await self._compute(stored.length, stored.whole_value)

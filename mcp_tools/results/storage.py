@@ -12,7 +12,7 @@ from mcp_tools.tool import Caller
 
 Stored = Record | Binary
 
-_HANDLE = re.compile(r"r_[0-9a-f]{32}")
+HANDLE = re.compile(r"r_[0-9a-f]{32}")
 _KEY_PREFIXES: dict[type[Stored], str] = {Record: "result", Binary: "binary"}
 
 
@@ -25,8 +25,12 @@ class Storage:
         data = await to_thread.run_sync(stored.to_bytes)
         await self._store.put_blob(_key(type(stored), handle, caller), data, self._ttl, caller.id)
 
+    async def holds(self, handle: str, caller: Caller) -> bool:
+        keys = (_key(kind, handle, caller) for kind in _KEY_PREFIXES)
+        return any([await self._store.get_blob(key) is not None for key in keys])
+
     async def load(self, handle: str, caller: Caller) -> Stored:
-        if not _HANDLE.fullmatch(handle):
+        if not HANDLE.fullmatch(handle):
             raise result_expired()
         try:
             for kind in _KEY_PREFIXES:

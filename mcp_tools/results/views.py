@@ -9,7 +9,7 @@ from mcp.types import CallToolResult, TextContent
 from mcp_tools.common.exact_json import dump
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.results.binary import as_text
-from mcp_tools.results.find import MAX_MATCHES, find_in
+from mcp_tools.results.find import find_in, most_matches
 from mcp_tools.results.paging import Layout, lay_out, lay_out_bytes, lay_out_lines
 from mcp_tools.results.record import Binary, Record
 from mcp_tools.results.select import select_from
@@ -26,6 +26,8 @@ HEADER_BYTES = 450
 class Query:
     find: str | None = None
     select: str | None = None
+    context: int = 0
+    """The lines or rows to show on each side of a match."""
 
     def __post_init__(self) -> None:
         for name in ("find", "select"):
@@ -35,6 +37,9 @@ class Query:
                     f"{name} is longer than {MAX_QUERY_CHARACTERS} characters.",
                     next=f"Call again with a shorter {name}.",
                 )
+
+    def __bool__(self) -> bool:
+        return bool(self.find or self.select)
 
     def __str__(self) -> str:
         return " and ".join(name for name in ("find", "select") if getattr(self, name))
@@ -57,9 +62,9 @@ class View:
             if query.select:
                 return cls._of_text(Record(stored.expires, text), query, room)
             layout = lay_out_lines(text, room, front)  # Rows would not join to the same bytes.
-            layout = find_in(layout, query.find, room) if query.find else layout
+            layout = find_in(layout, query.find, query.context, room) if query.find else layout
             return cls(query, layout, "", stored.expires)
-        if str(query):
+        if query:
             raise ToolError(
                 Code.INVALID_ARGUMENTS,
                 f"{query} cannot be used: this is {stored.media_type} data, and not UTF-8 text.",
@@ -78,7 +83,7 @@ class View:
             differs = 'The result also has structured data, which select reads ("@" for all).'
             remark = differs if record.differs else ""
         if query.find:
-            layout = find_in(layout, query.find, room)
+            layout = find_in(layout, query.find, query.context, room)
         return cls(query, layout, remark, record.expires)
 
     @property
@@ -97,7 +102,7 @@ class View:
                 details={"pages": count},
             )
         header: dict[str, Any] = {
-            "truncated": count > 1 or self.query == Query(),
+            "truncated": count > 1 or not self.query,
             "handle": handle,
             "page": number,
             "pages": count,
@@ -116,16 +121,22 @@ class View:
         pages, unit = self.layout.pages, self.layout.unit
         page, total = pages[number - 1], pages[-1].last
         if unit == "matches" and not total:
-            return "No match. find is literal and case-sensitive: try a shorter text."
+            return (
+                "No match. find is literal text, not a pattern: try a shorter one, in lower case."
+            )
         extent = f"{unit} {page.first}-{page.last} of {total}" if total else f"no {unit}"
-        if unit == "matches" and total == MAX_MATCHES:
+        if unit == "matches" and total == most_matches(self.query.context):
             extent += ", where find stops"
         if number == len(pages):
             return f"{'Last page' if number > 1 else 'Complete'}: {extent}."
         if pages[number].first == page.last:
             extent += "; the last line goes on"
-        narrow = "" if unit == "bytes" else ", or narrow with find or select"
-        then = f" and the same {self.query}" if str(self.query) else narrow
+        narrow = (
+            ""
+            if unit == "bytes"
+            else ", or narrow with find or select. A script gets it whole with await result(handle)"
+        )
+        then = f" and the same {self.query}" if self.query else narrow
         return f"Truncated: {extent}. Call read_result with page={number + 1}{then}."
 
 

@@ -1,6 +1,7 @@
 """Arguments checked against a tool's own schema, with every bad field named."""
 
 import json
+import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -13,12 +14,13 @@ from mcp_tools.schemas.extent import multiplies
 from mcp_tools.schemas.normalize import compile_schema
 from mcp_tools.schemas.repair import Path, exact_json, repair, too_deep, without_stray_nulls
 from mcp_tools.schemas.shape import Shape, json_type
-from mcp_tools.schemas.signature import signature
+from mcp_tools.schemas.signature import fields, signature
 from mcp_tools.secrets import hide_named_secrets, is_secret_argument
 from mcp_tools.tool import Json
 
 MAX_BYTES = 4 * 2**20
 _MAX_PROBLEMS = 50
+_MAX_OBJECTS = 3
 _FULLY_EXPLAINED_BYTES = 200_000
 _EMPTY_VALUES = {"string": '""', "array": "[]", "object": "{}"}
 _Kind = jsonschema_rs.ValidationErrorKind
@@ -65,6 +67,7 @@ class Checker:
         unknown = " ".join(problems)
         invalid = self._invalid(checked, first_only=is_large)
         problems += (p for p in islice(invalid, _MAX_PROBLEMS) if p not in unknown)
+        problems += _fields_of_objects(problems, self._shape)
         # Where the default is null, leaving the field out says the same.
         dropped = [
             (_name(path), field)
@@ -165,6 +168,22 @@ def _explain_alternatives(
     else:
         types = dict.fromkeys(name for branch in branches for name in types_wanted(branch))
         yield _mismatch(error, " or ".join(map(_with_article, types)))
+
+
+def _fields_of_objects(problems: Sequence[str], root: Shape) -> list[str]:
+    """What the nested objects that the problems name do take. A signature shows only `{…}`."""
+    objects: dict[str, Shape] = {}
+    for problem in problems:
+        place, shape, innermost = "", root, None
+        for name in re.findall(r"\[\d+\]|[^.\[]+", problem.partition(" ")[0].rstrip(":")):
+            is_item = name.startswith("[")
+            shape = shape.item(int(name[1:-1])) if is_item else shape.field(name)
+            place += "[]" if is_item else f".{name}"
+            if shape.properties or shape.item(0).properties:
+                innermost = (place, shape) if shape.properties else (f"{place}[]", shape.item(0))
+        objects.update([innermost] if innermost else [])
+    shown = islice(objects.items(), _MAX_OBJECTS)
+    return [f"{place[1:]} has the fields {fields(shape, 600)}." for place, shape in shown]
 
 
 def _no_null(name: str, field: Shape) -> str:

@@ -12,8 +12,11 @@ _MAX_NESTED_LENGTH = 60
 
 
 def signature(schema: Json, limit: int = 110) -> str:
-    """Every required parameter, then optional ones while they fit; … stands for the rest."""
-    shape = Shape.of(schema)
+    return fields(Shape.of(schema), limit)
+
+
+def fields(shape: Shape, limit: int) -> str:
+    """Every required field, then optional ones while they fit; … stands for the rest."""
     shown = [f"{name}: {type_name(shape.field(name))}" for name in shape.required]
     length = len(", ".join(shown))
     for name, field in shape.properties.items():

@@ -140,6 +140,8 @@ def _in_wrapping(text: str, name: str, is_secret: _Judge, depth: int) -> Iterato
         with suppress(ValueError, RecursionError):
             yield from _in_value(json.loads(text), name, is_secret, depth + 1)
     yield from ((name, token) for token in _VENDOR_TOKEN.findall(text))
+    if name == "url" and is_secret("key", "key"):  # A hosted server's address may be its key.
+        yield from ((name, part) for part in text.split("/")[3:] if _RANDOM.fullmatch(part))
     for label, value in _settings(text):
         # Outside an environment, `Pwd` is no folder. In a URL, even a plain `key` is a credential.
         label = "password" if label.lower() == "pwd" and ";" in text else label

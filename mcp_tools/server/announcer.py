@@ -116,6 +116,7 @@ class Announcer:
                     [mount.name for mount in catalog.visible_packs(caller)],
                     [(t.name, t.description, t.input_schema, t.risk) for t in tools],
                     catalog.config.exact_schemas,
+                    catalog.config.allows_scripts(caller),
                 ],
                 "prompts": offers.prompts(),
                 "resources": offers.resources() + offers.templates(),

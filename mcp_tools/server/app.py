@@ -63,8 +63,7 @@ def create_server(gateway: Gateway, identify: Identify | None = None) -> Server:
         """They name the packs, and so differ by caller."""
         result = await call_next(ctx)
         if ctx.method in ("initialize", "server/discover"):
-            packs = gateway.catalog.visible_packs(who(ctx))
-            return result | {"instructions": instructions(pack.name for pack in packs)}
+            return result | {"instructions": instructions(gateway.catalog, who(ctx))}
         return result
 
     def input_schema(name: str) -> Json | None:

@@ -99,7 +99,14 @@ class ModernChannel(ClientChannel):
                 await self.changed.wait_for(lambda: key in self._answers or not self.is_open)
             finally:
                 self.questions.pop(key, None)
+                self.changed.notify_all()
             return self._answers.pop(key, None)
+
+    async def answered(self) -> bool:
+        had_questions = bool(self.questions)
+        async with self.changed:
+            await self.changed.wait_for(lambda: not self.questions)
+        return had_questions
 
     def take_answers(self, answers: types.InputResponses) -> None:
         for key in answers.keys() & self.questions.keys():

@@ -74,7 +74,11 @@ async def test_lossless_slips_are_repaired(servers, sent, received):
         ({"order": "up"}, 'order must be one of ["asc", "desc"], got "up".'),
         ({"dry_run": True}, "dry_run is not a known field. Did you mean dryRun?"),
         ({"dry_run": None}, "dry_run is not a known field."),
-        ({"owner": {"name": "x"}}, "owner.name is not a known field."),
+        (
+            {"owner": {"name": "x"}},
+            "owner.name is not a known field. owner has the fields (id?: integer).",
+        ),
+        ({"maybe": 5}, "maybe has the fields (id?: integer)."),
         ({"sealed": {"x": 1}}, "sealed"),
         ("{broken", "arguments must be an object"),
     ],

@@ -86,6 +86,11 @@ async def test_a_password_may_hold_any_character(secret):
         assert not any(secret[-5:] in shown for shown in await said(secret, conn=wrapped))
 
 
+async def test_a_key_in_the_path_of_a_sources_address_is_one():
+    key = "a1B2" * 8
+    assert key not in (await said(f"Cannot GET /s/{key}", url=f"https://a.example/s/{key}/mcp"))[1]
+
+
 async def test_a_vendors_token_is_known_under_any_name_and_inside_a_word():
     assert (await said(f"GET /bot{TOKEN}/me", GH=TOKEN))[0] == "GET /bot[hidden-credential:p.GH]/me"
 

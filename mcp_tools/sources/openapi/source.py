@@ -50,7 +50,9 @@ class ApiSource:
         operation = self._api.operations[call.tool.own_name]
         request = build_request(operation, call.arguments, self._api.base_url, self._settings)
         call.sent = True
-        return to_result(await self._send(request), operation)
+        answer = await self._send(request)
+        call.headers = {k: v for k, v in answer.response.headers.items() if k != "set-cookie"}
+        return to_result(answer, operation)
 
     def credentials(self) -> Mapping[str, str]:
         return self._api.keys if self._api else {}

@@ -50,12 +50,15 @@ class UpstreamSource:
         raise unavailable(self._name, f"did not list its tools within {seconds:g} s.")
 
     async def call(self, call: Call) -> types.CallToolResult:
+        async def report(progress: float, total: float | None, message: str | None) -> None:
+            await call.channel.progress(progress, total, call.mount.credentials.hide(message))
+
         async def send(client: Client) -> types.CallToolResult:
             call.sent = True
             return await client.call_tool(
                 call.tool.own_name,
                 call.arguments,
-                progress_callback=call.channel.progress,
+                progress_callback=report,
                 input_responses=None if call.parent else call.channel.early_answers,
                 meta=call.channel.meta,
             )

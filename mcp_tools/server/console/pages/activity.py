@@ -5,7 +5,7 @@ import time
 from anyio import to_thread
 from starlette.responses import Response
 
-from mcp_tools.calls.log import STREAM
+from mcp_tools.calls.log import STREAM, with_children
 from mcp_tools.catalog import State
 from mcp_tools.server.console.pages.approvals import waiting_for
 from mcp_tools.server.console.pages.catalog import packs_of
@@ -31,7 +31,7 @@ async def overview(visit: Visit) -> Response:
         packs=packs,
         config_problems=_config_problems(visit),
         waiting=len(await waiting_for(visit)),
-        entries=entries[:8],
+        entries=with_children(entries[:2_000])[:8],
     )
 
 
@@ -44,6 +44,7 @@ async def calls(visit: Visit) -> Response:
         and text in f"{entry['tool']} {entry['caller']} {entry['outcome']}".casefold()
         and not (only_errors and entry["outcome"] == "ok")
     ]
+    entries = with_children(entries)
     pager = Pager(visit.page, 50, len(entries))
     return visit.render("calls", entries=entries[pager.rows], pager=pager)
 

@@ -1,0 +1,168 @@
+"""The shape of a result: its keys and types, without its values.
+
+Few tools declare what they return, so it is learned from each caller's last result.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from itertools import chain, islice
+from typing import Any
+
+import anyio
+import anyio.to_thread
+import pydantic_core
+from mcp.types import CallToolResult
+
+from mcp_tools.common.exact_json import dump
+from mcp_tools.common.text import digest, shorten
+from mcp_tools.errors import StoreError
+from mcp_tools.replies import split_note, text_of
+from mcp_tools.results.record import Record
+from mcp_tools.results.text import size
+from mcp_tools.schemas import Shape
+from mcp_tools.state import Store
+from mcp_tools.state.store import syncing_later
+from mcp_tools.tool import Caller, Json, Tool
+
+_SAMPLED_ITEMS = 50
+_SAMPLED_CHARACTERS = 200_000
+_MEMORY_SECONDS = 30 * 24 * 3600
+_LEARNING_SECONDS = 1
+_FIELD_NAME = re.compile(r"[^\W\d][\w -]{0,39}|[$@_]\w+")
+_NAMES = {
+    str: "string",
+    int: "integer",
+    float: "number",
+    Decimal: "number",
+    bool: "boolean",
+    bytes: "bytes",
+    type(None): "null",
+}
+
+
+def shape_of(value: Any, limit: int = 500) -> str:
+    """Such as `{total: integer, rows: [{id: integer, note?: string|null}]}`, as deep as fits."""
+    for depth in range(5, 1, -1):
+        if size(text := _shape([value], depth)) <= limit:
+            return text
+    return shorten(text, limit)
+
+
+def _shape(values: Sequence[Any], depth: int) -> str:
+    """One shape for all the values that stand in the same place."""
+    objects = [value for value in values if isinstance(value, dict)]
+    arrays = [value for value in values if isinstance(value, list)]
+    parts = [_object(objects, depth)] if objects else []
+    if arrays:
+        items = list(islice(chain.from_iterable(arrays), _SAMPLED_ITEMS))
+        parts.append(f"[{_shape(items, depth - 1) if depth > 0 else '…'}]")
+    found = {type(value) for value in values}
+    return "|".join([*parts, *dict.fromkeys(_NAMES[kind] for kind in _NAMES if kind in found)])
+
+
+def _object(objects: list[Json], depth: int) -> str:
+    keys = list(dict.fromkeys(islice(chain.from_iterable(objects), 100 * _SAMPLED_ITEMS)))
+    if depth <= 0 and keys:
+        return "{…}"
+    if sum(not _FIELD_NAME.fullmatch(key) for key in keys) > len(keys) / 2:
+        # The keys are data, such as ids or dates.
+        every = chain.from_iterable(item.values() for item in objects)
+        return f"{{…: {_shape(list(islice(every, _SAMPLED_ITEMS)), depth - 1)}}}"
+    fields = []
+    for key in keys[:100]:
+        values = [item[key] for item in objects if key in item]
+        name = key if _FIELD_NAME.fullmatch(key) else dump(key)
+        fields.append(f"{name}{'?' * (len(values) < len(objects))}: {_shape(values, depth - 1)}")
+    return f"{{{', '.join(fields)}}}"
+
+
+def declared_shape(tool: Tool) -> str | None:
+    """From its output schema, unless that says no more than "some text" or "some object"."""
+    if not tool.output_schema:
+        return None
+    with suppress(AttributeError, TypeError):  # An output schema is not checked, and may be broken.
+        shape = Shape.of(tool.output_schema)
+        if len(shape.properties) == 1 and shape.properties.keys() <= {"content", "result", "text"}:
+            [shape] = shape.properties.values()
+            if not (shape.properties or shape.item(0).properties):
+                return None
+        text = shape_of(_example(shape, 6))
+        return None if text in ("{}", "[{}]", "[]") else text
+    return None
+
+
+def _example(shape: Shape, depth: int) -> Any:
+    """A value of the schema's shape."""
+    if depth and shape.properties:
+        fields = islice(shape.properties.items(), 40 if depth > 3 else 4)
+        return {name: _example(field, depth - 1) for name, field in fields}
+    if shape.types - {"null"} == {"array"}:
+        return [_example(shape.item(0), depth - 1)] if depth else []
+    samples = {"object": {}, "string": "", "number": 0.5, "integer": 0, "boolean": True}
+    return next((sample for kind, sample in samples.items() if kind in shape.types), None)
+
+
+class Shapes:
+    """Results are looked at a moment later and in a thread, so that no call waits for it."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._unlearned: dict[tuple[str, str, str], CallToolResult] = {}
+        self._has_results = anyio.Event()
+        self._learning = anyio.Lock()
+
+    def note(self, caller: Caller, tool: Tool, result: CallToolResult) -> None:
+        self._unlearned[caller.id, tool.pack, tool.own_name] = result
+        self._has_results.set()
+
+    async def of(self, caller: Caller, tool: Tool) -> str | None:
+        if declared := declared_shape(tool):
+            return declared
+        await self.learn()
+        with suppress(StoreError):
+            learned: str | None = await self._store.get(_key(caller.id, tool.pack, tool.own_name))
+            return learned
+        return None
+
+    async def keep_learning(self) -> None:
+        while True:
+            await self._has_results.wait()
+            await anyio.sleep(_LEARNING_SECONDS)
+            self._has_results = anyio.Event()
+            await self.learn()
+
+    async def learn(self) -> None:
+        async with self._learning:
+            results, self._unlearned = self._unlearned, {}
+            if not results:
+                return
+            shapes = await anyio.to_thread.run_sync(
+                lambda: list(map(_shape_of_result, results.values()))
+            )
+            with suppress(StoreError), syncing_later():
+                for whose, shape in zip(results, shapes, strict=True):
+                    await self._store.update(_key(*whose), _keeping(shape), _MEMORY_SECONDS)
+
+
+def _keeping(shape: str) -> Callable[[str | None], str]:
+    """A search that found nothing says less of its rows than the last one did."""
+    return lambda known: known if known and "[]" in shape and "[]" not in known else shape
+
+
+def _key(*whose: str) -> str:
+    return f"shape:{digest(*whose)}"
+
+
+def _shape_of_result(result: CallToolResult) -> str:
+    data, _ = split_note(result)
+    text = text_of(data)
+    if len(text) > _SAMPLED_CHARACTERS:
+        with suppress(ValueError):
+            start = pydantic_core.from_json(text[:_SAMPLED_CHARACTERS], allow_partial=True)
+            return shape_of(start)
+        return "string"
+    if not text and data.structured_content is None and data.content:
+        return data.content[0].type
+    return shape_of(Record.of(data, expires=0, page_bytes=0).whole_value())

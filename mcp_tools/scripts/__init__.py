@@ -1,0 +1,5 @@
+"""Python that a model sends in place of a call, so that data goes from tool to tool without it."""
+
+from mcp_tools.scripts.runner import Scripts
+
+__all__ = ["Scripts"]
