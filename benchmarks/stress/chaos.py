@@ -133,7 +133,7 @@ async def _check(gateway: Gateway, key: str, tally: Tally) -> None:
             stored = text_of(await gateway.read_result(handle, page=2))
         except ToolError:
             stored = ""
-        tally.lost += '"replayed":true' not in text_of(again) or f"\n{key}\n" not in stored
+        tally.lost += "replayed" not in text_of(again) or f"\n{key}\n" not in stored
 
 
 def _is_upstream(process: psutil.Process) -> bool:

@@ -85,7 +85,7 @@ class Approvals:
         if approved:
             return await self._advance(approval, ("waiting", "approved"), "approved")
         old = await self._change(approval, lambda old: replace(old or approval, state="declined"))
-        return old is not None and old.state != "spent"
+        return old is not None and old.is_open
 
     async def spend(self, approval: Approval) -> bool:
         """Of several calls that hold the same approval, one gets True."""

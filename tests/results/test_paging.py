@@ -80,7 +80,7 @@ async def test_pages_of_text_join_to_the_exact_original(results, make):
 
 
 async def test_json_is_paged_as_whole_rows_of_its_largest_array(results):
-    value = {"tags": [1] * 4_000, "data": {"next": None, "all orders": ORDERS}}
+    value = {"tags": [1] * 1_000, "data": {"next": None, "all orders": ORDERS}}
     result = result_of(json.dumps(value, indent=2), structured_content=value)
     handle = await stored(results, result)
     header, _ = await read_all(results, handle)

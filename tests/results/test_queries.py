@@ -61,7 +61,7 @@ async def test_find_sees_through_json_escapes(results, padding, needle, ascii_on
 async def test_no_match_says_so(results, orders):
     header, pages = await read_all(results, orders, find="FAILED")
     assert (header["total"], pages) == (0, ["[]"])
-    assert "case-sensitive" in header["note"]
+    assert "literal text" in header["note"]
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ async def test_an_empty_selection_names_the_keys_within_the_budget(store):
     handle = await stored(results, reply({"orders": ORDERS, "😀" * 99: 1}), 1_000)
     header, pages = await read_all(results, handle, 1_000, select="rows")
     assert pages == ["null"]
-    assert "keys orders" in header["note"]
+    assert "{orders: [" in header["note"]
 
 
 @pytest.mark.parametrize(

@@ -69,11 +69,11 @@ async def test_a_record_in_another_format_counts_as_expired(results, store, monk
     assert (await refusal(Results(store).read(handle, ADA))).code == "RESULT_EXPIRED"
 
 
-@pytest.mark.parametrize("page", [0, -1, 6])
+@pytest.mark.parametrize("page", [0, -1, 7])
 async def test_a_page_that_is_not_there_names_the_range(results, page):
     error = await refusal(results.read(await stored(results, result_of(LOG)), ADA, page=page))
-    assert (error.code, error.details) == ("INVALID_ARGUMENTS", {"pages": 5})
-    assert "1 to 5" in error.next
+    assert (error.code, error.details) == ("INVALID_ARGUMENTS", {"pages": 6})
+    assert "1 to 6" in error.next
 
 
 async def test_turning_pages_reads_the_store_once(results, store, monkeypatch):

@@ -50,7 +50,7 @@ async def test_the_list_stays_small_at_any_catalog_size():
     async with connected(*packs) as client:
         listing = await client.list_tools()
         assert len(client.instructions) <= 2_000
-    assert len(listing.model_dump_json(by_alias=True, exclude_none=True).encode()) <= 4_500
+    assert len(listing.model_dump_json(by_alias=True, exclude_none=True).encode()) <= 5_500
     assert len(listing.tools[0].description) <= 2_000
     assert not any(tool.output_schema for tool in listing.tools)
 

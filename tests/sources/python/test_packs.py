@@ -60,6 +60,7 @@ async def test_hints_and_docstring_make_the_definition():
             },
         },
         "outputSchema": {"type": "array", "items": {"type": "string"}},
+        "returns": "[string]",
         "examples": ["my orders"],
         "errors": {"X": "when"},
     }

@@ -34,6 +34,8 @@ async def decide(visit: Visit) -> Response:
         if is_same_call or digest(approval.token) == visit.form.get("request"):
             if await visit.gateway.approvals.decide(approval, is_yes):
                 return redirect(f"approvals?done={answer}")
+            if not is_yes and approval.state == "declined":
+                return redirect("approvals?done=declined")
             if not is_yes:
                 return visit.problem(409, "That call had already been sent. It will not run again.")
     return visit.problem(409, "That request is no longer waiting. Nothing was decided.")
