@@ -78,6 +78,10 @@ class Tool:
     rate: str | None = None
     null_parameters: frozenset[str] = frozenset()
     """Parameters in which the source judges a null itself, whatever the schema says."""
+    presentation: Json = field(default_factory=dict)
+    """Its `title`, `icons`, `annotations` and `_meta`, which are for the client to read."""
+    is_helper: bool = False
+    """Only the page of an MCP App may call it, never a model."""
     changed_at: str | None = None
     """When its server changed it, if no person has reviewed the change."""
     held: bool = False

@@ -50,7 +50,8 @@ def redacted(listing: Listing, credentials: Credentials) -> Listing:
 
     if not credentials.names:
         return listing
-    tools = [hidden(tool, "description", "input_schema", "output_schema") for tool in listing.tools]
+    texts = ("description", "input_schema", "output_schema", "presentation")
+    tools = [hidden(tool, *texts) for tool in listing.tools]
     return hidden(replace(listing, tools=tools), "summary", "instructions", "skipped", "offers")
 
 

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from mcp_tools.common.text import digest, shorten
 from mcp_tools.config import ServerConfig
 from mcp_tools.errors import Code, StoreError, ToolError
+from mcp_tools.presentation import asks_for_a_person, is_visible_to
 from mcp_tools.secrets import Secrets, find_secrets
 from mcp_tools.sources.source import Listing
 from mcp_tools.state import Store
@@ -34,6 +35,9 @@ class Definitions:
     before: for an entry that has changed or gone since, what it was and when it changed.
     risks: each tool's highest risk that no person has let go.
     assumed: the tools that declare no risk. No model reads this, so it is no part of an entry.
+
+    An entry that version 0.1.0 stored has no presentation. Gaining one is no change, but under
+    review it is not shown until a person has accepted it.
     """
 
     def __init__(self, name: str, settings: ServerConfig, store: Store) -> None:
@@ -85,6 +89,7 @@ class Definitions:
             name: entry | ({"risk": record["risks"][name]} if name != SERVER else {})
             for name, entry in accepted.items()
         }
+        in_force = _completed(in_force, {n: e for n, e in record["seen"].items() if _is_bare(e)})
         waiting = {n: entry for n, entry in record["seen"].items() if in_force.get(n) != entry}
         return waiting, "\n".join(_diff(n, in_force.get(n), entry) for n, entry in waiting.items())
 
@@ -132,10 +137,14 @@ class Definitions:
 
         def tool(name: str, seen: Json) -> Tool:
             fields: Json = approved.get(name, _UNREVIEWED) | {"risk": Risk(record["risks"][name])}
+            # What only restricts a tool needs no review.
+            presentation = seen.get("presentation", {})
             return Tool(
                 name=name,
                 risk_is_assumed=name in assumed,
-                held=approved.get(name) != seen,
+                confirm=asks_for_a_person(presentation),
+                is_helper=not is_visible_to("model", presentation),
+                held=name not in approved or seen | approved[name] != seen,
                 changed_at=record.get("before", {}).get(name, {}).get("at"),
                 **fields,
             )
@@ -151,7 +160,7 @@ class Definitions:
             await self._store.append(CHANGES, changes)
 
     def _changes(self, old: Entries, new: Entries) -> Iterator[Json]:
-        at = _now()
+        at, old = _now(), _completed(old, new)
         for name in old | new:
             if old.get(name) != new.get(name):
                 kind = "added" if name not in old else "changed" if name in new else "removed"
@@ -167,7 +176,21 @@ def _with_changes(record: Json, seen: Entries) -> Entries:
     """An entry that has gone is kept too, or a tool could leave and come back reworded."""
     known = {name: {"entry": entry, "at": _now()} for name, entry in record["seen"].items()}
     known |= record.get("before", {})
-    return {name: old for name, old in known.items() if old["entry"] != seen.get(name)}
+    entries = _completed({name: old["entry"] for name, old in known.items()}, seen)
+    return {
+        name: old | {"entry": entries[name]}
+        for name, old in known.items()
+        if entries[name] != seen.get(name)
+    }
+
+
+def _completed(entries: Entries, later: Entries) -> Entries:
+    """Each entry, with any field that it lacks taken from a later listing."""
+    return {name: later.get(name, {}) | entry for name, entry in entries.items()}
+
+
+def _is_bare(entry: Json) -> bool:
+    return not entry.get("presentation")
 
 
 def _before_changes(record: Json) -> Entries:
@@ -185,6 +208,7 @@ def _entry(tool: Tool) -> Json:
         "input_schema": tool.input_schema,
         "output_schema": tool.output_schema,
         "risk": tool.risk.value,
+        "presentation": tool.presentation,
     }
 
 

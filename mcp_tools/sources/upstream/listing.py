@@ -12,6 +12,7 @@ from mcp.shared.exceptions import MCPError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
+from mcp_tools.presentation import presentation_of
 from mcp_tools.sources.source import Listing
 from mcp_tools.tool import Json, Risk, Tool
 from toolindex.backoff import back_off
@@ -113,6 +114,7 @@ def _read(sent: Any, default_risk: Risk | None) -> Tool | str:
         output_schema=tool.output_schema,
         risk=risk or Risk.DESTRUCTIVE,
         risk_is_assumed=risk is None,
+        presentation=presentation_of(tool),
     )
 
 
