@@ -3,8 +3,9 @@
 import io
 import logging
 import os
+import select
 import sys
-from typing import Any
+from typing import IO, Any
 
 import anyio
 import anyio.to_thread
@@ -20,6 +21,7 @@ from mcp_tools.state import require_durable
 logger = logging.getLogger(__name__)
 
 MAX_LINE_CHARACTERS = 64 * 2**20
+_SHORT_CHARACTERS = getattr(select, "PIPE_BUF", 0) // 4
 _HEAD_START = 0.25
 """Seconds that the handshake has the processor to itself, before sources start."""
 
@@ -38,6 +40,8 @@ class _Output(anyio.AsyncFile[str]):
     """The SDK writes and then flushes, and each would be a trip to a thread."""
 
     async def write(self, text: Any) -> int:
+        if len(text) <= _SHORT_CHARACTERS and _has_room(self.wrapped):
+            return self._write_whole(text)
         return await anyio.to_thread.run_sync(self._write_whole, text)
 
     async def flush(self) -> None:
@@ -47,6 +51,11 @@ class _Output(anyio.AsyncFile[str]):
         count = self.wrapped.write(unmark(text))
         self.wrapped.flush()
         return count
+
+
+def _has_room(stream: IO[str]) -> bool:
+    """Whether a short write cannot block. Windows has no way to ask that of a pipe."""
+    return os.name != "nt" and bool(select.select([], [stream], [], 0)[1])
 
 
 def _take(descriptor: int, stand_in: int) -> int:
