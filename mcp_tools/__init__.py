@@ -16,6 +16,7 @@ from mcp_tools.errors import Code, ConfigError, ToolError
 from mcp_tools.tool import Caller, Risk
 
 if TYPE_CHECKING:
+    from mcp_tools.common.http import ProxyTransport, proxy_for
     from mcp_tools.config import Config, LocalPath
     from mcp_tools.gateway import Gateway
     from mcp_tools.pack.roots import Roots
@@ -29,10 +30,12 @@ __all__ = [
     "Context",
     "Gateway",
     "LocalPath",
+    "ProxyTransport",
     "Risk",
     "Roots",
     "ToolError",
     "ToolPack",
+    "proxy_for",
 ]
 
 # Imported on first use, so that `mcp-tools --help` does not wait for the SDK.
@@ -43,6 +46,8 @@ _LAZY = {
     "Context": "pack.toolpack",
     "ToolPack": "pack.toolpack",
     "Roots": "pack.roots",
+    "ProxyTransport": "common.http",
+    "proxy_for": "common.http",
 }
 
 
