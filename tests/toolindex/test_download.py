@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import psutil
 import pytest
 
+from tests.support.proxies import proxy, set_proxies
 from toolindex import SearchSettings, ToolIndex
 
 FOLDER = "Xenova--all-MiniLM-L6-v2"
@@ -103,3 +104,11 @@ def test_closing_ends_a_stalled_download(hub, catalog, tmp_path):
     index.close()
     downloader.wait(60)
     assert not downloader.is_running()
+
+
+def test_the_model_comes_through_a_socks_proxy(hub, open_index, catalog, tmp_path, monkeypatch):
+    with proxy(hub.server_port) as between:
+        set_proxies(monkeypatch, ALL_PROXY=f"socks5://{between.address}")
+        monkeypatch.setenv("HF_ENDPOINT", "http://hub.test")
+        assert open_index(catalog, tmp_path / "fresh").search("make a folder").note is None
+    assert set(between.asked) == {"SOCKS hub.test:80"}

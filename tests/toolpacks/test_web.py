@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support import error, gateway, text, value
+from tests.support.proxies import proxy, set_proxies
 from toolpacks.web import download, pack
 
 PUBLIC, PUBLIC_V6, PRIVATE = "93.184.216.34", "2606:2800:220:1::1", "10.1.2.3"
@@ -66,7 +67,7 @@ class Network(ThreadingHTTPServer):
         self.names = {"site.test": [PUBLIC], "wiki.test": [PRIVATE], "both.test": [PUBLIC, PRIVATE]}
         self.lookups, self.dialled, self.requests, self.down = [], [], [], set()
         self.closing = threading.Event()
-        self.tls = None
+        self.tls = self.proxy = None
 
     def get_request(self):
         connection, peer = super().get_request()
@@ -90,12 +91,15 @@ async def network(monkeypatch):
         server.dialled.append((remote_host, remote_port))
         if remote_host in server.down:
             raise ConnectionRefusedError
-        return await real_dial(*server.server_address)
+        is_for_proxy = server.proxy and (remote_host, remote_port) == server.proxy.server_address
+        return await real_dial(*(server.proxy if is_for_proxy else server).server_address)
 
     def connect(self, address):
-        assert address == server.server_address, "a connection went round the fake network"
+        ours = [peer.server_address for peer in (server, server.proxy) if peer]
+        assert address in ours, "a connection went round the fake network"
         return real_connect(self, address)
 
+    set_proxies(monkeypatch)
     with Network() as server, monkeypatch.context() as patch:
         patch.setattr(socket, "getaddrinfo", server.resolve)
         patch.setattr(anyio, "connect_tcp", dial)
@@ -263,9 +267,52 @@ async def test_the_next_address_is_tried(network, no_worker):
     assert network.dialled == [(PUBLIC_V6, 80), (PUBLIC, 80)]
 
 
-async def test_no_proxy_or_cookie_is_used(network, no_worker, monkeypatch):
-    for variable in ("http_proxy", "HTTP_PROXY", "ALL_PROXY"):
-        monkeypatch.setenv(variable, f"http://127.0.0.1:{network.server_port}")
+@pytest.fixture
+def between(network, no_worker, monkeypatch):
+    with proxy(network.server_port) as network.proxy:
+        set_proxies(monkeypatch, ALL_PROXY=network.proxy.address)
+        yield network.proxy
+
+
+@pytest.mark.parametrize(
+    ("scheme", "host", "settings", "asked"),
+    [
+        ("socks5", "site.test", {}, f"SOCKS {PUBLIC}:80"),
+        ("http", PUBLIC, {}, f"GET http://{PUBLIC}/text"),
+        ("http", "site.test", {"trust_proxy": True}, "GET http://site.test/text"),
+        ("http", "unknown.test", {"trust_proxy": True}, "GET http://unknown.test/text"),
+        ("http", "unknown.test", {"allow_hosts": ["unknown.test"]}, "GET http://unknown.test/text"),
+    ],
+)
+async def test_a_page_comes_through_a_proxy(between, monkeypatch, scheme, host, settings, asked):
+    monkeypatch.setenv("ALL_PROXY", f"{scheme}://{between.address}")
+    assert text(await fetch(f"http://{host}/text", **settings)).endswith("a < é")
+    assert between.asked == [asked]
+
+
+@pytest.mark.parametrize(
+    ("url", "settings"),
+    [
+        ("https://wiki.test/", {}),
+        ("https://unknown.test/", {}),
+        (SITE, {}),
+        ("http://wiki.test/", {"trust_proxy": True}),
+        (f"http://{PRIVATE}/", {"trust_proxy": True}),
+    ],
+)
+async def test_a_proxy_is_no_way_round_the_guard(between, network, url, settings):
+    assert (await failure(url, **settings))["code"] == "ADDRESS_REFUSED"
+    assert network.dialled == []
+
+
+@pytest.mark.parametrize("url", [f"http://{PUBLIC}/", "https://site.test/"])
+async def test_a_failing_proxy_is_named(between, url):
+    between.refusal = "502 Bad Gateway"
+    assert f"proxy http://{between.address}" in (await failure(url))["message"]
+
+
+async def test_no_proxy_goes_by_the_name_and_no_cookie_is_kept(between, network, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "site.test")
     assert text(await fetch(redirect_to("/text"))).endswith("a < é")
     assert network.dialled == [(PUBLIC, 80)] * 2
     assert "Cookie" not in network.requests[1]
@@ -281,7 +328,11 @@ async def test_config_allows_what_it_names_and_no_more(network, no_worker, setti
     assert network.dialled == [(PRIVATE, 80)] * 2
 
 
-async def test_the_certificate_must_be_for_the_name(network, no_worker, monkeypatch, tmp_path):
+@pytest.mark.parametrize("no_proxy", ["*", ""], ids=["direct", "proxied"])
+async def test_the_certificate_must_be_for_the_name(
+    network, between, monkeypatch, tmp_path, no_proxy
+):
+    monkeypatch.setenv("NO_PROXY", no_proxy)
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name, day = x509.Name.from_rfc4514_string("CN=site.test"), timedelta(days=1)
     certificate = (
@@ -300,6 +351,7 @@ async def test_the_certificate_must_be_for_the_name(network, no_worker, monkeypa
 
     assert text(await fetch("https://site.test/text")).endswith("a < é")
     assert "mismatch" in (await failure("https://site.test/to?https://other.test/text"))["message"]
+    assert between.asked[:1] == ([] if no_proxy else ["CONNECT site.test:443"])
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ class Settings(BaseModel):
 
     allow_hosts: tuple[str, ...] = Field((), description="Names to fetch at any address.")
     allow_networks: tuple[IPvAnyNetwork, ...] = Field((), description="Private networks to allow.")
+    trust_proxy: bool = Field(False, description="Let a proxy resolve names unchecked.")
     max_bytes: int = Field(5_000_000, gt=0, description="The largest body, once decompressed.")
     max_seconds: float = Field(20, gt=0, description="The longest download, with its redirects.")
 

@@ -4,6 +4,7 @@ import socket
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 import anyio
+import httpx2
 
 from mcp_tools import ToolError
 from toolpacks.web._pack import Settings
@@ -24,17 +25,52 @@ _NOT_PUBLIC = (
 )
 
 
-async def allowed_addresses(host: str, settings: Settings) -> list[Address]:
-    """Resolve a host once. The caller must connect to one of these, and never to the name."""
+async def allowed_hosts(
+    url: httpx2.URL, proxy: httpx2.Proxy | None, settings: Settings
+) -> list[str]:
+    """What a request for this URL may be sent to, in the order to try.
+
+    These are checked addresses, since a second look-up of the name could give a private one. A
+    proxy mostly wants the name, and gets it where that is safe or the settings allow it.
+    """
+    host = url.raw_host.decode()
+    if proxy is None:
+        return await _checked_addresses(host, settings)
+    if host.removesuffix(".") in settings.allow_hosts:
+        return [host]
+    try:
+        addresses = await _checked_addresses(host, settings)
+    except socket.gaierror:
+        if settings.trust_proxy:
+            return [host]
+        raise _unchecked(f"{host} is not known to this machine's DNS", "Check the URL") from None
+    # Over TLS, a private server that the name was turned to has no certificate for it.
+    if url.scheme == "https" or settings.trust_proxy:
+        return [host]
+    # An HTTP proxy that is given an address overwrites the Host header, and so gets another site.
+    if proxy.url.scheme.startswith("socks") or addresses == [host]:
+        return addresses
+    raise _unchecked(f"{host} would be looked up again by the proxy", "Use https://")
+
+
+def _unchecked(cause: str, advice: str) -> ToolError:
+    return ToolError(
+        "ADDRESS_REFUSED",
+        f"{cause}, so it may lead to a private address, and was not contacted.",
+        next=f"{advice}, or tell the user. If their proxy keeps private addresses out, they can "
+        "set trust_proxy = true under [packs.web] in the config.",
+    )
+
+
+async def _checked_addresses(host: str, settings: Settings) -> list[str]:
     try:
         addresses = [ip_address(host)]
     except ValueError:
         # Forms such as 2130706433 and 0x7f.1 go this way too, and are judged by what they give.
         found = await anyio.getaddrinfo(host, None, type=socket.SOCK_STREAM)
         addresses = list(dict.fromkeys(ip_address(entry[4][0]) for entry in found))
-    if host.removesuffix(".") in settings.allow_hosts:
-        return addresses
-    for address in map(_destination, addresses):
+    is_allowed = host.removesuffix(".") in settings.allow_hosts
+    for address in map(_destination, () if is_allowed else addresses):
         if not (_is_public(address) or any(address in net for net in settings.allow_networks)):
             raise ToolError(
                 "ADDRESS_REFUSED",
@@ -42,7 +78,7 @@ async def allowed_addresses(host: str, settings: Settings) -> list[Address]:
                 next="Tell the user. They can allow it with allow_hosts or allow_networks under "
                 "[packs.web] in the config.",
             )
-    return addresses
+    return [str(address) for address in addresses]
 
 
 def _destination(address: Address) -> Address:

@@ -1,4 +1,4 @@
-"""One guarded GET. It uses a bare transport, which knows no proxies, cookies or stored logins."""
+"""One guarded GET. It uses a bare transport, which knows no cookies or stored logins."""
 
 from contextlib import aclosing, suppress
 from functools import cache
@@ -7,9 +7,9 @@ from ssl import SSLContext
 import anyio
 import httpx2
 
-from mcp_tools import ToolError
+from mcp_tools import ProxyTransport, ToolError, proxy_for
 from toolpacks.web._pack import Settings
-from toolpacks.web.addresses import Address, allowed_addresses
+from toolpacks.web.addresses import allowed_hosts
 from toolpacks.web.decoding import as_text, declared_codec
 from toolpacks.web.readers import Download
 
@@ -42,14 +42,15 @@ async def download(address: str, accept: str, settings: Settings) -> Download:
 async def _follow(url: httpx2.URL, accept: str, settings: Settings) -> Download:
     for _ in range(MAX_REDIRECTS + 1):
         _check(url)
-        addresses = await allowed_addresses(url.raw_host.decode(), settings)
+        proxy = proxy_for(url)
+        hosts = await allowed_hosts(url, proxy, settings)
         # A transport for each hop: a connection verified for one name must not serve another.
         async with (
-            httpx2.AsyncHTTPTransport(verify=_certificates()) as transport,
-            aclosing(await _get(transport, url, addresses, accept)) as response,
+            _transport(proxy) as transport,
+            aclosing(await _get(transport, url, hosts, accept)) as response,
         ):
             if not response.has_redirect_location:
-                return await _read(url, response, settings.max_bytes)
+                return await _read(url, proxy, response, settings.max_bytes)
             try:
                 url = url.join(response.headers["location"])
             except ValueError as error:
@@ -70,14 +71,19 @@ def _check(url: httpx2.URL) -> None:
         raise _invalid_url(f"There is no port {url.port}.")
 
 
+def _transport(proxy: httpx2.Proxy | None) -> ProxyTransport:
+    """The proxy is the one for the URL's name, though the request may go to an address."""
+    return ProxyTransport(lambda _: proxy, verify=_certificates())
+
+
 async def _get(
-    transport: httpx2.AsyncHTTPTransport, url: httpx2.URL, addresses: list[Address], accept: str
+    transport: ProxyTransport, url: httpx2.URL, hosts: list[str], accept: str
 ) -> httpx2.Response:
-    async def send(address: Address, connect_seconds: float | None) -> httpx2.Response:
+    async def send(host: str, connect_seconds: float | None) -> httpx2.Response:
         # The name stays in the header and in TLS, so nothing resolves it a second time.
         request = httpx2.Request(
             "GET",
-            url.copy_with(host=str(address)),
+            url.copy_with(host=host),
             headers={
                 "Host": url.netloc.decode(),
                 "Accept": accept,
@@ -91,13 +97,15 @@ async def _get(
         )
         return await transport.handle_async_request(request)
 
-    for address in addresses[:-1]:
+    for host in hosts[:-1]:
         with suppress(httpx2.ConnectError, httpx2.ConnectTimeout):
-            return await send(address, _CONNECT_SECONDS)
-    return await send(addresses[-1], None)
+            return await send(host, _CONNECT_SECONDS)
+    return await send(hosts[-1], None)
 
 
-async def _read(url: httpx2.URL, response: httpx2.Response, max_bytes: int) -> Download:
+async def _read(
+    url: httpx2.URL, proxy: httpx2.Proxy | None, response: httpx2.Response, max_bytes: int
+) -> Download:
     limit = max_bytes if response.is_success else _EXCERPT_BYTES
     body = bytearray()
     async with aclosing(response.aiter_bytes()) as chunks:
@@ -110,9 +118,12 @@ async def _read(url: httpx2.URL, response: httpx2.Response, max_bytes: int) -> D
         may_pass = status in (408, 429, 502, 503, 504)
         excerpt = bytes(body[:limit])
         codec = declared_codec(excerpt, response.charset_encoding, is_html=True) or "utf-8"
+        # Only without TLS can a proxy answer in the site's place.
+        relay = proxy if url.scheme == "http" else None
+        who = f"The proxy {relay.url}, or {url.host} behind it," if relay else url.host
         raise ToolError(
             "HTTP_ERROR",
-            f"{url.host} answered {status} {httpx2.codes.get_reason_phrase(status)}.",
+            f"{who} answered {status} {httpx2.codes.get_reason_phrase(status)}.",
             next="Try later." if may_pass else "Check the URL, or try another source.",
             retryable=may_pass,
             details={"status": status, "body": as_text(excerpt, codec)},
