@@ -8,23 +8,25 @@ import anyio
 import httpx2
 import jwt
 
+from mcp_tools.common.http import http_client, proxy_note
 from mcp_tools.config.team import JwtConfig, secure_url
 from mcp_tools.errors import AccessError
 from mcp_tools.tool import Caller, Json
 
-_CLOCK_SKEW = 5
+_LEEWAY_SECONDS = 60
 _ALGORITHMS = [
     *(kind + bits for kind in ("RS", "PS", "ES") for bits in ("256", "384", "512")),
     "EdDSA",
 ]
 _CAUSES: dict[type[Exception], str] = {
     jwt.ExpiredSignatureError: "The token has expired.",
+    jwt.ImmatureSignatureError: "The token is not valid yet. Check the clock of this server.",
     jwt.InvalidAudienceError: "The token is meant for another audience.",
     jwt.InvalidIssuerError: "The token is from another issuer.",
     jwt.InvalidSignatureError: "The signature of the token is wrong.",
     jwt.MissingRequiredClaimError: "The token needs the claims iss, aud, sub and exp.",
 }
-
+_MALFORMED = (ValueError, LookupError, AttributeError, TypeError)
 
 logger = logging.getLogger(__name__)
 
@@ -62,11 +64,12 @@ class SigningKeys:
         if anyio.current_time() - self._tried < PAUSE_SECONDS:
             return
         try:
-            async with httpx2.AsyncClient(timeout=5) as client:
+            hooks = {"request": [_require_tls]}
+            async with http_client(timeout=5, follow_redirects=True, event_hooks=hooks) as client:
                 url = self._config.jwks_url or await self._discover(client)
-                document = (await client.get(url)).raise_for_status().json()
+                document = _json(await client.get(url))
             keys = jwt.PyJWKSet.from_dict(document).keys
-        except (httpx2.HTTPError, jwt.PyJWTError, ValueError, LookupError, AttributeError) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, jwt.PyJWTError, *_MALFORMED) as error:
             logger.warning("The keys of %s cannot be fetched: %r", self._config.issuer, error)
             self._tried = anyio.current_time()
         else:
@@ -81,7 +84,21 @@ class SigningKeys:
             response = await client.get(
                 issuer.join(f"/.well-known/oauth-authorization-server{path}")
             )
-        return secure_url(response.raise_for_status().json()["jwks_uri"])
+        return str(_json(response)["jwks_uri"])
+
+
+async def _require_tls(request: httpx2.Request) -> None:
+    """Whoever could change any one answer on the way, a redirect too, could choose the keys."""
+    try:
+        secure_url(str(request.url))
+    except ValueError as error:
+        raise ValueError(f"{request.url} {error}") from None
+
+
+def _json(response: httpx2.Response) -> Any:
+    if not response.is_success:
+        raise ValueError(f"{response.url} answered {response.status_code}.{proxy_note(response)}")
+    return response.json()
 
 
 class Issuer:
@@ -101,7 +118,7 @@ class Issuer:
         for value, role in self.config.roles.items():
             if value in held:
                 return Caller(f"jwt:{claims['sub']}", role)
-        raise AccessError("The token has no claim that is mapped to a role.", status=403)
+        raise AccessError(_why_no_role(claims, self.config.claim), status=403)
 
     async def _verified(self, token: str) -> Json:
         key = await self._keys.find(jwt.get_unverified_header(token).get("kid"))
@@ -111,12 +128,25 @@ class Issuer:
             _ALGORITHMS,
             audience=self._audience,
             issuer=self.config.issuer,
-            leeway=_CLOCK_SKEW,
+            leeway=_LEEWAY_SECONDS,
             options={"require": ["iss", "aud", "sub", "exp"]},
         )
         if not claims["sub"]:
             raise jwt.MissingRequiredClaimError("sub")
         return claims
+
+
+def _why_no_role(claims: Json, name: str) -> str:
+    if _values(claims, name) != [None]:
+        return f"No value of the token's {name} claim is mapped to a role."
+    # Entra ID writes one of these in place of the groups of a person who is in over 200.
+    if name in (claims.get("_claim_names") or ()) or (name == "groups" and "hasgroups" in claims):
+        return (
+            f"The issuer left the {name} claim out of the token, since it has too many values "
+            "(an overage). Have it send only the groups that are assigned to this application, "
+            'or use app roles, with claim = "roles" under [http.jwt].'
+        )
+    return f"The token has no {name} claim, which its role is read from."
 
 
 def _keys_from(config: JwtConfig) -> tuple[str, str | None]:
