@@ -88,8 +88,10 @@ class HttpApp:
         health = Health(gateway, self._drain)
         throttle = Throttle(http.rate)
         bearer = Middleware(Bearer, identities, http, throttle)
+        admission = [bearer, Middleware(self._drain.guard)]
         routes = [
-            Route("/mcp", mcp, middleware=[bearer, Middleware(self._drain.guard)]),
+            Route("/mcp", mcp, middleware=admission),
+            Route("/mcp/", mcp, middleware=admission),  # Many clients follow no redirect of a POST.
             Route("/metrics", metrics.show, middleware=[bearer]),
             Route("/healthz", health.live),
             Route("/readyz", health.ready),

@@ -15,13 +15,16 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 class KnownHosts:
     def __init__(self, app: ASGIApp, config: HttpConfig) -> None:
         self._app = app
-        public = urlsplit((config.url or "").lower())
+        self._public = public = urlsplit((config.url or "").lower())
         self._hosts = {*_LOOPBACK, *config.allowed_hosts, public.hostname} - {None}
         self._origins = {*config.allowed_origins}
         if config.url:
             self._origins.add(f"{public.scheme}://{public.netloc}")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if ("https", Headers(scope=scope).get("host", "").lower()) == self._public[:2]:
+            # A proxy has ended TLS, and a redirect must not lead the client out of it.
+            scope["scheme"] = "https"
         await (self._refusal(scope) or self._app)(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> Response | None:

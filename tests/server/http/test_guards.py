@@ -263,3 +263,22 @@ def test_the_token_commands(home):
     [listed] = json.loads(token("list --json").stdout)
     assert (listed["name"], listed["role"], listed["expired"]) == ("ann", "user", False)
     assert [token("revoke ann").exit_code for _ in range(2)] == [0, 1]
+
+
+async def test_a_trailing_slash_never_leads_out_of_tls():
+    hello = {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {},
+        "clientInfo": {"name": "a", "version": "1"},
+    }
+    request = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}
+    headers = {"host": "tools.example.com", "accept": "application/json, text/event-stream"}
+    async with (
+        team_server(notes, http={"url": "https://tools.example.com/mcp"}) as team,
+        httpx2.AsyncClient(base_url=team.url, headers=headers) as client,
+    ):
+        assert (await client.post("/mcp/", json=request)).status_code == 401
+        token = {"authorization": f"Bearer {await team.token('ann')}"}
+        assert "serverInfo" in (await client.post("/mcp/", json=request, headers=token)).text
+        moved = await client.get("/healthz/")
+    assert moved.headers["location"] == "https://tools.example.com/healthz"
