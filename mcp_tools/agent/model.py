@@ -1,6 +1,7 @@
 """A model behind its vendor's own client."""
 
 import os
+import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from mcp_tools.agent.formats import Format, find_format
 from mcp_tools.agent.formats.base import plain
 from mcp_tools.agent.formats.content import sendable
 from mcp_tools.agent.turn import Stop, Turn
+from mcp_tools.common.http import http_client, proxy_note
 from mcp_tools.common.text import shorten
 from mcp_tools.errors import ConfigError, ModelError
 from mcp_tools.secrets import Secrets
@@ -20,6 +22,16 @@ from mcp_tools.tool import Json
 
 _CLIENTS = {"openai": "AsyncOpenAI", "anthropic": "AsyncAnthropic"}
 _MALFORMED = (LookupError, TypeError, AttributeError, ValueError)
+# Which models refuse what changes with each release, so this goes by the service's own words.
+_CURES = {
+    r"(use|only supported in) /?v1/responses": (
+        "Change the format, as in openai-responses:{name}."
+    ),
+    r"tool_choice.*(not support|forces tool use)|not support.*tool_choice": (
+        'If tool_choice is "required" or a name, set it to "auto", and ask for the tool in the '
+        "prompt: some models cannot be forced to call one."
+    ),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,18 +66,28 @@ class Model:
             else:
                 turn = format.read(plain(response))
         except failures as error:
-            raise self._error(f"{error} {error.__cause__ or ''}", was_cut=has_begun) from None
+            cause = f"{error} {error.__cause__ or ''}"
+            raise self._error(cause, self._advice(error), was_cut=has_begun) from None
         except _MALFORMED as error:
             raise self._error(f"{type(error).__name__}: {error}") from None
         if turn.stop is Stop.CUT:
             raise self._error("It ended before it was complete.", was_cut=True)
         return turn
 
-    def _error(self, cause: str, *, was_cut: bool = False) -> ModelError:
+    def _advice(self, error: Exception) -> str:
+        """What to change, where the service's refusal is a known one or may be a proxy's."""
+        if (response := getattr(error, "response", None)) is None:
+            return ""
+        for words, cure in _CURES.items():
+            if response.is_client_error and re.search(words, str(error)):
+                return " " + cure.format(name=self.name)
+        return proxy_note(response)
+
+    def _error(self, cause: str, advice: str = "", *, was_cut: bool = False) -> ModelError:
         what = "The response was cut off." if was_cut else "The request failed."
         key = self.client.api_key or ""
         shown = Secrets([key] if len(key) >= 8 else []).mask(cause.strip())
-        return ModelError(f"{self.name}: {what} {shorten(shown, 1_000)}", was_cut=was_cut)
+        return ModelError(f"{self.name}: {what} {shorten(shown, 1_000)}{advice}", was_cut=was_cut)
 
 
 @asynccontextmanager
@@ -75,7 +97,8 @@ async def open_model(
     """The model that `FORMAT:NAME` names. A vendor's own key is never sent to another `url`."""
     format_name, _, name = spec.partition(":")
     if not name:
-        raise ConfigError(f"Write the model as FORMAT:NAME, such as openai-chat:{spec}.")
+        likely = _likely_format(spec, url)
+        raise ConfigError(f"Write the model as FORMAT:NAME, such as {likely}:{spec}.")
     vendor = find_format(format_name).vendor
     try:
         client_type = getattr(import_module(vendor), _CLIENTS[vendor])
@@ -88,8 +111,20 @@ async def open_model(
     if not key:
         raise ConfigError(f"{spec} needs a key in {variable}. For a local server, give --url.")
     headers = _without_account(vendor, key) if url else None
-    async with client_type(api_key=key, base_url=url, default_headers=headers) as client:
+    async with client_type(
+        api_key=key,
+        base_url=url,
+        default_headers=headers,
+        http_client=http_client(follow_redirects=True),
+    ) as client:
         yield Model(client, name, format_name, stream)
+
+
+def _likely_format(name: str, url: str | None) -> str:
+    """Compatible servers speak Chat Completions, where OpenAI's reasoning models refuse tools."""
+    if url:
+        return "openai-chat"
+    return "anthropic" if name.startswith("claude") else "openai-responses"
 
 
 def _is_web_address(url: str) -> bool:
