@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -11,7 +12,8 @@ import jsonschema_rs
 from mcp_tools.common.text import did_you_mean, shorten
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.schemas.extent import multiplies
-from mcp_tools.schemas.normalize import compile_schema
+from mcp_tools.schemas.normalize import SchemaError, compile_schema
+from mcp_tools.schemas.patterns import holds_disputed_text, in_any_dialect
 from mcp_tools.schemas.repair import Path, exact_json, repair, too_deep, without_stray_nulls
 from mcp_tools.schemas.shape import Shape, json_type
 from mcp_tools.schemas.signature import fields, signature
@@ -95,16 +97,26 @@ class Checker:
         """The library collects every error before it gives one, so their number is judged first."""
         if self._validator.is_valid(arguments):
             return
+        validator = self._lenient_validator if holds_disputed_text(arguments) else self._validator
+        if validator.is_valid(arguments):
+            return
         if multiplies(self._schema, arguments):
             yield "The arguments do not fit the schema, and are nested too deeply to say where."
         elif first_only:
             try:
-                self._validator.validate(arguments)
+                validator.validate(arguments)
             except jsonschema_rs.ValidationError as first:
                 yield from _explain(first)
         else:
-            for error in self._validator.iter_errors(arguments):
+            for error in validator.iter_errors(arguments):
                 yield from _explain(error)
+
+    @cached_property
+    def _lenient_validator(self) -> jsonschema_rs.Validator:
+        try:
+            return compile_schema(in_any_dialect(self._schema))
+        except SchemaError:  # A reference points into a rule that was given up.
+            return self._validator
 
     def _size(self, arguments: Any) -> int:
         try:

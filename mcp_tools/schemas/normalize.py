@@ -7,18 +7,12 @@ import jsonschema_rs
 
 from mcp_tools.common.text import shorten
 from mcp_tools.schemas.extent import excess
+from mcp_tools.schemas.patterns import set_aside_foreign_patterns
+from mcp_tools.schemas.slips import as_schema, gather_stray_definitions, mend_slips
 from mcp_tools.schemas.walk import MAX_DEPTH, TOO_DEEP, map_subschemas
 from mcp_tools.tool import Json
 
 _TUPLE_POINTER = re.compile(r"(?<!/properties)/items/(?=\d+(/|$))")
-_TYPE_ALIASES = {
-    "str": "string",
-    "int": "integer",
-    "float": "number",
-    "bool": "boolean",
-    "list": "array",
-    "dict": "object",
-}
 
 
 class SchemaError(ValueError):
@@ -32,8 +26,11 @@ def normalize(schema: Any) -> Json:
     if problem := excess(schema or {}):
         raise SchemaError(f"its input schema {problem}")
     root: Json = {"type": "object", **_normalize(schema or {}, 0)}
-    if root["type"] != "object":
+    if "object" not in (root["type"] if isinstance(root["type"], list) else [root["type"]]):
         raise SchemaError("its input schema does not describe an object")
+    root["type"] = "object"
+    if gather_stray_definitions(root) and (problem := excess(root)):
+        raise SchemaError(f"its input schema {problem}")
     return root
 
 
@@ -47,23 +44,18 @@ def compile_schema(schema: Json) -> jsonschema_rs.Validator:
 
 
 def _normalize(schema: Any, depth: int) -> Any:
-    if not isinstance(schema, dict):
+    if not isinstance(schema := as_schema(schema), dict):
         return schema
     if depth > MAX_DEPTH:
         raise SchemaError(f"its input schema is {TOO_DEEP}")
     # Serialisers write null for a keyword that was not set.
     schema = {k: v for k, v in schema.items() if v is not None or k in ("default", "const")}
     schema.pop("$schema", None)
-    for upgrade in (_types, _bounds, _tuples, _required, _dependencies, _examples):
+    mend_slips(schema)
+    set_aside_foreign_patterns(schema)
+    for upgrade in (_bounds, _tuples, _required, _dependencies):
         upgrade(schema)
     return _nullable(map_subschemas(schema, lambda child: _normalize(child, depth + 1)))
-
-
-def _types(schema: Json) -> None:
-    if isinstance(name := schema.get("type"), str):
-        schema["type"] = _TYPE_ALIASES.get(name.lower(), name.lower())
-        if schema["type"] == "any":
-            del schema["type"]
 
 
 def _bounds(schema: Json) -> None:
@@ -92,7 +84,9 @@ def _required(schema: Json) -> None:
     marked = [
         name
         for name, field in properties.items()
-        if isinstance(field, dict) and field.get("required") is True and name not in required
+        if isinstance(field, dict)
+        and field.get("required") in (True, "true")
+        and name not in required
     ]
     if marked:
         schema["required"] = required + marked
@@ -104,11 +98,6 @@ def _dependencies(schema: Json) -> None:
             keyword = "dependentRequired" if isinstance(needs, list) else "dependentSchemas"
             if isinstance(known := schema.get(keyword, {}), dict):
                 schema[keyword] = {**known, name: needs}
-
-
-def _examples(schema: Json) -> None:
-    if not isinstance(schema.get("examples", []), list):
-        schema["examples"] = [schema["examples"]]
 
 
 def _nullable(schema: Json) -> Json:
