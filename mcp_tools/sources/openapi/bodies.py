@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mcp_tools.schemas import Shape
-from mcp_tools.sources.openapi.bundle import has_unlisted_subtypes, required_in_a_request
-from mcp_tools.sources.openapi.document import Document, DocumentError, is_true
+from mcp_tools.sources.openapi.bundle import has_unlisted_subtypes, read_only_fields
+from mcp_tools.sources.openapi.document import Document, is_true
 from mcp_tools.sources.openapi.operation import Body, Encoding, Parameter, Place
+from mcp_tools.sources.openapi.parsing import DocumentError
 from mcp_tools.tool import Json
 
 _FILE: Json = {
@@ -17,13 +18,24 @@ _FILE: Json = {
     },
     "anyOf": [{"required": ["text"]}, {"required": ["base64"]}],
 }
+_JSON_PATCH: Json = {
+    "type": "array",
+    "description": "A JSON Patch: changes, each with op, path and mostly value.",
+    "items": {"type": "object"},
+}
 
 
 def read_body(declared: Json, document: Document) -> tuple[Body | None, list[Parameter]]:
     if not (content := declared.get("content")):
         return None, []
-    encodings = {name: _encoding(name, media or {}, document) for name, media in content.items()}
-    media_type = min(encodings, key=lambda name: list(Encoding).index(encodings[name]))
+    encodings = _sendable(content, document)
+    media_type = min(
+        encodings,
+        key=lambda name: (
+            list(Encoding).index(encodings[name]),
+            _is_json_patch(name) and not _is_list(content[name], document),
+        ),
+    )
     encoding, media = encodings[media_type], content[media_type] or {}
     schema, is_required = media.get("schema") or {}, is_true(declared.get("required") or False)
 
@@ -31,6 +43,7 @@ def read_body(declared: Json, document: Document) -> tuple[Body | None, list[Par
     is_form = encoding in (Encoding.FORM, Encoding.MULTIPART)
     outline = document.follow(schema)
     is_plain = fields.gather(schema, document) and not has_unlisted_subtypes(outline)
+    fields.required -= read_only_fields({"properties": fields.schemas}, document)
     if fields.schemas and (is_form or (encoding is Encoding.JSON and is_plain)):
         body = Body(media_type, encoding, is_sent_empty=is_required or not fields.required)
         # Required fields first, even in an optional body: a short signature shows only a few.
@@ -50,13 +63,35 @@ def read_body(declared: Json, document: Document) -> tuple[Body | None, list[Par
         Encoding.BINARY: _FILE,
     }
     whole = plain.get(encoding, schema)
+    json_patch = next(filter(_is_json_patch, content), None)
+    if json_patch and encoding is Encoding.JSON and not _is_list(media, document):
+        whole = {"anyOf": [whole, _JSON_PATCH]}
+    else:
+        json_patch = None
     if declared.get("description") and encoding is Encoding.JSON:
         whole = whole | {"description": declared["description"]}
     parameter = Parameter("body", Place.WHOLE_BODY, whole, is_required)
-    return Body(media_type, encoding), [parameter]
+    return Body(media_type, encoding, list_media_type=json_patch), [parameter]
 
 
-def _encoding(media_type: str, media: Json, document: Document) -> Encoding:
+def _sendable(content: Json, document: Document) -> dict[str, Encoding]:
+    found = {name: _encoding(name, media or {}, document) for name, media in content.items()}
+    if not (sendable := {name: encoding for name, encoding in found.items() if encoding}):
+        raise DocumentError(f"its body is {next(iter(content))}, which cannot be sent")
+    return sendable
+
+
+def _is_json_patch(media_type: str) -> bool:
+    """Such a body is a list of changes, though many documents declare it for objects too."""
+    return media_type.lower().startswith("application/json-patch+json")
+
+
+def _is_list(media: Json | None, document: Document) -> bool:
+    parts = document.all_of((media or {}).get("schema"))
+    return any(part.get("type") == "array" for part in parts)
+
+
+def _encoding(media_type: str, media: Json, document: Document) -> Encoding | None:
     kind = media_type.partition(";")[0].strip().lower()
     if _is_file(Shape([media.get("schema")], document.root)):
         return Encoding.BINARY
@@ -67,7 +102,7 @@ def _encoding(media_type: str, media: Json, document: Document) -> Encoding:
     if kind == "multipart/form-data":
         return Encoding.MULTIPART
     if kind.startswith("multipart/"):
-        raise DocumentError(f"its body is {kind}, which cannot be sent")
+        return None
     is_text = kind.startswith("text/") or kind.endswith(("xml", "yaml", "ndjson", "jsonl"))
     return Encoding.TEXT if is_text else Encoding.BINARY
 
@@ -94,7 +129,8 @@ class _Fields:
             self.schemas[name] = (
                 {"allOf": [self.schemas[name], own]} if name in self.schemas else own
             )
-        self.required.update(required_in_a_request(schema, document))
+        if isinstance(required := schema.get("required"), list):
+            self.required.update(required)
         takes_more = schema.get("additionalProperties", False) is not False
         return (
             all(are_plain)

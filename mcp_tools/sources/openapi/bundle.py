@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from functools import lru_cache
 from typing import Any, NamedTuple
 
-from mcp_tools.schemas import SchemaError, Shape, compile_schema
+from mcp_tools.schemas import Shape
 from mcp_tools.schemas.walk import map_subschemas
 from mcp_tools.sources.openapi.document import Document
+from mcp_tools.sources.openapi.parts import short_name
 from mcp_tools.tool import Json
 
 MAX_REFERENCED_BYTES = 16_000
@@ -17,6 +17,7 @@ _NOT_FOR_A_MODEL = re.compile(
     r"x-.*|xml|externalDocs|discriminator|\$id|\$anchor|definitions|\$defs"
 )
 _LONGEST_INLINED_CHAIN = 8
+_SAME_VALUE = ("$ref", "allOf", "anyOf", "oneOf")
 
 
 class _Piece(NamedTuple):
@@ -78,25 +79,51 @@ class Bundler:
     def _piece(self, schema: Any) -> _Piece:
         references: list[str] = []
 
-        def convert(part: Any) -> Any:
+        def convert(part: Any, read_only: frozenset[str] = frozenset()) -> Any:
+            """`read_only` has the fields that other schemas for the same value mark so."""
             if not isinstance(part, dict):
                 return part
+            if part.keys() & {"required", *_SAME_VALUE}:
+                read_only |= read_only_fields(part, self._document)
+            part = _for_a_request(self._unshared(part, read_only), read_only)
             if "$ref" in part:
                 references.append(part["$ref"])
-            return map_subschemas(_for_a_request(part, self._document), convert)
+            alongside = {key: value for key, value in part.items() if key in _SAME_VALUE}
+            within = {key: value for key, value in part.items() if key not in _SAME_VALUE}
+            return (
+                part
+                | map_subschemas(within, convert)
+                | map_subschemas(alongside, lambda other: convert(other, read_only))
+            )
 
         converted = convert(schema)
         return _Piece(converted, references, len(str(converted)))
 
+    def _unshared(self, schema: Json, read_only: frozenset[str]) -> Json:
+        """With its reference spelt out, if the target requires a field that is read-only here."""
+        if "$ref" not in schema or not read_only:
+            return schema
+        target = self._document.target(schema["$ref"])
+        required = {name for part in self._document.all_of(target) for name in _required(part)}
+        if not (required & read_only) - read_only_fields(target, self._document):
+            return schema
+        siblings = {key: value for key, value in schema.items() if key != "$ref"}
+        return siblings | {"allOf": [target, *schema.get("allOf", ())]}
 
-def required_in_a_request(schema: Json, document: Document) -> list[str]:
-    """The required fields, less those that only the service sets."""
-    fields, required = schema.get("properties") or {}, schema.get("required")
-    return [
+
+def read_only_fields(schema: Json, document: Document) -> set[str]:
+    """The fields that only the service sets. Any part of an `allOf` may say so."""
+    return {
         name
-        for name in (required if isinstance(required, list) else ())
-        if not Shape([fields.get(name)], document.root).keyword("readOnly")
-    ]
+        for part in document.all_of(schema)
+        for name, field in (part.get("properties") or {}).items()
+        if Shape([field], document.root).keyword("readOnly")
+    }
+
+
+def _required(schema: Json) -> list[str]:
+    required = schema.get("required")
+    return required if isinstance(required, list) else []
 
 
 def has_unlisted_subtypes(schema: Json) -> bool:
@@ -104,18 +131,16 @@ def has_unlisted_subtypes(schema: Json) -> bool:
     return "discriminator" in schema and not {"oneOf", "anyOf"} & schema.keys()
 
 
-def _for_a_request(original: Json, document: Document) -> Json:
+def _for_a_request(original: Json, read_only: frozenset[str]) -> Json:
     schema = {key: value for key, value in original.items() if not _NOT_FOR_A_MODEL.fullmatch(key)}
     if original.get("x-nullable"):
         schema["nullable"] = True
     if "example" in schema:
         schema.setdefault("examples", [schema.pop("example")])
     if isinstance(schema.get("required"), list):
-        schema["required"] = required_in_a_request(schema, document)
+        schema["required"] = [name for name in schema["required"] if name not in read_only]
     if has_unlisted_subtypes(original):
         schema.setdefault("additionalProperties", True)
-    if "pattern" in schema and not _is_checkable(str(schema["pattern"])):
-        del schema["pattern"]
     # A reference that is cut accepts anything, which would make these refuse valid arguments.
     if "oneOf" in schema and "anyOf" not in schema:
         schema["anyOf"] = schema.pop("oneOf")
@@ -123,19 +148,6 @@ def _for_a_request(original: Json, document: Document) -> Json:
         if "$ref" in str(schema.get(keyword)):
             del schema[keyword]
     return schema
-
-
-@lru_cache(maxsize=1_024)
-def _is_checkable(pattern: str) -> bool:
-    """Whether we can compile a pattern.
-
-    Frameworks copy patterns from Java or Python code, and the service checks those itself.
-    """
-    try:
-        compile_schema({"pattern": pattern})
-    except SchemaError:
-        return False
-    return True
 
 
 def _joined(target: Any, siblings: Json) -> Any:
@@ -155,7 +167,7 @@ def _open(schema: Any) -> Json:
 
 
 def _free_name(reference: str, taken: set[str]) -> str:
-    name = re.sub(r"[^\w.-]", "_", reference.rpartition("/")[2], flags=re.ASCII)
+    name = re.sub(r"[^\w.-]", "_", short_name(reference), flags=re.ASCII)
     while name in taken:
         name += "_"
     return name

@@ -1,35 +1,34 @@
-"""An OpenAPI document: parsing its text, and following its references."""
+"""An OpenAPI document: what it says of its service, and following its references."""
 
-import json
 import re
-from collections.abc import Iterator
-from typing import Any, ClassVar
+from contextlib import suppress
+from typing import Any
 from urllib.parse import urljoin
 
-import yaml
 from pydantic import TypeAdapter
 
 from mcp_tools.schemas.walk import resolve
+from mcp_tools.sources.openapi.parsing import DocumentError, parse
+from mcp_tools.sources.openapi.parts import Parts
 from mcp_tools.tool import Json
 
 _MAX_REFERENCES_IN_A_ROW = 20
-_BUNDLE = "join the files first, such as with `redocly bundle`"
 
 is_true = TypeAdapter(bool).validate_python
 """People also write a flag as `no` or `"false"`."""
 
 
-class DocumentError(ValueError):
-    """A document, or one operation in it, that cannot be used."""
-
-
 class Document:
-    def __init__(self, data: bytes) -> None:
-        root = _parse(data)
+    def __init__(self, data: bytes, parts: Parts) -> None:
+        root = parse(data)
         if not isinstance(root, dict) or not re.match(r"2|3\.", _version(root)):
             raise DocumentError("it has no `openapi: 3.x` or `swagger: 2.0` at its top")
-        self.root: Json = root
+        self.root: Json = parts.join(root)
         self.is_swagger = _version(root).startswith("2")
+        self._parts = parts
+        # A file may stand for a whole section, and references then lead through that section.
+        self._spell_out(self.root)
+        self._spell_out(self.root.get("components") or {})
 
     @property
     def summary(self) -> str:
@@ -59,10 +58,8 @@ class Document:
         return str(urljoin(origin, url))
 
     def target(self, reference: str) -> Any:
-        if not reference.startswith("#"):
-            raise DocumentError(f"it refers to another file, {reference}; {_BUNDLE}")
         if (found := resolve(self.root, reference)) is None:
-            raise DocumentError(f"it refers to {reference}, which is not in the document")
+            raise DocumentError(f"it refers to {self._parts.explain_missing(reference)}")
         return found
 
     def follow(self, value: Any) -> Json:
@@ -75,48 +72,22 @@ class Document:
             value = self.target(value["$ref"]) | {k: v for k, v in value.items() if k != "$ref"}
         raise DocumentError("its references go round in a circle")
 
+    def all_of(self, schema: Any) -> list[Json]:
+        """A schema, and each that it takes in through `$ref` and `allOf`."""
+        found: dict[int, Json] = {}
+        waiting = [schema]
+        for part in waiting:
+            if isinstance(part, dict) and id(part) not in found:
+                found[id(part)] = part
+                waiting += [resolve(self.root, str(part.get("$ref"))), *(part.get("allOf") or ())]
+        return list(found.values())
+
+    def _spell_out(self, sections: Json) -> None:
+        for name, section in sections.items():
+            with suppress(DocumentError):  # It is reported where it is needed.
+                if isinstance(section, dict) and "$ref" in section:
+                    sections[name] = self.follow(section)
+
 
 def _version(root: Json) -> str:
     return str(root.get("openapi") or root.get("swagger"))
-
-
-def _parse(data: bytes) -> Any:
-    try:
-        if data[:200].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{"):
-            return json.loads(data)
-        return _spelt_out(yaml.load(data, _Yaml12), iter(range(10_000 + len(data))))
-    except RecursionError:
-        raise DocumentError("it is nested too deeply") from None
-    except (ValueError, yaml.YAMLError) as error:
-        raise DocumentError(" ".join(str(error).split())) from None
-
-
-def _spelt_out(value: Any, allowance: Iterator[int]) -> Any:
-    """A copy with string keys and YAML's aliases expanded.
-
-    Its size is limited, since a few aliases can stand for billions of values.
-    """
-    if next(allowance, None) is None:
-        raise ValueError("its YAML aliases expand to more than one value a byte")
-    if isinstance(value, dict):
-        return {
-            key if isinstance(key, str) else json.dumps(key): _spelt_out(item, allowance)
-            for key, item in value.items()
-        }
-    return [_spelt_out(item, allowance) for item in value] if isinstance(value, list) else value
-
-
-class _Yaml12(yaml.CSafeLoader):
-    """A loader for YAML 1.2, as OpenAPI requires: `no`, `on`, `010` and `2024-01-01` are text."""
-
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
-
-
-for _tag, _pattern in {
-    "null": r"null|Null|NULL|~|",
-    "bool": r"true|True|TRUE|false|False|FALSE",
-    "int": r"[-+]?(0|[1-9]\d*)",
-    "float": r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?",
-    "merge": r"<<",
-}.items():
-    _Yaml12.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None)

@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from mcp_tools.tool import Json, Risk
 
+ANY_ANSWER = "application/json, */*;q=0.8"
+
 
 class Place(StrEnum):
     """Where an argument goes. In a clash of names, the earlier place keeps its own."""
@@ -36,6 +38,8 @@ class Parameter:
     """OpenAPI's, or `json`, or `unstyled` for a form's field that sends an object as JSON."""
     explode: bool = True
     is_file: bool = False
+    keeps_slashes: bool = False
+    """Whether a value is sent with its slashes unescaped, as a resource's name must be."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,8 @@ class Body:
     encoding: Encoding
     is_sent_empty: bool = False
     """Whether to send `{}` where none of its fields is given."""
+    list_media_type: str | None = None
+    """The type for a body that is a list, where it is another."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,9 @@ class Operation:
     description: str
     arguments: dict[str, Parameter] = field(default_factory=dict)
     body: Body | None = None
+    accept: str = ANY_ANSWER
+    answer_headers: frozenset[str] = frozenset()
+    """The headers that the document declares for a success, in lower case."""
 
     @property
     def risk(self) -> Risk:

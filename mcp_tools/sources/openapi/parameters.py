@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 from mcp_tools.sources.openapi import swagger
+from mcp_tools.sources.openapi.answers import accepted_type, declared_headers
 from mcp_tools.sources.openapi.bodies import read_body
-from mcp_tools.sources.openapi.document import Document, DocumentError, is_true
+from mcp_tools.sources.openapi.document import Document, is_true
 from mcp_tools.sources.openapi.operation import Operation, Parameter, Place
+from mcp_tools.sources.openapi.parsing import DocumentError
 from mcp_tools.sources.openapi.routes import Route
 from mcp_tools.sources.openapi.styles import STYLES
 from mcp_tools.tool import Json
@@ -18,6 +21,10 @@ _NOT_THE_CALLERS = {
         *("accept", "content-type", "content-length", "transfer-encoding"),
     )
 }
+# A variable of several segments, as RFC 6570, Google, AWS and routers write one: {+name},
+# {name=shelves/*}, {name+}, {*name}, {name*} and {name:path}.
+_SEGMENTS = re.compile(r"{(?:[+*]+([^{}]+)|([^{}=]+)(?:[+*]|:path|=[^{}]*(?:/|\*\*)[^{}]*))}")
+_SLASH_FLAGS = ("allowReserved", "x-ms-skip-url-encoding", "x-multi-segment")
 
 
 def read_operation(
@@ -36,10 +43,20 @@ def read_operation(
 
     path, fixed = _template(route.path, {p["name"] for p in declared if p["in"] == "query"})
     hidden = _NOT_THE_CALLERS.union(withheld, (("query", name.lower()) for name in fixed))
+    several = {first or second for first, second in _SEGMENTS.findall(path)}
+    path = _SEGMENTS.sub(r"{\1\2}", path)
     outside = [_parameter(p) for p in declared if (p["in"], str(p["name"]).lower()) not in hidden]
     body, fields = read_body(document.follow(request_body), document)
-    arguments = _named([*_with_whole_path(outside, path), *fields])
-    return Operation(route.method, path, _description(route), arguments, body)
+    arguments = _named([*_with_whole_path(outside, path, several), *fields])
+    return Operation(
+        route.method,
+        path,
+        _description(route),
+        arguments,
+        body,
+        accept=accepted_type(route, document, body),
+        answer_headers=declared_headers(route, document),
+    )
 
 
 def _template(path: str, in_query: Collection[str]) -> tuple[str, list[str]]:
@@ -73,18 +90,31 @@ def _parameter(declared: Json) -> Parameter:
         required=place is Place.PATH or is_true(declared.get("required") or False),
         style=style,
         explode=is_true(declared.get("explode", style == "form")),
+        keeps_slashes=any(is_true(declared.get(flag) or False) for flag in _SLASH_FLAGS)
+        or (place is Place.PATH and _spans_segments(str(schema.get("pattern")))),
     )
 
 
-def _with_whole_path(parameters: list[Parameter], path: str) -> list[Parameter]:
-    """The parameters, made to match the path.
+def _spans_segments(pattern: str) -> bool:
+    """Whether a pattern has a slash outside brackets, as `projects/[^/]+` does."""
+    return "/" in re.sub(r"\[.*?\]|\(\?<?!.*?\)", "", pattern)
+
+
+def _with_whole_path(
+    parameters: list[Parameter], path: str, several: Collection[str]
+) -> list[Parameter]:
+    """The parameters, made to match the path, in which `several` take more than one segment.
 
     Documents leave out some that the path has, and declare some that it lacks.
     """
-    declared = {p.name: p for p in parameters if p.place is Place.PATH}
+    declared = {p.name.strip("+*"): p for p in parameters if p.place is Place.PATH}
     in_path = [
         declared.get(name) or Parameter(name, Place.PATH, {"type": "string"}, True, "simple")
         for name in dict.fromkeys(re.findall(r"{([^{}]+)}", path))
+    ]
+    in_path = [
+        replace(p, name=name, keeps_slashes=True) if (name := p.name.strip("+*")) in several else p
+        for p in in_path
     ]
     return [*in_path, *(p for p in parameters if p.place is not Place.PATH)]
 

@@ -20,8 +20,6 @@ from mcp_tools.version import VERSION
 
 Given = list[tuple[Parameter, Any]]
 
-_HEADERS = {"accept": "application/json, */*;q=0.8", "user-agent": f"mcp-tools/{VERSION}"}
-
 
 def build_request(
     operation: Operation, arguments: Json, base_url: str, settings: ApiConfig
@@ -41,7 +39,7 @@ def build_request(
     if query := "&".join(filter(None, [_query(given(Place.QUERY), configured), configured])):
         url += f"?{query}"
 
-    headers = httpx2.Headers(_HEADERS)
+    headers = httpx2.Headers({"accept": operation.accept, "user-agent": f"mcp-tools/{VERSION}"})
     headers.update({p.name: _header(p, value) for p, value in given(Place.HEADER)})
     headers.update(settings.headers)
     if cookies := _form(given(Place.COOKIE), "; "):
@@ -118,6 +116,8 @@ def _body(body: Body, fields: Given, whole: Given, headers: httpx2.Headers) -> J
             return {"files": [part for field in fields for part in _parts(*field)]}
         case Encoding.JSON:
             content = compact(value).encode()
+            if isinstance(value, list):
+                media_type = body.list_media_type or media_type
             media_type = "application/json" if "*" in media_type else media_type
         case Encoding.FORM:
             content = _form(fields or whole).encode()

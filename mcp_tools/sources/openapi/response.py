@@ -8,6 +8,7 @@ import httpx2
 import webencodings
 from mcp import types
 
+from mcp_tools.common.http import proxy_note
 from mcp_tools.common.text import shorten
 from mcp_tools.errors import TRY_AGAIN, Code, Executed, ToolError
 from mcp_tools.replies import compact, note
@@ -36,6 +37,13 @@ _BY_STATUS = {
 _NEVER_TEXT = re.compile(r"audio/(?!.*mpegurl)|video/|application/pdf")
 """A file of these types may happen to be valid UTF-8."""
 _WORTH_SHOWING = ("location", "etag", "last-modified", "content-type", "content-length")
+_WHERE_IT_IS = ("location", "operation-location", "azure-asyncoperation", "retry-after")
+"""Where to find what a 201 made or a 202 began. Few documents declare these."""
+_NOT_SHOWN = re.compile(
+    r"set-cookie|link|date|server|vary|connection|cache-control|(content|transfer)-encoding"
+    r"|content-(type|length)|access-control-.*|(x-)?rate-?limit.*"
+)
+"""Declared headers that are about the transfer, or that may hold a credential."""
 
 
 def to_result(answer: Answer, operation: Operation) -> types.CallToolResult:
@@ -43,8 +51,12 @@ def to_result(answer: Answer, operation: Operation) -> types.CallToolResult:
     is_done_elsewhere = response.status_code == 303 and operation.risk is not Risk.READ
     if not (response.is_success or response.status_code == 304 or is_done_elsewhere):
         raise failure(answer, may_write=operation.risk is not Risk.READ)
-    content = [_block(answer)]
-    if link := response.links.get("next", {}).get("url"):
+    headers = _telling_headers(response, operation)
+    if answer.content and response.status_code != 303:
+        content = [_block(answer), *([note(f"Headers: {compact(headers)}")] if headers else [])]
+    else:
+        content = [_status(response, headers)]
+    if link := _next_link(response):
         content.append(note(_next_page(link, response.url, operation)))
     return types.CallToolResult(content=content)
 
@@ -56,10 +68,11 @@ def failure(answer: Answer, *, may_write: bool) -> ToolError:
     said = shorten(_text(answer, errors="replace") or "", 8_000).strip()
     if response.has_redirect_location:
         said = f"It points to {response.headers['location']}, which was not followed."
+    said = f"{proxy_note(response)} {said}"
     executed: Executed = "no" if response.is_client_error else "unknown" if may_write else "yes"
     return ToolError(
         code,
-        f"The service answered {status} {response.reason_phrase}. {said}".strip(),
+        f"The service answered {status} {response.reason_phrase}.{said}".strip(),
         next=step,
         retryable=code in (Code.RATE_LIMITED, Code.SOURCE_UNAVAILABLE),
         executed="unknown" if status in _CUT_OFF else executed,
@@ -67,12 +80,27 @@ def failure(answer: Answer, *, may_write: bool) -> ToolError:
     )
 
 
+def _telling_headers(response: httpx2.Response, operation: Operation) -> dict[str, str]:
+    """The headers that are part of the result, such as a version or a cursor."""
+    names = operation.answer_headers.union(
+        _WHERE_IT_IS if response.status_code in (201, 202) else ()
+    )
+    return {
+        name: value
+        for name, value in response.headers.items()
+        if name in names and not _NOT_SHOWN.fullmatch(name)
+    }
+
+
+def _status(response: httpx2.Response, telling: dict[str, str]) -> types.TextContent:
+    """What stands for an answer that has no body."""
+    shown = _WORTH_SHOWING if response.request.method == "HEAD" else _WORTH_SHOWING[:2]
+    headers = {name: response.headers[name] for name in shown if name in response.headers}
+    return types.TextContent(text=compact({"status": response.status_code} | telling | headers))
+
+
 def _block(answer: Answer) -> types.ContentBlock:
     response = answer.response
-    if not answer.content or response.status_code == 303:
-        shown = _WORTH_SHOWING if response.request.method == "HEAD" else _WORTH_SHOWING[:2]
-        headers = {name: response.headers[name] for name in shown if name in response.headers}
-        return types.TextContent(text=compact({"status": response.status_code, **headers}))
     named = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     media_type = named or "application/octet-stream"
     if not _NEVER_TEXT.match(media_type) and (text := _text(answer)) is not None:
@@ -96,6 +124,18 @@ def _text(answer: Answer, errors: str = "strict") -> str | None:
     except UnicodeDecodeError:
         return None
     return None if "\0" in text else text
+
+
+def _next_link(response: httpx2.Response) -> str | None:
+    """Sentry links to a next page always, and marks it if it is empty. Others link to this one."""
+    link = response.links.get("next", {})
+    if not link.get("url") or link.get("results", "").lower() == "false":
+        return None
+    with suppress(httpx2.InvalidURL, ValueError):
+        following, asked = response.url.join(link["url"]), response.url
+        if (following.path, following.params) == (asked.path, asked.params):
+            return None
+    return link["url"]
 
 
 def _next_page(link: str, asked: httpx2.URL, operation: Operation) -> str:

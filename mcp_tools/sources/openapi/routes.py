@@ -8,7 +8,8 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from mcp_tools.common.text import digest
-from mcp_tools.sources.openapi.document import Document, DocumentError
+from mcp_tools.sources.openapi.document import Document
+from mcp_tools.sources.openapi.parsing import DocumentError
 from mcp_tools.tool import Json
 
 _METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace")

@@ -1,18 +1,24 @@
 """An HTTP service, driven by its own document."""
 
 from collections.abc import Mapping
+from functools import partial
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from pathlib import Path
+from urllib.parse import quote
 
 import anyio
+import anyio.from_thread
 import anyio.to_thread
 import httpx2
 from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
+from mcp_tools.common.http import http_client
 from mcp_tools.config import ApiConfig
 from mcp_tools.errors import ToolError, passing_failure
-from mcp_tools.sources.openapi.document import Document, DocumentError
+from mcp_tools.sources.openapi.document import Document
+from mcp_tools.sources.openapi.parsing import DocumentError
+from mcp_tools.sources.openapi.parts import Parts
 from mcp_tools.sources.openapi.request import build_request
 from mcp_tools.sources.openapi.response import failure, to_result
 from mcp_tools.sources.openapi.tools import MALFORMED, Api, explain, read_api
@@ -35,10 +41,7 @@ class ApiSource:
     async def list(self) -> Listing:
         spec = self._settings.spec
         try:
-            data = await (_read(spec) if isinstance(spec, Path) else self._fetch(httpx2.URL(spec)))
-            self._api = await anyio.to_thread.run_sync(
-                self._understand, data, abandon_on_cancel=True
-            )
+            self._api = await anyio.to_thread.run_sync(self._understand, abandon_on_cancel=True)
         except OSError as error:
             raise not_configured(f"{spec} cannot be read: {error.strerror}.") from None
         except MALFORMED as error:
@@ -57,8 +60,9 @@ class ApiSource:
     def credentials(self) -> Mapping[str, str]:
         return self._api.keys if self._api else {}
 
-    def _understand(self, data: bytes) -> Api:
-        document, settings = Document(data), self._settings
+    def _understand(self) -> Api:
+        """Runs in a thread, since a large document takes seconds."""
+        document, settings = self._open_document(), self._settings
         origin = settings.spec if isinstance(settings.spec, str) else ""
         base_url = settings.base_url or document.server(origin)
         if not base_url.startswith(("http://", "https://")):
@@ -70,6 +74,22 @@ class ApiSource:
                 f"it names {base_url}. To send credentials there, set it as base_url"
             )
         return read_api(document, base_url, settings)
+
+    def _open_document(self) -> Document:
+        if isinstance(spec := self._settings.spec, Path):
+            return Document(_read(spec), Parts(spec.name, partial(_read_part, spec.parent)))
+        url = httpx2.URL(spec)
+        parts = Parts(url.path.rpartition("/")[2], partial(self._fetch_part, url))
+        return Document(anyio.from_thread.run(self._fetch, url), parts)
+
+    def _fetch_part(self, document: httpx2.URL, path: str) -> bytes:
+        anyio.from_thread.check_cancelled()
+        try:
+            return anyio.from_thread.run(self._fetch, document.join(quote(path)))
+        except ToolError as error:
+            if error.retryable:
+                raise  # The source is tried again, and does not lose these operations for good.
+            raise DocumentError(error.message) from None
 
     async def _fetch(self, url: httpx2.URL) -> bytes:
         settings = self._settings
@@ -101,7 +121,7 @@ class ApiSource:
 
     def _open_client(self) -> httpx2.AsyncClient:
         if self._client is None:
-            self._client = httpx2.AsyncClient(
+            self._client = http_client(
                 timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
                 # A cookie from one caller's answer must not go out with another's request.
                 cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
@@ -118,10 +138,20 @@ def _has_credentials(settings: ApiConfig) -> bool:
     return bool(settings.headers or settings.query)
 
 
-async def _read(path: Path) -> bytes:
+def _read(path: Path) -> bytes:
     if path.stat().st_size > MAX_BYTES:
         raise DocumentError(f"it is larger than {MAX_BYTES // 2**20} MiB")
-    return await anyio.Path(path).read_bytes()
+    return path.read_bytes()
+
+
+def _read_part(folder: Path, name: str) -> bytes:
+    try:
+        path = (folder / name).resolve()
+        if not path.is_relative_to(folder.resolve()):
+            raise DocumentError("it is a link that leads out of the document's folder")
+        return _read(path)
+    except OSError as error:
+        raise DocumentError(error.strerror) from None
 
 
 async def _close_at_the_end(client: httpx2.AsyncClient) -> None:

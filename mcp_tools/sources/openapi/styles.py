@@ -18,6 +18,11 @@ def percent(text: str) -> str:
     return quote(text, safe="")
 
 
+def percent_but_slashes(text: str) -> str:
+    """The other reserved characters stay escaped: a `?`, `&` or `:` could change the request."""
+    return quote(text, safe="/")
+
+
 def text(value: Any) -> str:
     return value if isinstance(value, str) else "" if value is None else compact(value)
 
@@ -26,9 +31,13 @@ def each(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def pairs(parameter: Parameter, value: Any, escape: Escape = percent) -> list[tuple[str, str]]:
+def escape_for(parameter: Parameter) -> Escape:
+    return percent_but_slashes if parameter.keeps_slashes else percent
+
+
+def pairs(parameter: Parameter, value: Any) -> list[tuple[str, str]]:
     """The `name=value` pairs of a query, a cookie or a form."""
-    name = parameter.name
+    name, escape = parameter.name, escape_for(parameter)
     if parameter.style == "deepObject":
         found = list(bracketed(name, value))
     elif parameter.style == "json" or not parameter.explode:
@@ -68,7 +77,7 @@ def in_path(parameter: Parameter, value: Any) -> str:
         return "".join(f";{name}={item}" for name, item in pairs(parameter, value))
     if parameter.style == "label":
         return "." + joined(parameter, value, percent, "." if parameter.explode else ",")
-    return joined(parameter, value, percent)
+    return joined(parameter, value, escape_for(parameter))
 
 
 def bracketed(name: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -1,21 +1,26 @@
 """Which of a document's operations become tools, and why the others do not."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 import httpx2
 
 from mcp_tools.config import ApiConfig
 from mcp_tools.secrets import find_secrets
 from mcp_tools.sources.openapi.bundle import Bundler
-from mcp_tools.sources.openapi.document import Document, DocumentError
-from mcp_tools.sources.openapi.operation import Operation
+from mcp_tools.sources.openapi.document import Document
+from mcp_tools.sources.openapi.operation import Operation, Place
 from mcp_tools.sources.openapi.parameters import read_operation
+from mcp_tools.sources.openapi.parsing import DocumentError
 from mcp_tools.sources.openapi.routes import Route, named_routes
 from mcp_tools.sources.source import Listing
 from mcp_tools.tool import Tool
 
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 """What reading raises where a document has some other value than the format says."""
+_CREDENTIAL = re.compile(
+    r"(x-)?((access|auth|api|oauth)[_-]?)?token|(x-)?api[_-]?key", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -29,9 +34,14 @@ class Api:
 
 def read_api(document: Document, base_url: str, settings: ApiConfig) -> Api:
     query = {**httpx2.URL(base_url).params, **settings.query}
+    cookies = httpx2.Headers(settings.headers).get("cookie", "")
     supplied = {
         (place, name.lower()): value
-        for place, values in (("header", settings.headers), ("query", query))
+        for place, values in (
+            ("header", settings.headers),
+            ("query", query),
+            ("cookie", dict(re.findall(r"([^;=\s]+)=([^;]*)", cookies))),
+        )
         for name, value in values.items()
     }
     credentials = document.credentials
@@ -41,6 +51,10 @@ def read_api(document: Document, base_url: str, settings: ApiConfig) -> Api:
         for secret in find_secrets(supplied.get((place, name)), "key")
     }
     withheld = credentials.union(supplied)
+    is_signed_in = any(
+        (place, name) in credentials or name == "authorization" or _CREDENTIAL.fullmatch(name)
+        for place, name in supplied
+    )
     bundle = Bundler(document)
     operations, tools = {}, []
     skipped: dict[str, str] = {}
@@ -50,7 +64,10 @@ def read_api(document: Document, base_url: str, settings: ApiConfig) -> Api:
                 continue
             if not settings.base_url:
                 _require_main_server(route, document)
-            operations[name] = operation = read_operation(route, document, withheld)
+            operation = read_operation(route, document, withheld)
+            operations[name] = operation = (
+                _needing_no_token(operation) if is_signed_in else operation
+            )
             tools.append(
                 Tool(
                     name=name,
@@ -71,6 +88,22 @@ def explain(error: Exception) -> str:
         return str(error)
     cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
     return f"it does not follow the format ({cause})"
+
+
+def _needing_no_token(operation: Operation) -> Operation:
+    """Documents such as Slack's require a `token`, though their services take it in a header too.
+
+    It stays an argument, since a token may also be data, as an invitation's is.
+    """
+    arguments = dict(operation.arguments)
+    for name, parameter in operation.arguments.items():
+        is_data = parameter.place is Place.PATH or name in operation.json_arguments
+        if parameter.required and not is_data and _CREDENTIAL.fullmatch(parameter.name):
+            advice = "Leave it out if it is the caller's credential, which is sent for you."
+            description = f"{advice} {parameter.schema.get('description', '')}".strip()
+            schema = parameter.schema | {"description": description}
+            arguments[name] = replace(parameter, required=False, schema=schema)
+    return replace(operation, arguments=arguments)
 
 
 def _require_main_server(route: Route, document: Document) -> None:
