@@ -1,5 +1,6 @@
 """The arguments fit the tool's own schema, after lossless repair."""
 
+from difflib import get_close_matches
 from weakref import WeakKeyDictionary
 
 from cachetools import cached
@@ -15,21 +16,41 @@ from mcp_tools.schemas.checker import Checker
 from mcp_tools.schemas.portable import own_names, without_aliases
 from mcp_tools.tool import Risk, Tool
 
+_SAME_NAME = 0.8
+"""How alike two names must be to count as spellings of one, such as `dryRun` and `dry_run`."""
+
 
 async def check_arguments(call: Call, proceed: Proceed) -> CallToolResult:
     checker, own = _checker_of(call.tool)
+    misplaced = _misplaced_parameters(call)
     try:
-        if call.misplaced:
-            fields = enumerate_within(call.misplaced, 200)
+        if misplaced:
+            fields = enumerate_within(misplaced, 200)
             raise checker.refusal([f"The tool's fields go inside arguments. Found: {fields}."])
         call.arguments, left_out = checker.check(without_aliases(call.given, own))
     except ToolError as error:
-        if error.code == Code.INVALID_ARGUMENTS and (call.misplaced or not call.given):
+        if error.code == Code.INVALID_ARGUMENTS and (misplaced or not call.given):
             error.next = _right_form(call.tool)
         raise
     if left_out:
         call.notes.append(f"Left out, since they take no null: {enumerate_within(left_out, 100)}.")
     return await proceed(call)
+
+
+def _misplaced_parameters(call: Call) -> list[str]:
+    """Of the fields beside `arguments`, those that were meant for the tool. Clients add others."""
+    if not call.misplaced:
+        return []
+    shape = Shape.of(call.tool.input_schema)
+    if shape.allows_extras and call.given is None:
+        return list(call.misplaced)
+    parameters = [name.lower() for name in shape.properties]
+    return [
+        field
+        for field in call.misplaced
+        if field in shape.properties
+        or get_close_matches(field.rpartition(".")[2][:200].lower(), parameters, cutoff=_SAME_NAME)
+    ]
 
 
 @cached(WeakKeyDictionary(), key=lambda tool: tool)

@@ -6,9 +6,11 @@ from typing import Any
 from mcp.types import CallToolResult
 
 from mcp_tools.call import Call, Channel
+from mcp_tools.common.text import shorten
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.gateway import Gateway, settled
 from mcp_tools.meta.definitions import SCHEMAS
+from mcp_tools.meta.extras import meant_field, names_within, without_extras
 from mcp_tools.replies import failure, reply
 from mcp_tools.results.pending import Work
 from mcp_tools.results.select import compile_select
@@ -62,7 +64,7 @@ def _work(
     """What to do, and how to narrow its result. A malformed request is refused here."""
     if name not in CALL_TOOLS:
         method = gateway.search if name == "search_tools" else gateway.describe
-        checked = _CHECKERS[name].check(arguments).arguments
+        checked = _checked(name, arguments)
 
         async def look_up() -> CallToolResult:
             return reply(await method(**checked, caller=caller))
@@ -77,11 +79,12 @@ def _work(
     if query.select:
         compile_select(query.select)
     risk, key = CALL_TOOLS[name], own.get("idempotency_key")
-    misplaced = tuple(key for key in arguments if key not in (*_CALL_FIELDS, "arguments"))
+    extras = _extras_of_call(arguments)
     if "name" in own and "script" not in own:
+        misplaced = names_within(extras)
         call = Call(own["name"], arguments.get("arguments"), caller, risk, key, channel, misplaced)
         return partial(gateway.run, call), query
-    if "name" in own or "script" not in own or arguments.get("arguments") or misplaced:
+    if "name" in own or "script" not in own or arguments.get("arguments"):
         raise ToolError(
             Code.INVALID_ARGUMENTS,
             "Give either name and arguments, or script alone.",
@@ -92,6 +95,23 @@ def _work(
 
 
 async def _read_result(gateway: Gateway, arguments: Any, caller: Caller) -> CallToolResult:
-    return await gateway.read_result(
-        **_CHECKERS["read_result"].check(arguments).arguments, caller=caller
-    )
+    return await gateway.read_result(**_checked("read_result", arguments), caller=caller)
+
+
+def _checked(name: str, arguments: Any) -> Json:
+    return _CHECKERS[name].check(without_extras(arguments, SCHEMAS[name]["properties"])).arguments
+
+
+def _extras_of_call(arguments: Json) -> Json:
+    """What stands beside a call tool's fields. A misspelling of one that is missing is refused."""
+    fields = SCHEMAS["call_write_tool"]["properties"]
+    extras = {key: value for key, value in arguments.items() if key not in fields}
+    for key in extras:
+        if meant := meant_field(key, [field for field in fields if not arguments.get(field)]):
+            raise ToolError(
+                Code.INVALID_ARGUMENTS,
+                f"There is no field named {shorten(key, 100)}. Did you mean {meant}?",
+                next='Send {"name":"pack__tool","arguments":{…}}, with the tool\'s own fields '
+                "inside arguments.",
+            )
+    return extras
