@@ -4,6 +4,10 @@ from mcp import types
 
 from mcp_tools.tool import Json
 
+APPS_EXTENSION = "io.modelcontextprotocol/ui"
+_OLDER_PAGE_KEY = "ui/resourceUri"
+"""Deprecated, but some servers write nothing else, and some hosts read nothing else."""
+
 
 def presentation_of(tool: types.Tool) -> Json:
     """Its title, icons, annotations and `_meta`, less the two hints that make up its risk."""
@@ -19,7 +23,7 @@ def presentation_of(tool: types.Tool) -> Json:
 
 def asks_for_a_person(presentation: Json) -> bool:
     """Whether a client must ask before every call. It cannot, when it sees only a call tool."""
-    return presentation.get("_meta", {}).get("anthropic/requiresUserInteraction") is True
+    return _meta(presentation).get("anthropic/requiresUserInteraction") is True
 
 
 def is_visible_to(audience: str, presentation: Json) -> bool:
@@ -28,6 +32,37 @@ def is_visible_to(audience: str, presentation: Json) -> bool:
     return audience in visibility if isinstance(visibility, list) else True
 
 
+def page_of(presentation: Json) -> str | None:
+    """The URI of the resource that is its interface."""
+    uri = _ui(presentation).get("resourceUri") or _meta(presentation).get(_OLDER_PAGE_KEY)
+    return uri if isinstance(uri, str) else None
+
+
+def with_page(uri: str, presentation: Json) -> Json:
+    if uri == page_of(presentation):
+        return presentation
+    ui = _ui(presentation) | {"resourceUri": uri}
+    return _with_meta(presentation, {"ui": ui, _OLDER_PAGE_KEY: uri})
+
+
+def only_for(audience: str, presentation: Json) -> Json:
+    return _with_meta(presentation, {"ui": _ui(presentation) | {"visibility": [audience]}})
+
+
+def without_app(presentation: Json) -> Json:
+    meta = _meta(presentation)
+    others = {key: value for key, value in meta.items() if key not in ("ui", _OLDER_PAGE_KEY)}
+    return presentation | {"_meta": others or None} if others != meta else presentation
+
+
+def _with_meta(presentation: Json, entries: Json) -> Json:
+    return presentation | {"_meta": _meta(presentation) | entries}
+
+
+def _meta(presentation: Json) -> Json:
+    return presentation.get("_meta") or {}
+
+
 def _ui(presentation: Json) -> Json:
-    ui = presentation.get("_meta", {}).get("ui")
+    ui = _meta(presentation).get("ui")
     return ui if isinstance(ui, dict) else {}

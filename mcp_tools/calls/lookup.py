@@ -8,7 +8,12 @@ from mcp.types import CallToolResult
 from mcp_tools.call import Call
 from mcp_tools.calls.stage import Proceed
 from mcp_tools.catalog import Catalog, Mount
+from mcp_tools.catalog.snapshot import only_for_pages
 from mcp_tools.errors import Code, ToolError
+
+
+class PageCall(Call):
+    """A call from the page of an MCP App, which alone may use its server's helpers."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,8 @@ class Lookup:
         while not (mount := self._mount(call)).is_current and mount is not woken:
             await (woken := mount).wake()
             call.tool = await self.catalog.find(call.name, call.caller)
+        if call.tool.is_helper and not isinstance(call, PageCall):
+            raise only_for_pages(call.name)
         if call.tool.held:
             raise ToolError(
                 Code.TOOL_CHANGED,

@@ -9,6 +9,7 @@ from anyio.abc import TaskGroup
 from rapidfuzz import fuzz, process, utils
 
 from mcp_tools.catalog.admission import may_own, prefixes
+from mcp_tools.catalog.apps import Apps
 from mcp_tools.catalog.mount import Mount, State
 from mcp_tools.catalog.snapshot import Snapshot, denied
 from mcp_tools.common.text import shorten
@@ -37,6 +38,7 @@ class Catalog:
         self._generation = 0
         self._snapshot: Snapshot | None = None
         self._changed = anyio.Event()
+        self._reported_clashes: set[str] = set()
 
     @property
     def snapshot(self) -> Snapshot:
@@ -48,9 +50,22 @@ class Catalog:
     def tools(self) -> Mapping[str, Tool]:
         return self.snapshot.tools
 
+    @property
+    def apps(self) -> Apps:
+        """A clash of names is logged when it first matters."""
+        apps = self.snapshot.apps
+        for name in sorted(apps.clashes.keys() - self._reported_clashes):
+            logger.warning("%s", apps.explain_clash(name))
+        self._reported_clashes = set(apps.clashes)
+        return apps
+
     def visible(self, caller: Caller) -> Collection[str]:
         """The names of the tools that the caller may use."""
         return self.snapshot.visible(caller)
+
+    def for_models(self, caller: Caller) -> Collection[str]:
+        """The same without the helpers of apps' pages."""
+        return self.snapshot.for_models(caller)
 
     def visible_packs(self, caller: Caller) -> list[Mount]:
         return [mount for mount in self.mounts.values() if self.snapshot.shows(mount, caller)]
@@ -200,7 +215,7 @@ class Catalog:
             if reason := mount.listing.skipped.get(name.removeprefix(mount.prefix)):
                 message = f"{name} cannot be used: {reason}."
         await self.settle()
-        near = _near(name[:200], [self.tools[known] for known in sorted(self.visible(caller))])
+        near = _near(name[:200], [self.tools[known] for known in sorted(self.for_models(caller))])
         step = f"If you meant {' or '.join(near)}, use that name. Otherwise use search_tools."
         step = step if near else "Find the tool with search_tools."
         return ToolError(Code.TOOL_NOT_FOUND, message, next=step, details={"near": near})

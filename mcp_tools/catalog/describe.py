@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import replace
 
 from mcp_tools.catalog.catalog import Catalog
+from mcp_tools.catalog.snapshot import only_for_pages
 from mcp_tools.common.text import shorten
 from mcp_tools.errors import ToolError
 from mcp_tools.schemas import signature
@@ -67,7 +68,10 @@ async def describe(
     errors: dict[str, ToolError] = {}
     for name in dict.fromkeys(names):
         try:
-            tools.append(await catalog.find(name, caller))
+            tool = await catalog.find(name, caller)
+            if tool.is_helper:
+                raise only_for_pages(name)
+            tools.append(tool)
         except ToolError as error:
             errors[name] = error
     if errors and not tools:

@@ -10,9 +10,12 @@ from mcp.shared.uri_template import UriTemplate
 
 from mcp_tools.catalog.catalog import Catalog
 from mcp_tools.catalog.mount import Mount
+from mcp_tools.presentation import page_of
 from mcp_tools.tool import Caller, Json
 
 _QUALIFIED = "mcp-tools://"
+_QUALIFIED_PAGE = "ui://mcp-tools/"
+"""A host takes the page of an app only from this scheme."""
 
 
 class Origin(NamedTuple):
@@ -24,9 +27,11 @@ class Origin(NamedTuple):
 
 class PromptsAndResources:
     """What one caller may see. A resource keeps its URI, so that links in results lead to it,
-    unless another server has the same: then it is `mcp-tools://PACK/URI`."""
+    unless another server has the same: then it is `mcp-tools://PACK/URI`, or for the page of an
+    app, `ui://mcp-tools/PACK/URI`."""
 
     def __init__(self, catalog: Catalog, caller: Caller) -> None:
+        self._snapshot = catalog.snapshot
         self._role = catalog.config.role_of(caller)
         self._packs = list(catalog.mounts.values())
 
@@ -45,11 +50,33 @@ class PromptsAndResources:
 
     def find_resource(self, uri: str) -> list[Origin]:
         """Where to ask, in order. A link in a result may name a resource that nobody lists."""
-        if uri.startswith(_QUALIFIED):
-            name, _, own = uri.removeprefix(_QUALIFIED).partition("/")
-            return [Origin(pack, own) for pack in self._open if pack.name == unquote(name)]
-        owners = [pack for pack in self._open if _lists(pack, uri)][:1]
-        return [Origin(pack, uri) for pack in owners or self._open]
+        for start in (_QUALIFIED, _QUALIFIED_PAGE):
+            if uri.startswith(start):
+                name, _, own = uri.removeprefix(start).partition("/")
+                packs = (pack for pack in self._packs if pack.name == unquote(name))
+                return [Origin(pack, own) for pack in packs if self._may_read(pack, own)]
+        return [Origin(pack, uri) for pack in self._owners(uri)[:1] or self._open]
+
+    def address_of(self, pack: str, uri: str) -> str:
+        """The URI at which the caller reads this pack's resource, and not another's."""
+        owners = self._owners(uri)
+        return uri if not owners or owners[0].name == pack else _qualified(pack, uri)
+
+    def _owners(self, uri: str) -> list[Mount]:
+        return [
+            pack
+            for pack in self._packs
+            if (pack.name, uri) in self._pages or (pack in self._open and _lists(pack, uri))
+        ]
+
+    def _may_read(self, pack: Mount, uri: str) -> bool:
+        return pack in self._open or (pack.name, uri) in self._pages
+
+    @cached_property
+    def _pages(self) -> set[tuple[str, str | None]]:
+        """Whoever may use a tool may read its interface, which its server need not list."""
+        usable = filter(self._role.permits, self._snapshot.apps.interfaces.values())
+        return {(tool.pack, page_of(tool.presentation)) for tool in usable}
 
     @cached_property
     def _open(self) -> list[Mount]:
@@ -77,9 +104,16 @@ class PromptsAndResources:
             for item in pack.listing.offers.get(kind, ()):
                 address = item[key]
                 if address in found:
-                    address = f"{_QUALIFIED}{quote(pack.name, safe='')}/{address}"
+                    address = _qualified(pack.name, address)
+                elif address.startswith("ui://"):
+                    address = self.address_of(pack.name, address)
                 found[address] = item | {key: address}
         return list(found.values())
+
+
+def _qualified(pack: str, uri: str) -> str:
+    start = _QUALIFIED_PAGE if uri.startswith("ui://") else _QUALIFIED
+    return f"{start}{quote(pack, safe='')}/{uri}"
 
 
 def _lists(pack: Mount, uri: str) -> bool:

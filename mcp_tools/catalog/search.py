@@ -52,7 +52,7 @@ class Search:
         else:
             names = [tool.name for tool in self._tools_of(packs[0], caller)]
             names, total = names[offset : offset + limit], len(names)
-        visible = self._catalog.visible(caller)  # The catalog may have changed meanwhile.
+        visible = self._catalog.for_models(caller)  # The catalog may have changed meanwhile.
         tools = [self._catalog.tools[name] for name in names if name in visible]
 
         reply: Json = {
@@ -124,7 +124,9 @@ class Search:
         key = (caller.role, pack)
         if key not in self._subsets:
             tools = self._catalog.tools
-            names = [n for n in self._catalog.visible(caller) if not pack or tools[n].pack == pack]
+            names = [
+                n for n in self._catalog.for_models(caller) if not pack or tools[n].pack == pack
+            ]
             self._subsets[key] = frozenset(names) if len(names) < len(tools) else None
         return self._subsets[key]
 
@@ -139,8 +141,12 @@ class Search:
         return [packs[name]] if name else list(packs.values())
 
     def _tools_of(self, pack: Mount, caller: Caller) -> list[Tool]:
-        visible = self._catalog.visible(caller)
+        visible = self._catalog.for_models(caller)
         return [tool for tool in pack.listing.tools if tool.name in visible]
+
+    def _may_use_all_of(self, pack: Mount, caller: Caller) -> bool:
+        visible = self._catalog.visible(caller)
+        return all(tool.name in visible for tool in pack.listing.tools)
 
     def _pack_row(self, pack: Mount, caller: Caller) -> Json:
         tools = self._tools_of(pack, caller)
@@ -153,7 +159,7 @@ class Search:
         }
         if fault := self._catalog.fault(pack):
             row["note"] = shorten(fault.message, 400)
-        elif (skipped := pack.listing.skipped) and len(tools) == len(pack.listing.tools):
+        elif (skipped := pack.listing.skipped) and self._may_use_all_of(pack, caller):
             reasons = (f"{name} ({reason})" for name, reason in skipped.items())
             row["note"] = f"Skipped: {enumerate_within(reasons, 400)}."
         return row

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+from mcp_tools.catalog.apps import Apps
 from mcp_tools.catalog.mount import Mount, State
 from mcp_tools.common.text import shorten
 from mcp_tools.config import Config
@@ -13,6 +14,7 @@ from mcp_tools.tool import Caller, Tool
 
 class _Visible(NamedTuple):
     tools: Collection[str]
+    for_models: Collection[str]
     packs: Collection[str]
 
 
@@ -25,12 +27,16 @@ class Snapshot:
         self.generation = generation
         """Counts the changes to the config, and to the files that it names."""
         served = (mount for mount in mounts.values() if mount.state is not State.NOT_CONFIGURED)
-        self._listings = [mount.listing for mount in served]
+        self._listings = {mount: mount.listing for mount in served}
         self._visible: dict[str, _Visible] = {}
 
     @cached_property
     def tools(self) -> Mapping[str, Tool]:
-        return {tool.name: tool for listing in self._listings for tool in listing.tools}
+        return {tool.name: tool for listing in self._listings.values() for tool in listing.tools}
+
+    @cached_property
+    def apps(self) -> Apps:
+        return Apps(self._listings if self.config.apps else {}, self.tools)
 
     @cached_property
     def id_origins(self) -> Collection[str]:
@@ -42,6 +48,10 @@ class Snapshot:
         """The names of the tools that the caller may use."""
         return self._visible_to(caller).tools
 
+    def for_models(self, caller: Caller) -> Collection[str]:
+        """The same without the helpers of apps' pages."""
+        return self._visible_to(caller).for_models
+
     def shows(self, mount: Mount, caller: Caller) -> bool:
         if not mount.listing.tools or mount.state is State.NOT_CONFIGURED:
             return self.config.role_of(caller).lets_in_pack(mount.name)
@@ -50,7 +60,11 @@ class Snapshot:
     def _visible_to(self, caller: Caller) -> _Visible:
         if caller.role not in self._visible:
             tools = list(filter(self.config.role_of(caller).permits, self.tools.values()))
-            self._visible[caller.role] = _Visible({t.name for t in tools}, {t.pack for t in tools})
+            self._visible[caller.role] = _Visible(
+                tools={tool.name for tool in tools},
+                for_models={tool.name for tool in tools if not tool.is_helper},
+                packs={tool.pack for tool in tools},
+            )
         return self._visible[caller.role]
 
 
@@ -59,4 +73,12 @@ def denied(name: str, caller: Caller) -> ToolError:
         Code.PERMISSION_DENIED,
         f"The role {caller.role} may not use {shorten(name, 100)}.",
         next="Tell the user. Only whoever runs this server can allow it.",
+    )
+
+
+def only_for_pages(name: str) -> ToolError:
+    return ToolError(
+        Code.PERMISSION_DENIED,
+        f"{name} is a helper of its server's interface, and only that may call it.",
+        next="Find another tool with search_tools.",
     )

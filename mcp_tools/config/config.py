@@ -34,6 +34,7 @@ class Config(Table):
     pinned: list[str] = []
     expose: Literal["search", "all"] = "search"
     exact_schemas: bool = False
+    apps: bool = True
     page_bytes: int = Field(24_000, ge=2_000)
     packs: dict[str, PackConfig] = {}
     servers: dict[str, ServerConfig] = {}

@@ -13,7 +13,7 @@ from mcp_tools.tool import Risk
 
 _NOT_IDENTITY = {
     *("enabled", "description", "prefix", "transport", "mode", "lazy", "review_changes"),
-    *("timeout", "startup_timeout", "concurrency", "rate", "include", "exclude"),
+    *("timeout", "startup_timeout", "concurrency", "rate", "include", "exclude", "apps"),
 }
 _OUTSIDE_THE_SOURCE = {"description", "prefix", "timeout", "concurrency", "rate"}
 
@@ -84,6 +84,7 @@ class ServerConfig(SourceConfig):
     mode: Literal["auto", "legacy"] = "auto"
     lazy: bool = False
     review_changes: bool = False
+    apps: bool = True
     default_risk: Risk | None = None
     startup_timeout: PositiveFloat = 90
 

@@ -1,48 +1,112 @@
-"""`tools/list`: the meta-tools, then the pinned tools or the whole catalog."""
+"""`tools/list`: the meta-tools, then the pinned tools or the whole catalog, and any apps' tools."""
 
 from bisect import bisect_right
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from mcp import types
 
 from mcp_tools.catalog.admission import may_own
+from mcp_tools.catalog.apps import may_have_app
+from mcp_tools.catalog.prompts_and_resources import PromptsAndResources
 from mcp_tools.gateway import Gateway
 from mcp_tools.meta.definitions import listed, meta_tools
+from mcp_tools.presentation import only_for, page_of, with_page, without_app
 from mcp_tools.schemas.portable import with_aliases
-from mcp_tools.tool import Caller, Tool
+from mcp_tools.tool import Caller, Json, Tool
 
 PAGE_SIZE = 200
 _WAIT_FOR_SOURCES = 20
 """Seconds. Some clients list once and never again, and give up after 30 s."""
+_WAIT_FOR_APPS = 5
+"""Seconds. Few servers have an app, so one that hangs must not hold up the list for long."""
 
 
-async def list_tools(gateway: Gateway, caller: Caller, cursor: str | None) -> types.ListToolsResult:
+class Entry(NamedTuple):
+    """A tool in the list, and how it is presented to this client."""
+
+    tool: Tool
+    presentation: Json
+
+
+async def list_tools(
+    gateway: Gateway, caller: Caller, cursor: str | None, *, shows_apps: bool = False
+) -> types.ListToolsResult:
     first = [] if cursor else meta_tools(gateway.catalog, caller)
     await _wait_for_owners(gateway)
-    names = listed_names(gateway, caller)
+    if shows_apps:
+        servers = filter(may_have_app, gateway.catalog.mounts.values())
+        await gateway.catalog.settle(servers, patience=_WAIT_FOR_APPS)
+        # To the host we are one server, so any page could otherwise call all that we hold.
+        first = [_presented(tool, only_for("model", {})) for tool in first]
+    found = entries(gateway, caller, shows_apps=shows_apps)
+    names = sorted(found)
     # The cursor is the last name sent, so a catalog that changes between pages repeats nothing.
     rest = names[bisect_right(names, cursor or "") :]
     page, exact = rest[:PAGE_SIZE], gateway.config.exact_schemas
     return types.ListToolsResult(
-        tools=[*first, *(_for_any_client(gateway.catalog.tools[name], exact) for name in page)],
+        tools=[*first, *(_definition(name, found[name], exact) for name in page)],
         next_cursor=page[-1] if len(rest) > PAGE_SIZE else None,
     )
 
 
-def _for_any_client(tool: Tool, exact: bool) -> types.Tool:
-    shown = listed(tool, exact=exact)
-    if not exact:
-        shown.input_schema = with_aliases(shown.input_schema)
-    return shown
+def entries(gateway: Gateway, caller: Caller, *, shows_apps: bool) -> dict[str, Entry]:
+    """What is listed beside the meta-tools, by listed name."""
+    tools = (gateway.catalog.tools[name] for name in listed_names(gateway, caller))
+    plain = {tool.name: Entry(tool, without_app(tool.presentation)) for tool in tools}
+    return _with_apps(plain, gateway, caller) if shows_apps else plain
 
 
 def listed_names(gateway: Gateway, caller: Caller) -> list[str]:
-    names = gateway.catalog.visible(caller) if gateway.config.listed.patterns else ()
+    names = gateway.catalog.for_models(caller) if gateway.config.listed.patterns else ()
     return sorted(name for name in names if is_listed(gateway, name))
 
 
 def is_listed(gateway: Gateway, name: str) -> bool:
     return bool(gateway.config.listed.matching(name))
+
+
+def _with_apps(plain: dict[str, Entry], gateway: Gateway, caller: Caller) -> dict[str, Entry]:
+    """Tools with an interface under their catalog names, and pages' tools under their own."""
+    catalog = gateway.catalog
+    apps, visible = catalog.apps, catalog.visible(caller)
+    resources = PromptsAndResources(catalog, caller)
+
+    def with_its_page(tool: Tool) -> Json:
+        if page := page_of(tool.presentation):
+            return with_page(resources.address_of(tool.pack, page), tool.presentation)
+        return tool.presentation
+
+    found = {name: Entry(tool, only_for("model", shown)) for name, (tool, shown) in plain.items()}
+    for name, tool in apps.interfaces.items():
+        if name in visible and not tool.is_helper:
+            found[name] = Entry(tool, with_its_page(tool))
+    for name, tool in apps.for_pages.items():
+        if tool.name not in visible:
+            continue
+        if name in found:  # Its server has no prefix, so the model knows it by the same name.
+            found[name] = Entry(tool, with_its_page(tool))
+        else:
+            shown = with_its_page(tool) if tool.is_helper else without_app(tool.presentation)
+            found[name] = Entry(tool, only_for("app", shown))
+    return found
+
+
+def _definition(name: str, entry: Entry, exact: bool) -> types.Tool:
+    shown = listed(entry.tool, exact=exact)
+    shown.name = name
+    if not exact:
+        shown.input_schema = with_aliases(shown.input_schema)
+    return _presented(shown, entry.presentation)
+
+
+def _presented(tool: types.Tool, presentation: Json) -> types.Tool:
+    """The hints of risk stay ours, since the config may have overruled the server's."""
+    if not presentation:
+        return tool
+    fields = tool.model_dump(by_alias=True, exclude_none=True)
+    annotations = presentation.get("annotations", {}) | fields["annotations"]
+    return types.Tool.model_validate(fields | presentation | {"annotations": annotations})
 
 
 async def _wait_for_owners(gateway: Gateway) -> None:

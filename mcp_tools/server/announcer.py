@@ -24,7 +24,8 @@ from mcp_tools.catalog.prompts_and_resources import PromptsAndResources
 from mcp_tools.common.tasks import background
 from mcp_tools.errors import AccessError, StoreError
 from mcp_tools.gateway import Gateway
-from mcp_tools.meta.listing import listed_names
+from mcp_tools.meta.listing import entries
+from mcp_tools.server.apps import shows_apps
 from mcp_tools.tool import Caller
 
 MAX_SUBSCRIPTIONS = 200
@@ -50,7 +51,7 @@ class Announcer:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._subscriptions: Counter[str] = Counter()
-        self._lists: WeakKeyDictionary[Snapshot, dict[str, _Lists]] = WeakKeyDictionary()
+        self._lists: WeakKeyDictionary[Snapshot, dict[object, _Lists]] = WeakKeyDictionary()
 
     async def listen(
         self,
@@ -62,7 +63,7 @@ class Announcer:
         if self._subscriptions[caller.id] >= MAX_SUBSCRIPTIONS:
             raise MCPError(types.INTERNAL_ERROR, "Subscription limit reached")
         handler = ListenHandler(bus := InMemorySubscriptionBus())
-        following = self._follower(caller, lambda kind: bus.publish(_EVENTS[kind]))
+        following = self._follower(caller, context.session, lambda kind: bus.publish(_EVENTS[kind]))
 
         async def follow_then_close() -> None:
             await following()
@@ -79,15 +80,17 @@ class Announcer:
     def tell(self, session: ServerSession) -> None:
         """Notify the local client unasked, as the older protocol does."""
         notify = session.send_notification
-        following = self._follower(self._gateway.caller, lambda kind: notify(_NOTIFICATIONS[kind]))
+        following = self._follower(
+            self._gateway.caller, session, lambda kind: notify(_NOTIFICATIONS[kind])
+        )
         self._gateway.tasks.start_soon(following)
 
     def _follower(
-        self, caller: Caller, announce: Callable[[str], Awaitable[object]]
+        self, caller: Caller, session: ServerSession, announce: Callable[[str], Awaitable[object]]
     ) -> Callable[[], Any]:
         """What the client has now is noted at once, so that no change slips by a task's start."""
-        catalog = self._gateway.catalog
-        seen, known = catalog.snapshot, self._lists_of(caller)
+        catalog, client = self._gateway.catalog, session.client_capabilities
+        seen, known = catalog.snapshot, self._lists_of(caller, client)
 
         async def follow() -> None:
             nonlocal seen, known, caller
@@ -97,28 +100,34 @@ class Announcer:
                         await catalog.change_from(seen)
                     with suppress(StoreError):
                         caller = await caller.as_of_now()
-                    seen, before, known = catalog.snapshot, known, self._lists_of(caller)
+                    seen, before, known = catalog.snapshot, known, self._lists_of(caller, client)
                     for kind in known:
                         if known is not before and known[kind] != before[kind]:
                             await announce(kind)
 
         return follow
 
-    def _lists_of(self, caller: Caller) -> _Lists:
-        catalog = self._gateway.catalog
-        by_role = self._lists.setdefault(catalog.snapshot, {})
-        if caller.role not in by_role:
-            tools = (catalog.tools[name] for name in listed_names(self._gateway, caller))
+    def _lists_of(self, caller: Caller, client: types.ClientCapabilities | None) -> _Lists:
+        catalog, has_apps = self._gateway.catalog, shows_apps(self._gateway, client)
+        known = self._lists.setdefault(catalog.snapshot, {})
+        if (audience := (caller.role, has_apps)) not in known:
+            tools = {
+                name: (tool.description, tool.input_schema, tool.risk, presentation)
+                for name, (tool, presentation) in entries(
+                    self._gateway, caller, shows_apps=has_apps
+                ).items()
+            }
             offers = PromptsAndResources(catalog, caller)
-            by_role[caller.role] = {
+            known[audience] = {
                 # The description of search_tools names the packs.
                 "tools": [
                     [mount.name for mount in catalog.visible_packs(caller)],
-                    [(t.name, t.description, t.input_schema, t.risk) for t in tools],
+                    tools,
+                    has_apps,
                     catalog.config.exact_schemas,
                     catalog.config.allows_scripts(caller),
                 ],
                 "prompts": offers.prompts(),
                 "resources": offers.resources() + offers.templates(),
             }
-        return by_role[caller.role]
+        return known[audience]

@@ -15,7 +15,9 @@ from mcp_tools.gateway import Gateway
 from mcp_tools.meta.definitions import instructions
 from mcp_tools.meta.listing import is_listed, list_tools
 from mcp_tools.meta.run import run_meta_tool
+from mcp_tools.presentation import APPS_EXTENSION
 from mcp_tools.server.announcer import Announcer
+from mcp_tools.server.apps import call_app_tool, shows_apps, with_missed_interface
 from mcp_tools.server.relay import Relay
 from mcp_tools.server.rounds import Rounds
 from mcp_tools.tool import META_TOOL_NAMES, Caller, Json
@@ -35,14 +37,18 @@ def create_server(gateway: Gateway, identify: Identify | None = None) -> Server:
     async def on_list_tools(
         context: ServerRequestContext, params: types.PaginatedRequestParams | None
     ) -> types.ListToolsResult:
-        return await list_tools(gateway, who(context), params.cursor if params else None)
+        has_apps = shows_apps(gateway, context.session.client_capabilities)
+        cursor = params.cursor if params else None
+        return await list_tools(gateway, who(context), cursor, shows_apps=has_apps)
 
     async def on_call_tool(
         context: ServerRequestContext, params: types.CallToolRequestParams
     ) -> Any:
         caller = who(context)
+        has_apps = shows_apps(gateway, context.session.client_capabilities)
+        call = _call_tool_with_apps if has_apps else _call_tool
         result = await rounds.answer(
-            context, params, caller, lambda channel: _call_tool(gateway, params, caller, channel)
+            context, params, caller, lambda channel: call(gateway, params, caller, channel)
         )
         is_modern = context.protocol_version in MODERN_PROTOCOL_VERSIONS
         return _modern(result, params.name) if is_modern else _legacy(result)
@@ -85,6 +91,7 @@ def create_server(gateway: Gateway, identify: Identify | None = None) -> Server:
         on_completion=relayed(Relay.complete),
         on_subscriptions_listen=lambda ctx, params: announcer.listen(ctx, params, who(ctx)),
     )
+    server.extensions[APPS_EXTENSION] = {}
     server.middleware.append(add_instructions)
     if identify is None:
         serve_local_client(server, gateway, announcer)
@@ -118,13 +125,23 @@ async def _call_tool(
     return result
 
 
+async def _call_tool_with_apps(
+    gateway: Gateway, params: types.CallToolRequestParams, caller: Caller, channel: Channel
+) -> types.CallToolResult:
+    if result := await call_app_tool(gateway, params, caller, channel):
+        return result
+    result = await _call_tool(gateway, params, caller, channel)
+    return with_missed_interface(gateway, params, result)
+
+
 def _modern(result: Any, name: str) -> Any:
     """The newer protocol has an error of its own for a direct call that lacks a capability."""
     if name not in META_TOOL_NAMES and isinstance(result, types.CallToolResult) and result.is_error:
-        error = result.structured_content["error"]
-        code = error["details"].get("protocol_code")
-        if code == types.MISSING_REQUIRED_CLIENT_CAPABILITY:
-            raise MCPError(code, error["message"], error["details"].get("data"))
+        # A page gets its server's own error, which may have any form.
+        match result.structured_content:
+            case {"error": {"message": message, "details": {"protocol_code": code} as details}}:
+                if code == types.MISSING_REQUIRED_CLIENT_CAPABILITY:
+                    raise MCPError(code, message, details.get("data"))
     return result
 
 

@@ -52,8 +52,8 @@ class Relay:
         *others, last = await self._resource(params.uri)
         for origin in others:
             with suppress(MCPError):
-                return await self._read(origin)
-        return await self._read(last)
+                return await self._read(origin, params.uri)
+        return await self._read(last, params.uri)
 
     async def complete(self, params: types.CompleteRequestParams) -> types.CompleteResult:
         if isinstance(params.ref, types.PromptReference):
@@ -85,9 +85,12 @@ class Relay:
             return origins
         raise MCPError(types.INVALID_PARAMS, "Resource not found", {"uri": uri})
 
-    async def _read(self, origin: Origin) -> types.ReadResourceResult:
+    async def _read(self, origin: Origin, address: str) -> types.ReadResourceResult:
         meta = self.channel.meta
         result = await self._ask(origin, lambda client: client.read_resource(origin.own, meta=meta))
+        for content in result.contents:
+            if content.uri == origin.own:
+                content.uri = address  # A client looks for the one that it asked for.
         # What an upstream lets everyone cache, our roles may not.
         return result.model_copy(update={"cache_scope": "private"})
 

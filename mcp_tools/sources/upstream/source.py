@@ -6,10 +6,12 @@ from typing import TypeVar
 
 import anyio
 from mcp import Client, types
+from mcp.client.extension import advertise
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from mcp_tools.call import Call, Channel
 from mcp_tools.config import ServerConfig
+from mcp_tools.presentation import APPS_EXTENSION
 from mcp_tools.sources.source import Host, Listing
 from mcp_tools.sources.upstream.connection import Connection, Transport
 from mcp_tools.sources.upstream.definitions import Definitions
@@ -88,6 +90,8 @@ class UpstreamSource:
 
     def _make_client(self, transport: Transport, mode: str) -> Client:
         offered, questions = self._host.client.capabilities, self._questions
+        apps = (offered.extensions or {}).get(APPS_EXTENSION)
+        has_apps = apps is not None and self._settings.apps and self._host.config.apps
         return Client(
             transport,
             mode=mode,
@@ -96,6 +100,7 @@ class UpstreamSource:
             elicitation_capabilities=offered.elicitation,
             sampling_callback=questions.on_sample if offered.sampling else None,
             list_roots_callback=questions.on_list_roots if offered.roots else None,
+            extensions=[advertise(APPS_EXTENSION, apps)] if has_apps else [],
             message_handler=self._on_message,
             middleware=[keep_raw_tools],
             cache=None,

@@ -1,0 +1,85 @@
+"""Calls from a client that shows MCP Apps, where a page reads the result as well as a model."""
+
+from mcp import types
+from mcp.shared.exceptions import MCPError
+
+from mcp_tools.call import Call, Channel
+from mcp_tools.calls.lookup import PageCall
+from mcp_tools.errors import Code
+from mcp_tools.gateway import Gateway, settled
+from mcp_tools.meta.run import CALL_TOOLS
+from mcp_tools.presentation import APPS_EXTENSION
+from mcp_tools.replies import note, split_note
+from mcp_tools.tool import META_TOOL_NAMES, Caller
+
+
+def shows_apps(gateway: Gateway, client: types.ClientCapabilities | None) -> bool:
+    """Whether a client declared the extension, and the config lets it have apps."""
+    return gateway.config.apps and APPS_EXTENSION in ((client and client.extensions) or {})
+
+
+async def call_app_tool(
+    gateway: Gateway, params: types.CallToolRequestParams, caller: Caller, channel: Channel
+) -> types.CallToolResult | None:
+    """The result, or None if the name has nothing to do with an app."""
+    catalog, name = gateway.catalog, params.name
+    if name in META_TOOL_NAMES:
+        return None
+    if name not in catalog.tools and name not in catalog.apps.for_pages:
+        await catalog.settle()  # A page may outlive the gateway that served it.
+    apps = catalog.apps
+    tool = apps.for_pages.get(name)
+    is_for_models_too = name in catalog.for_models(caller)
+    if tool and not is_for_models_too:
+        if tool.name not in catalog.visible(caller):
+            return None  # The caller learns nothing of a server that it may not use.
+        return await _for_page(
+            gateway, PageCall(tool.name, params.arguments, caller, channel=channel)
+        )
+    if tool or name in apps.interfaces:
+        call = Call(name, params.arguments, caller, channel=channel)
+        return await _for_page_and_model(gateway, call)
+    if name in apps.clashes and name not in catalog.tools:
+        message = f"Several servers have a tool named {name}. The gateway's log says which."
+        raise MCPError(types.INVALID_PARAMS, message)
+    return None
+
+
+def with_missed_interface(
+    gateway: Gateway, params: types.CallToolRequestParams, result: types.CallToolResult
+) -> types.CallToolResult:
+    """A host opens a page only for the tool that it called. Its server may believe that it has."""
+    name = (params.arguments or {}).get("name") if params.name in CALL_TOOLS else None
+    if result.is_error or not isinstance(name, str) or name not in gateway.catalog.apps.interfaces:
+        return result
+    missed = f"The user saw no interface. It opens only when {name} is called directly."
+    result, earlier = split_note(result)
+    remark = note(f"{earlier} {missed}" if earlier else missed)
+    return result.model_copy(update={"content": [*result.content, remark]})
+
+
+async def _for_page(gateway: Gateway, call: PageCall) -> types.CallToolResult:
+    """A page is a program that was written for its server: it gets no budget and no advice."""
+    result = await settled(gateway.run(call))
+    if not result.is_error:
+        return split_note(result)[0]
+    error = result.structured_content["error"]
+    if error["code"] != Code.TOOL_ERROR:
+        return result
+    details = error["details"]
+    if code := details.get("protocol_code"):
+        raise MCPError(code, error["message"], details.get("data"))
+    content = [types.TextContent(text=error["message"]), *result.content[1:]]
+    return result.model_copy(update={"content": content, "structured_content": details.get("data")})
+
+
+async def _for_page_and_model(gateway: Gateway, call: Call) -> types.CallToolResult:
+    """The content is the model's, and must fit. The structured content is the page's."""
+    result = await settled(gateway.run(call))
+    if result.is_error or result.structured_content is None:
+        return await gateway.results.fit(result, call.caller)
+    for_model = result.model_copy(update={"structured_content": None})
+    fitted = await gateway.results.fit(for_model, call.caller)
+    if fitted.is_error:
+        return fitted
+    return fitted.model_copy(update={"structured_content": result.structured_content})
