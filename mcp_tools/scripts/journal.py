@@ -1,17 +1,14 @@
 """What a script has done, recorded so that it can be mended and sent again without repeating it.
 
-Before each write, a step is stored: the write, and the reads and clock readings that the script
-has been given since the last step. Whether the write then ran is in its own idempotency key.
+Before each write, a step is stored: the write, and the inputs that the script had been given when
+it asked for it. Whether the write then ran is in the write's own idempotency key.
 """
 
-import secrets
 import time
 from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, field
-from itertools import count
-from typing import Any, NamedTuple
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 
 import anyio
 import anyio.to_thread
@@ -19,27 +16,14 @@ from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
 from mcp_tools.calls.idempotency import KEY_SECONDS, Ending, ending_of
-from mcp_tools.calls.outcome import HOLD_SECONDS
-from mcp_tools.common.exact_json import dump, loads
 from mcp_tools.common.text import digest
 from mcp_tools.errors import Code, StoreError, ToolError
-from mcp_tools.replies import MAX_RESULT_BYTES, dump_result, load_result
-from mcp_tools.results.blocks import weight
+from mcp_tools.replies import dump_result, load_result
+from mcp_tools.scripts.inputs import INLINE_BYTES, Answer, Inputs, load_answers
+from mcp_tools.scripts.keys import ScriptKey, forgotten
 from mcp_tools.state import Store
-from mcp_tools.state.lease import POLL_SECONDS, has_lapsed, new_lease, renewing
+from mcp_tools.state.lease import renewing
 from mcp_tools.tool import Json, Risk
-
-KEY_PREFIX = "script-"
-_JOURNAL_SECONDS = KEY_SECONDS - 3_600
-"""It ends before the keys of its writes do, so that no rerun outlasts them."""
-_INLINE_BYTES = 32_000
-
-
-class Answer(NamedTuple):
-    """What a call gave."""
-
-    outcome: CallToolResult | ToolError
-    headers: dict[str, str]
 
 
 @dataclass
@@ -58,43 +42,33 @@ class Write:
         return {"tool": self.tool, "arguments": self.arguments, "executed": executed, **how}
 
 
-@dataclass
-class _Inputs:
-    """What the script has been given since the last step."""
-
-    reads: dict[str, Answer] = field(default_factory=dict)
-    clock: list[float] = field(default_factory=list)
-    size: int = 0
-
-    def as_json(self) -> str:
-        return dump({id: _stored(answer) for id, answer in self.reads.items()})
-
-
 class Journal:
     """Calls are known by an id, made of the tool, the arguments and the occurrence."""
 
-    def __init__(self, store: Store, script: Call, text: str) -> None:
-        self.key = script.idempotency_key or KEY_PREFIX + secrets.token_hex(8)
-        self.seed = secrets.randbits(63)
+    def __init__(self, store: Store, script: Call) -> None:
+        self.key = ScriptKey(store, script, script.idempotency_key)
+        self.inputs = Inputs()
         self.writes: dict[str, Write] = {}
         """Those of every run under this key, in order."""
-        self.earlier_reads: dict[str, Answer] = {}
+        self.earlier_answers: dict[str, Answer] = {}
+        """Of reads, and of writes that were refused, where a write that ran may rest on them."""
         self.earlier_result: CallToolResult | None = None
         """If this very text has run to its end under this key."""
+        self.knows_all_writes = not script.idempotency_key
+        """False until those of earlier runs have been loaded."""
         self._store = store
         self._script = script
-        self._text = digest(text)
-        self._hold_key = f"script-text:{digest(script.caller.id, text)}"
         self._earlier_clock: deque[float] = deque()
-        self._inputs = _Inputs()
         self._steps = 0
         self._turn = anyio.Lock()
-        self._is_claimed = False
-        self._is_held = False
 
     @property
     def sent(self) -> list[Write]:
         return [write for write in self.writes.values() if write.ending]
+
+    def sent_as(self, id: str) -> Write | None:
+        write = self.writes.get(id)
+        return write if write and write.ending else None
 
     def not_repeated(self, tool: str) -> list[Write]:
         """Earlier writes to a tool that took effect, or may have, and that this run has skipped."""
@@ -104,170 +78,112 @@ class Journal:
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         """A script without a key leaves no trace in the store until its first write."""
-        async with AsyncExitStack() as stack:
-            stack.push_async_callback(self._release)
-            await stack.enter_async_context(renewing(self._renew))
-            if self._script.idempotency_key:
-                await self._claim()
-                await self._load()
-            elif self._script.max_risk is not Risk.READ:
-                await self._refuse_a_blind_repeat()
-            yield
+        try:
+            async with renewing(self.key.renew):
+                if self._script.idempotency_key:
+                    await self._resume()
+                elif self._script.max_risk is not Risk.READ:
+                    await self._refuse_a_blind_repeat()
+                yield
+        finally:
+            await self.key.release()
 
     def now(self) -> float:
         if self._earlier_clock:
             return self._earlier_clock.popleft()
-        self._inputs.clock.append(now := time.time())
+        self.inputs.add_reading(now := time.time())
         return now
 
-    def note_read(self, id: str, answer: Answer) -> None:
-        inputs, outcome = self._inputs, answer.outcome
-        inputs.size += weight(outcome, _INLINE_BYTES) if isinstance(outcome, CallToolResult) else 0
-        if inputs.size <= MAX_RESULT_BYTES:
-            inputs.reads[id] = answer
-
-    async def before_write(self, id: str, write: Write) -> str:
-        """Record it, and return the idempotency key that it must be sent with."""
+    async def before_write(self, id: str, write: Write, inputs_seen: int) -> None:
+        """Store the step of a write that the script asked for after this many inputs."""
         async with self._turn:
-            if not (id in self.writes and self.writes[id].ending):
-                await self._add_step(id, write)
-                self.writes.pop(id, None)
-                self.writes[id] = write
-        return self._part(id)
+            await self.key.claim()
+            await self.key.hold()
+            batch = self.inputs.unstored_among_first(inputs_seen)
+            step: Json = {"run": self._script.attempt, "id": id, "clock": batch.clock}
+            step |= {"tool": write.tool, "arguments": write.arguments}
+            if batch.is_whole and batch.size <= INLINE_BYTES:
+                step["answers"] = batch.dump_answers()
+            elif batch.is_whole:
+                step["blob"] = f"answers:{self._steps}"
+                await self._put(step["blob"], await anyio.to_thread.run_sync(batch.dump_answers))
+            await self._append(step)
+            self.inputs.mark_stored(batch)
+            self.writes.pop(id, None)
+            self.writes[id] = write
 
     async def finish(self, result: CallToolResult) -> None:
-        if self._is_claimed:
+        if self.key.is_claimed:
             with suppress(StoreError):
-                await self._store.update(self._hold_key, lambda _: None)
+                await self.key.end_hold()
                 if self._script.idempotency_key:
-                    data = (await anyio.to_thread.run_sync(dump_result, result)).encode()
-                    await self._put(self._part(self._text), data)
+                    data = await anyio.to_thread.run_sync(dump_result, result)
+                    await self._put(self._result_name, data)
+
+    async def _append(self, step: Json) -> None:
+        # A run that stalled may have lost the key to another, whose steps it must not overwrite.
+        def unless_taken(old: Json | None) -> Json:
+            if old and old["run"] != step["run"]:
+                raise StoreError("Another run of this script has taken over its key.")
+            return step
+
+        await self._store.update(self.key.part(self._steps), unless_taken, KEY_SECONDS)
+        self._steps += 1
 
     async def _refuse_a_blind_repeat(self) -> None:
-        if (key := await self._store.get(self._hold_key)) is None:
-            return
-        own, self.key = (self.key, self.seed), key
-        if header := await self._store.get(self._header_key):
-            self.seed = header["seed"]
-            await self._load_writes()
-            if self.sent or not has_lapsed(header["lease"]):
+        for key in await self.key.unfinished():
+            _, writes = await self._load(key)
+            if key.is_in_use or any(write.ending for write in writes.values()):
+                self.key, self.writes = key, writes  # The error reports both.
                 raise ToolError(
                     Code.OUTCOME_UNKNOWN,
                     "Not run: this same script was sent a short while ago, and has not finished.",
                     next="Starting it afresh would repeat its writes.",
                     details={"held": True},
                 )
-        (self.key, self.seed), self.writes = own, {}
 
-    async def _claim(self) -> None:
-        """Wait for any other run under this key, and take the key's seed."""
-        attempt = self._script.attempt
-        must_exist = bool(self._script.idempotency_key) and self.key.startswith(KEY_PREFIX)
-
-        def take(old: Json | None) -> Json | None:
-            if old is None:
-                if must_exist:
-                    raise _forgotten("This key has expired, or is not one that you were given.")
-                old = {"seed": self.seed, "ends": time.time() + _JOURNAL_SECONDS, "lease": 0}
-            elif old["ends"] < time.time() and has_lapsed(old["lease"]):
-                return take(None)
-            return old | {"run": attempt, "lease": new_lease()} if has_lapsed(old["lease"]) else old
-
-        while (header := await self._store.update(self._header_key, take, KEY_SECONDS))[
-            "run"
-        ] != attempt:
-            await anyio.sleep(POLL_SECONDS)
-        self.seed, self._is_claimed = header["seed"], True
-
-    async def _renew(self) -> None:
-        if self._is_claimed:
-            await self._set_lease(new_lease())
-
-    async def _release(self) -> None:
-        if self._is_claimed:
-            with anyio.CancelScope(shield=True), suppress(StoreError):
-                await self._set_lease(0)
-
-    async def _set_lease(self, lease: float) -> None:
-        def change(old: Json | None) -> Json | None:
-            return old | {"lease": lease} if old and old["run"] == self._script.attempt else old
-
-        await self._store.update(self._header_key, change, KEY_SECONDS)
-
-    async def _add_step(self, id: str, write: Write) -> None:
-        if not self._is_claimed:
-            await self._claim()
-        if not self._is_held:
-            ttl = HOLD_SECONDS + self._script.snapshot.config.limits.script_timeout
-            await self._store.update(self._hold_key, lambda _: self.key, ttl)
-            self._is_held = True
-        inputs, key = self._inputs, self._part(self._steps)
-        self._inputs = _Inputs()
-        step: Json = {"run": self._script.attempt, "id": id, "clock": inputs.clock}
-        step |= {"tool": write.tool, "arguments": write.arguments}
-        try:
-            if inputs.size <= _INLINE_BYTES:
-                step["reads"] = inputs.as_json()
-            elif inputs.size <= MAX_RESULT_BYTES:
-                await self._put(key, (await anyio.to_thread.run_sync(inputs.as_json)).encode())
-            await self._store.update(key, lambda _: step, KEY_SECONDS)
-        except StoreError:
-            self._inputs = inputs
-            raise
-        self._steps += 1
-
-    async def _load(self) -> None:
-        steps = await self._load_writes()
-        if data := await self._store.get_blob(self._part(self._text)):
+    async def _resume(self) -> None:
+        await self.key.claim()
+        steps, self.writes = await self._load(self.key)
+        self._steps, self.knows_all_writes = len(steps), True
+        if data := await self._store.get_blob(self.key.part(self._result_name)):
             self.earlier_result = load_result(data)
             return
+        if self.sent:
+            await self.key.hold()
         self._earlier_clock.extend(reading for step in steps for reading in step["clock"])
-        # A read is replayed only if a write that ran may rest on it. Later ones are made afresh.
-        last_sent = {s["run"]: n for n, s in enumerate(steps) if self.writes[s["id"]].ending}
-        for number, step in enumerate(steps):
-            if number <= last_sent.get(step["run"], -1):
-                reads = step.get("reads") or await self._store.get_blob(self._part(number))
-                if reads is None:
-                    raise _forgotten("What this script read before its writes is no longer stored.")
-                self.earlier_reads |= {id: _restored(read) for id, read in loads(reads).items()}
+        for step in self._steps_to_replay(steps):
+            self.earlier_answers |= await self._answers_of(step)
 
-    async def _load_writes(self) -> list[Json]:
+    def _steps_to_replay(self, steps: list[Json]) -> list[Json]:
+        """Of each run, those up to its last write that ran. Later calls are made afresh."""
+        # A write that several runs tried can have run only in the last of them.
+        last_try = {step["id"]: n for n, step in enumerate(steps)}
+        sent = sorted(n for id, n in last_try.items() if self.sent_as(id))
+        last_sent = {steps[n]["run"]: n for n in sent}
+        return [step for n, step in enumerate(steps) if n <= last_sent.get(step["run"], -1)]
+
+    async def _answers_of(self, step: Json) -> dict[str, Answer]:
+        data = step.get("answers")
+        if "blob" in step:
+            data = await self._store.get_blob(self.key.part(step["blob"]))
+        if data is None:
+            raise forgotten("What this script read before its writes is no longer stored.")
+        return load_answers(data)
+
+    async def _load(self, key: ScriptKey) -> tuple[list[Json], dict[str, Write]]:
         steps: list[Json] = []
-        for number in count():
-            if (step := await self._store.get(self._part(number))) is None:
-                break
-            ending = await ending_of(self._store, self._script.caller, self._part(step["id"]))
-            self.writes[step["id"]] = Write(step["tool"], step["arguments"], ending)
+        writes: dict[str, Write] = {}
+        while step := await self._store.get(key.part(len(steps))):
+            ending = await ending_of(self._store, self._script.caller, key.part(step["id"]))
+            writes[step["id"]] = Write(step["tool"], step["arguments"], ending)
             steps.append(step)
-        self._steps = len(steps)
-        return steps
+        return steps, writes
 
-    async def _put(self, key: str, data: bytes) -> None:
-        await self._store.put_blob(key, data, KEY_SECONDS, self._script.caller.id)
+    async def _put(self, name: str, data: str) -> None:
+        owner = self._script.caller.id
+        await self._store.put_blob(self.key.part(name), data.encode(), KEY_SECONDS, owner)
 
     @property
-    def _header_key(self) -> str:
-        return f"script:{digest(self._script.caller.id, self.key)}"
-
-    def _part(self, name: object) -> str:
-        # With the seed in it, a key that is used again after its day finds nothing of before.
-        return f"{self._header_key}:{self.seed}:{name}"
-
-
-def _forgotten(message: str) -> ToolError:
-    step = (
-        "Check which of its writes took effect, and send a new script, without a key, for the rest."
-    )
-    return ToolError(Code.RESULT_EXPIRED, message, next=step, executed="unknown")
-
-
-def _stored(answer: Answer) -> Json:
-    if isinstance(answer.outcome, ToolError):
-        return {"error": {"code": answer.outcome.code, "message": answer.outcome.message}}
-    return {"result": dump_result(answer.outcome), "headers": answer.headers}
-
-
-def _restored(stored: dict[str, Any]) -> Answer:
-    if "error" in stored:
-        return Answer(ToolError(**stored["error"]), {})
-    return Answer(load_result(stored["result"]), stored["headers"])
+    def _result_name(self) -> str:
+        return digest(self._script.given["script"])

@@ -16,16 +16,17 @@ from mcp_tools.call import Call, Channel
 from mcp_tools.catalog import Catalog
 from mcp_tools.common.tasks import task_group
 from mcp_tools.common.text import shorten
-from mcp_tools.errors import Code, Executed, StoreError, ToolError
+from mcp_tools.errors import Code, Executed, StoreError, ToolError, passing_failure
 from mcp_tools.replies import note, printed, reply
 from mcp_tools.results import Results
 from mcp_tools.results.pending import Pending
 from mcp_tools.results.shapes import shape_of
 from mcp_tools.results.storage import new_handle
 from mcp_tools.results.text import abridge
-from mcp_tools.scripts.calls import ScriptCalls, scripts_are_off
+from mcp_tools.scripts.calls import ScriptCalls
 from mcp_tools.scripts.failures import is_about_data, over_budget, script_error
 from mcp_tools.scripts.journal import Journal
+from mcp_tools.scripts.sending import Sender, scripts_are_off
 from mcp_tools.scripts.values import as_result
 from mcp_tools.sources.nesting import Run
 from mcp_tools.state import Store
@@ -62,9 +63,10 @@ class Scripts:
         if len(text) > MAX_CHARACTERS:
             message = f"The script has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}."
             raise ToolError(Code.TOO_LARGE, message, next="Let it fetch its data with calls.")
-        journal = Journal(self._store, script, text)
+        journal = Journal(self._store, script)
         channel = _ScriptChannel(script.channel)
-        calls = ScriptCalls(script, journal, channel, self._catalog, self._pending, self._run)
+        sender = Sender(script, journal, channel, self._catalog, self._run)
+        calls = ScriptCalls(sender, self._pending, script.caller)
         sandbox = self._sandbox(calls, script)
         try:
             async with journal.opened():
@@ -79,6 +81,9 @@ class Scripts:
                 return result
         except ToolError as error:
             raise await self._with_report(error, script, calls, journal, sandbox) from None
+        except StoreError as cause:
+            failure = passing_failure(f"The script's record cannot be read. {cause}")
+            raise await self._with_report(failure, script, calls, journal, sandbox) from None
 
     async def aclose(self) -> None:
         if self._pool:
@@ -158,34 +163,35 @@ class Scripts:
         if retry_key := details.pop("idempotency_key", None):
             details["key_of_that_call"] = retry_key
         step = _next_step(error, journal)
-        if journal.key in step:
-            details["idempotency_key"] = journal.key
-        return error.but(next=step, executed=_executed(error, writes), details=details)
+        if journal.key.name in step:
+            details["idempotency_key"] = journal.key.name
+        return error.but(next=step, executed=_executed(error, journal), details=details)
 
 
 def _next_step(error: ToolError, journal: Journal) -> str:
-    again = f'again with idempotency_key="{journal.key}": writes that ran are not repeated.'
+    again = f'again with idempotency_key="{journal.key.name}": writes that ran are not repeated.'
     if error.details.get("held"):
         return f"{error.next} To go on from where it stopped, send it {again}"
     if error.code == Code.OUTCOME_UNKNOWN:
         return (
             "Check whether that call took effect. Then send a new script, without a key, for the "
-            f'work that is left; idempotency_key="{journal.key}" would stop at the same place.'
+            f'work that is left; idempotency_key="{journal.key.name}" would stop at the same place.'
         )
     if error.code == Code.RESULT_EXPIRED and error.executed == "unknown":
         return error.next
-    if journal.sent or (journal.writes and error.code == Code.CONFIRMATION_REQUIRED):
+    needs_approval = journal.writes and error.code == Code.CONFIRMATION_REQUIRED
+    if journal.sent or needs_approval or not journal.knows_all_writes:
         return f"{error.next} Send the script, mended if need be, {again}"
     return error.next
 
 
-def _executed(error: ToolError, writes: list[Json]) -> Executed:
+def _executed(error: ToolError, journal: Journal) -> Executed:
     is_in_doubt = error.code == Code.RESULT_EXPIRED and error.executed == "unknown"
     if is_in_doubt or error.code == Code.OUTCOME_UNKNOWN:
         return "unknown"
-    if any(write["executed"] == "unknown" for write in writes):
+    if not journal.knows_all_writes or any(write.ending == "unknown" for write in journal.sent):
         return "unknown"
-    return "yes" if writes else "no"
+    return "yes" if journal.sent else "no"
 
 
 def _report(calls: ScriptCalls, journal: Journal) -> str:
@@ -194,11 +200,11 @@ def _report(calls: ScriptCalls, journal: Journal) -> str:
     counts = {
         "writes that ran": len(journal.sent) - in_doubt,
         "writes that may have run": in_doubt,
-        "replayed": calls.replayed,
+        "replayed": calls.sender.replayed,
         "not started": len(calls.queued),
         **{f"failed with {code}": count for code, count in calls.failures.most_common(3)},
     }
-    parts = [f"Calls: {calls.made}", *(f"{label}: {n}" for label, n in counts.items() if n)]
+    parts = [f"Calls: {calls.sender.made}", *(f"{label}: {n}" for label, n in counts.items() if n)]
     notes = (f"Last {tool}: {text}" for tool, text in calls.unread_notes.items())
     return shorten(" ".join([f"{'; '.join(parts)}.", *notes]), 340)
 

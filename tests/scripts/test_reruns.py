@@ -230,6 +230,7 @@ def random_script(chance):
             f"await step({risk!r}, {n})",
             f"await asyncio.gather(*[step({risk!r}, {n} + i, 0) for i in range(3)])",
             f"try:\n  await step({risk!r}, {n})\nexcept Exception:\n  pass",
+            f"await insist({risk!r}, {n})",
         ]
         lines.append(chance.choice(forms))
     return lines
@@ -240,6 +241,14 @@ import random, time
 async def step(risk, n, varies=1):
     seen = await call("s__read", {"n": n})
     await call("s__" + risk, {"n": n, "seen": seen, "at": varies and time.time() + random.random()})
+
+async def insist(risk, n):
+    for attempt in range(2):
+        try:
+            return await call("s__" + risk, {"n": n})
+        except Exception as error:
+            if not str(error).startswith("SOURCE_UNAVAILABLE"):
+                raise
 """
 
 
@@ -289,7 +298,8 @@ async def test_however_a_script_breaks_no_write_runs_twice(seed, monkeypatch):
 
 def check_report(failure, effects):
     writes = {
-        int(w["arguments"].split(",")[0][5:]): w["executed"] for w in failure.details["writes"]
+        int(w["arguments"].split(",")[0][5:].rstrip("}")): w["executed"]
+        for w in failure.details["writes"]
     }
     assert {n for n, executed in writes.items() if executed == "yes"} <= set(effects) <= set(writes)
     assert failure.executed != "no" or not effects

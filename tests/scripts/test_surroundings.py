@@ -1,0 +1,80 @@
+"""Scripts in the agent loop, before an API, and in a server that is never sent one."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from starlette.responses import JSONResponse
+
+from tests.agent.support import codes, scene
+from tests.mocks.model_apis import calls
+from tests.scripts.shop import script
+from tests.support import connected, serving, value
+
+
+@pytest.mark.parametrize(
+    ("answer", "code"),
+    [(True, None), (False, "CONFIRMATION_DECLINED"), (None, "CONFIRMATION_REQUIRED")],
+)
+async def test_the_agent_loop_confirms_a_destructive_call_in_a_script(answer, code):
+    questions = []
+
+    async def confirm(question):
+        questions.append(question)
+        return answer
+
+    text = """
+await call("shop__order", {"item": "jam", "count": 1})
+await call("shop__discard", {"item": "tea"})
+"""
+    turn = calls(("call_destructive_tool", {"script": text}))
+    async with scene("openai-chat", turn, "Done.") as s:
+        run = await s.run(confirm=confirm)
+    [question] = questions
+    assert "shop__discard" in question
+    assert "tea" in question
+    assert (codes(run), "discard tea" in s.ran) == ([code], answer is True)
+
+
+async def test_full_gives_an_apis_headers_and_notes_and_a_rerun_gets_the_same(pack, tmp_path):
+    served = []
+
+    async def rows(scope, receive, send):
+        served.append(scope["method"])
+        headers = {"X-Total-Count": str(len(served)), "Link": '</rows?page=2>; rel="next"'}
+        await JSONResponse([7], headers=headers)(scope, receive, send)
+
+    operation = {"parameters": [{"name": "page", "in": "query", "schema": {"type": "integer"}}]}
+    paths = {"/rows": {"get": operation, "post": operation}}
+    (spec := tmp_path / "api.json").write_text(json.dumps({"openapi": "3.0.3", "paths": paths}))
+    code = 'got = [await call(f"api__{verb}_rows", full=True) for verb in ("get", "post")]\n'
+    async with (
+        serving(rows) as url,
+        connected(pack, apis={"api": {"spec": str(spec), "base_url": url}}) as client,
+    ):
+        first = value(await script(client, code + "got", key="k"))
+        again = value(await script(client, code + "got[:]", key="k"))
+    assert [answer["headers"]["x-total-count"] for answer in first] == ["1", "2"]
+    assert (first[0]["value"], first[0]["text"]) == ([7], "[7]")
+    assert "There is a next page." in first[0]["notes"][0]
+    assert (again, served) == (first, ["GET", "POST"])
+
+
+def test_the_sandbox_is_not_loaded_until_the_first_script():
+    program = """
+import asyncio, sys
+import mcp_tools.server.stdio
+from mcp_tools import Config, Gateway
+
+async def main():
+    async with Gateway(Config.model_validate({"search": {"strategy": "keyword"}})) as gateway:
+        await gateway.ready()
+        print("pydantic_monty" in sys.modules)
+        await gateway.run_script("1")
+        print("pydantic_monty" in sys.modules)
+
+asyncio.run(main())
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed.split() == ["False", "True"]
