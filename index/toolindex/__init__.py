@@ -3,11 +3,12 @@
 from toolindex.index import ToolIndex
 from toolindex.registry import strategy_names
 from toolindex.settings import SearchSettings
-from toolindex.types import Document, Hit, Progress, Ranking
+from toolindex.types import Document, Hit, Pair, Progress, Ranking
 
 __all__ = [
     "Document",
     "Hit",
+    "Pair",
     "Progress",
     "Ranking",
     "SearchSettings",

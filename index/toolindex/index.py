@@ -12,7 +12,8 @@ from toolindex.types import Document, Progress, Ranking
 
 if TYPE_CHECKING:
     from toolindex.corpus import Corpus
-    from toolindex.vectors import CatalogVectors
+    from toolindex.usage import Usage
+    from toolindex.vectors import CatalogVectors, Embedder
     from toolindex.worker import Worker
 
 _CHANGING = "The catalog has just changed: new tools are matched by keywords for now."
@@ -47,6 +48,12 @@ class ToolIndex:
         """How many texts this index embedded, rather than found in the cache."""
         return self._worker.builder.embedded if self._worker else 0
 
+    @property
+    def model(self) -> "Embedder | None":
+        """The model, while search by meaning works."""
+        meaning = self._vectors_of(self._corpus) if self._corpus else None
+        return meaning.model if meaning else None
+
     def update(self, documents: Iterable[Document]) -> None:
         """Replace the catalog. Keyword search follows on return, vectors in the background."""
         from toolindex.corpus import Corpus
@@ -74,11 +81,13 @@ class ToolIndex:
         offset: int = 0,
         among: frozenset[str] | None = None,
         strategy: str | None = None,
+        usage: "Usage | None" = None,
+        caller: str = "",
     ) -> Ranking:
         """Rank the tools whose ids are `among` those given, or all of them.
 
         `strategy` overrides the configured one. If it is the first to need the model, loading
-        starts now.
+        starts now. `usage` adds the `used` signal, as it stands for `caller`.
         """
         if limit < 0 or offset < 0:
             raise ValueError(f"limit and offset must not be negative, got {limit} and {offset}")
@@ -95,6 +104,8 @@ class ToolIndex:
 
         worker = self._worker or self._start_worker()
         if worker and (meaning := self._vectors_of(corpus)):
+            if usage and usage.model is meaning.model:
+                scorer = usage.added_to(scorer, caller)
             try:
                 ranking = rank(scorer, Request.parse(query, among, corpus, meaning), limit, offset)
                 return ranking if meaning.store else replace(ranking, loading=True, note=_CHANGING)

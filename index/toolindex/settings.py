@@ -15,6 +15,7 @@ class SearchSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     strategy: str = "hybrid"
+    learn: bool = True
     model: str = Field(DEFAULT_MODEL, min_length=1)
     model_file: str | None = None
     pooling: Literal["mean", "cls"] = "mean"

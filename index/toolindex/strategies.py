@@ -48,8 +48,7 @@ class Hybrid:
 
         bm25 = _bm25(request)
         whole, *parts = request.texts
-        embed = meaning.model.embed_queries
-        vectors = np.array(embed([whole]) + (embed(parts) if parts else []))
+        vectors = np.array([request.vector, *(meaning.model.embed_queries(parts) if parts else [])])
         purpose = meaning.pack_similarity(vectors[0]) * request.visible
         near = meaning.nearest(vectors[0], _NEIGHBOURS, request.visible)
         rows = _candidates(request, [near, *(best_rows(s, _CANDIDATES) for s in (*bm25, purpose))])
@@ -115,7 +114,8 @@ def _candidates(request: Request, found: list[Rows]) -> Rows:
     """The tools that were found or named, or all of them when a filter leaves only a few tools."""
     if np.count_nonzero(request.visible) <= _FEW_TOOLS and not request.visible.all():
         return np.flatnonzero(request.visible)
-    return np.unique(np.concatenate([*found, np.fromiter(request.named, np.intp)]))
+    given = np.array([*request.named, *request.suggested], np.intp)
+    return np.unique(np.concatenate([*found, given]))
 
 
 def _blend_parts(signals: dict[str, Floats]) -> dict[str, Floats]:

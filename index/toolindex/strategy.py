@@ -24,7 +24,8 @@ class Request:
     """A search request as strategies see it.
 
     `query` is as typed. `texts` is the request with typos mended, then its parts if it has several.
-    `named` holds the rows that it names, each with a bonus to its score.
+    `named` holds the rows that it names, each with a bonus to its score. `vector` is that of
+    `texts[0]`. `suggested` holds rows that earlier use speaks for, which should be scored too.
     """
 
     query: str
@@ -34,6 +35,8 @@ class Request:
     visible: Mask
     corpus: Corpus
     meaning: CatalogVectors | None
+    vector: Floats | None = None
+    suggested: tuple[int, ...] = ()
 
     @property
     def tools(self) -> list[Document]:
@@ -66,6 +69,7 @@ class Request:
             visible=visible,
             corpus=corpus,
             meaning=meaning,
+            vector=meaning.model.embed_queries([text])[0] if meaning else None,
         )
 
 

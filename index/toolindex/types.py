@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Stage = Literal["idle", "loading", "downloading", "embedding", "ready", "failed"]
 
@@ -38,6 +38,16 @@ class Ranking:
     weak: bool = False
     loading: bool = False
     note: str | None = None
+
+
+class Pair(NamedTuple):
+    """A caller's request, as `usage.sketch` writes it, and a tool that they then called."""
+
+    caller: str
+    tool: str
+    sketch: str
+    reworded: str | None = None
+    """The sketch of their next request, if only that one led to the call."""
 
 
 @dataclass(frozen=True)
