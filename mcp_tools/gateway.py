@@ -108,13 +108,19 @@ class Gateway(anyio.AsyncContextManagerMixin):
             run=self.run,
         )
         self.catalog = Catalog(self.config, make_host, self.tasks, self.is_shared)
-        self.searcher = Search(self.catalog, self.index)
+        self.searcher = Search(self.catalog, self.index, self.store)
         self.results = Results(self.store)
         self.pending = Pending(self.results, self.store, self.tasks, self.activity)
         self.approvals = Approvals(self.store, self._how_to_approve)
         self.shapes = Shapes(self.store)
         self._pipeline = pipeline(
-            self.catalog, self.store, self.approvals, self.log, self.pending, self.shapes
+            self.catalog,
+            self.store,
+            self.approvals,
+            self.log,
+            self.pending,
+            self.shapes,
+            self.searcher.pairing,
         )
         scripts = Scripts(self.catalog, self.store, self.results, self.pending, self.run)
         self._script_pipeline = script_pipeline(self.log, scripts)
@@ -123,6 +129,8 @@ class Gateway(anyio.AsyncContextManagerMixin):
         self.tasks.start_soon(self.log.write_behind)
         self.tasks.start_soon(self.shapes.keep_learning)
         closing.push_async_callback(self.shapes.learn)
+        self.tasks.start_soon(self.searcher.keep_learning)
+        closing.push_async_callback(self.searcher.pairing.flush)
 
     def apply(self, config: Config) -> None:
         """Put a config in force, but for `[state]` and `[search]`. Calls under way finish.
@@ -160,6 +168,7 @@ class Gateway(anyio.AsyncContextManagerMixin):
         await self.catalog.wait()
         await self.searcher.follow_catalog()
         await anyio.to_thread.run_sync(self.index.wait, abandon_on_cancel=True)
+        await self.searcher.learn()
 
     async def search(
         self,

@@ -1,4 +1,4 @@
-"""The shape of each result is noted, so that `describe_tools` can say what a tool returns."""
+"""A call that succeeds teaches what its tool returns, and which hit of a search was wanted."""
 
 from dataclasses import dataclass
 
@@ -6,14 +6,18 @@ from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
 from mcp_tools.calls.stage import Proceed
+from mcp_tools.catalog.pairing import Pairing
 from mcp_tools.results.shapes import Shapes
 
 
 @dataclass(frozen=True)
 class Learning:
     shapes: Shapes
+    pairing: Pairing
 
     async def __call__(self, call: Call, proceed: Proceed) -> CallToolResult:
         result = await proceed(call)
         self.shapes.note(call.caller, call.tool, result)
+        if call.parent is None or call.is_in_script:  # What a tool calls, no caller chose.
+            self.pairing.note_call(call.caller, call.tool)
         return result

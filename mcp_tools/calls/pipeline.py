@@ -30,6 +30,7 @@ from mcp_tools.calls.stage import Proceed, Stage
 from mcp_tools.calls.timeout import timeout
 from mcp_tools.calls.tracing import traced
 from mcp_tools.catalog import Catalog
+from mcp_tools.catalog.pairing import Pairing
 from mcp_tools.results.pending import Pending
 from mcp_tools.results.shapes import Shapes
 from mcp_tools.state import Store
@@ -42,6 +43,7 @@ def pipeline(
     log: CallLog,
     pending: Pending,
     shapes: Shapes,
+    pairing: Pairing,
 ) -> Proceed:
     stages: list[Stage] = [
         log,
@@ -55,7 +57,7 @@ def pipeline(
         Handles(pending),
         check_arguments,
         Provenance(catalog, store),
-        Learning(shapes),
+        Learning(shapes, pairing),
         # Should it run? A replay needs no approval.
         Idempotency(store),
         Outcome(store),

@@ -12,9 +12,13 @@ from cachetools import cached
 
 from mcp_tools.catalog.catalog import Catalog
 from mcp_tools.catalog.describe import brief, summarize
+from mcp_tools.catalog.learning import Learner
 from mcp_tools.catalog.mount import Mount, State
+from mcp_tools.catalog.pairing import Pairing
+from mcp_tools.catalog.searches import SearchLog
 from mcp_tools.common.text import did_you_mean, enumerate_within, shorten
 from mcp_tools.errors import Code, ToolError
+from mcp_tools.state import Store
 from mcp_tools.tool import Caller, Json, Tool
 from toolindex import Document, Ranking, ToolIndex
 
@@ -28,8 +32,13 @@ _brief = cached(WeakKeyDictionary(), key=lambda tool: tool)(brief)
 
 
 class Search:
-    def __init__(self, catalog: Catalog, index: ToolIndex) -> None:
+    def __init__(self, catalog: Catalog, index: ToolIndex, store: Store) -> None:
         self.index = index
+        self.log = SearchLog(store)
+        self.learns = catalog.config.search.learn
+        self.pairing = Pairing(catalog, store, self.log, is_on=self.learns)
+        self._learner = Learner(self.log, index)
+        self._is_in_use = anyio.Event()
         self._catalog = catalog
         self._indexed: Mapping[str, Tool] | None = None
         self._indexing = anyio.Lock()
@@ -54,6 +63,9 @@ class Search:
             names, total = names[offset : offset + limit], len(names)
         visible = self._catalog.for_models(caller)  # The catalog may have changed meanwhile.
         tools = [self._catalog.tools[name] for name in names if name in visible]
+        if ranking:
+            shown = [tool.name for tool in tools]
+            self.pairing.note_search(caller, query, shown, weak=ranking.weak, page=page)
 
         reply: Json = {
             "tools": [_hit(tool, detail) for tool in tools],
@@ -84,8 +96,30 @@ class Search:
             )
         await self.follow_catalog()
         among = self._subset(pack, caller)
-        search = partial(self.index.search, query, limit=limit, offset=offset, among=among)
+        search = partial(
+            self.index.search,
+            query,
+            limit=limit,
+            offset=offset,
+            among=among,
+            usage=self._learner.usage,
+            caller=caller.id,
+        )
         return await anyio.to_thread.run_sync(search, limiter=self._ranking)
+
+    async def learn(self) -> None:
+        """Log what has been noted, and learn from the log, now rather than in a moment."""
+        if self.learns:
+            await self.pairing.flush()
+            await self._learner.learn()
+
+    async def keep_learning(self) -> None:
+        """A process that never searches logs its calls, but does not read the log."""
+        if self.learns:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self.pairing.write_behind)
+                await self._is_in_use.wait()
+                await self._learner.keep_learning()
 
     async def keep_following(self) -> None:
         snapshot = self._catalog.snapshot
@@ -103,6 +137,7 @@ class Search:
                 update = partial(self.index.update, self.documents())
                 await anyio.to_thread.run_sync(update, abandon_on_cancel=True)
                 self._indexed, self._subsets = tools, {}
+                self._is_in_use.set()
 
     def documents(self) -> list[Document]:
         """The catalog, as the index reads it."""
