@@ -17,6 +17,8 @@ from benchmarks.harness import Options
 BENCHMARKS = (
     "search.accuracy",
     "search.heldout",
+    "search.learning",
+    "search.history",
     "search.speed",
     "search.scale",
     "search.restart",

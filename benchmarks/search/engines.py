@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from mcp import Client
@@ -13,11 +14,11 @@ from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
 from mcp_tools.config import Config, Role
-from mcp_tools.errors import Code, ToolError
 from mcp_tools.gateway import Gateway
 from mcp_tools.replies import text_of
 from mcp_tools.server.app import create_server
 from mcp_tools.sources import Listing
+from mcp_tools.state import SqliteStore
 from mcp_tools.tool import OWNER, Caller, Risk, Tool
 from toolindex import Document
 
@@ -50,7 +51,7 @@ class Engine:
 
 @dataclass(frozen=True)
 class _Listed:
-    """A source whose tools can be found but not run."""
+    """A source whose tools can be found, and do nothing when they are called."""
 
     documents: Sequence[Document]
 
@@ -62,7 +63,7 @@ class _Listed:
         return Listing(tools, summary=self.documents[0].pack_description)
 
     async def call(self, call: Call) -> CallToolResult:
-        raise ToolError(Code.NOT_CONFIGURED, "A benchmark's tools cannot be run.")
+        return CallToolResult(content=[])
 
 
 @asynccontextmanager
@@ -75,11 +76,14 @@ async def open_gateway(
         packs[document.pack].append(document)
     sources = {pack: _Listed(tools) for pack, tools in packs.items()}
     config = Config(builtin=False, roles=dict(roles or {}))
-    async with Gateway(config, sources=sources, home=home) as gateway:
-        await gateway.ready()
-        _require_vectors(gateway)
-        yield gateway
-        _require_vectors(gateway)
+    # Only the cache outlives the run: no figure may depend on the searches of an earlier one.
+    with TemporaryDirectory() as folder:
+        store = SqliteStore(Path(folder) / "state.db")
+        async with Gateway(config, sources=sources, store=store, home=home) as gateway:
+            await gateway.ready()
+            _require_vectors(gateway)
+            yield gateway
+            _require_vectors(gateway)
 
 
 def _require_vectors(gateway: Gateway) -> None:
