@@ -150,5 +150,5 @@ def _led(searches: Sequence[Sought], call: _Called) -> Sought | None:
         if call.tool in search.shown and call.tool not in search.called
         if since <= search.at <= call.at
     ]
-    best = min(candidates, key=lambda search: search.shown.index(call.tool), default=None)
+    best = min(candidates, key=lambda search: search.place_of(call.tool), default=None)
     return best and replace(best, called={**best.called, call.tool: call.at})

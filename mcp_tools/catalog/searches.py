@@ -54,6 +54,9 @@ class Sought:
     def is_first_hit(self) -> bool:
         return bool(self.called) and self.shown[0] in self.called
 
+    def place_of(self, tool: str) -> int:
+        return 1 + self.shown.index(tool)
+
 
 def first_hit_rate(searches: Iterable[Sought]) -> float | None:
     """Of the searches that led to a call, the share whose first hit was called."""

@@ -12,7 +12,7 @@ from mcp_tools.access.identities import Identities
 from mcp_tools.errors import AccessError
 from mcp_tools.gateway import Gateway
 from mcp_tools.server.console.access import Access
-from mcp_tools.server.console.pages import activity, approvals, catalog, run, search
+from mcp_tools.server.console.pages import activity, approvals, catalog, run, search, searches
 from mcp_tools.server.console.rendering import redirect
 from mcp_tools.server.console.sessions import Identify, Sessions
 from mcp_tools.tool import Caller
@@ -40,6 +40,7 @@ def console_app(
         Route("/packs", access.private(catalog.packs)),
         Route("/pack", access.private(catalog.pack)),
         Route("/search", access.private(search.search)),
+        Route("/searches", access.private(searches.searches)),
         Route("/tool", access.private(run.show)),
         Route("/tool", access.private(run.run), methods=["POST"]),
         Route("/result", access.private(run.result)),

@@ -44,6 +44,7 @@ _templates.filters |= {
     "indented": indented,
     "ms": milliseconds,
     "number": "{:,}".format,
+    "percent": lambda share: "—" if share is None else f"{share:.0%}",
     "summary": summarize,
     "signature": signature,
 }

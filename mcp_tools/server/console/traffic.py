@@ -25,6 +25,22 @@ WINDOWS = {
 }
 
 
+class Timeline:
+    """A window that ends now, as numbered steps: when each starts, and whether it has a label."""
+
+    def __init__(self, window: Window, now: float) -> None:
+        self._seconds = window.bar_seconds
+        self._last = int(now // self._seconds)
+        self.steps = {
+            n: (datetime.fromtimestamp(n * self._seconds, UTC), n % window.bars_per_label == 0)
+            for n in range(self._last + 1 - window.bars, self._last + 1)
+        }
+
+    def step_of(self, timestamp: float) -> int:
+        # Another replica's clock may be a little ahead.
+        return min(self._last, int(timestamp // self._seconds))
+
+
 @dataclass
 class Tally:
     durations: list[float] = field(default_factory=list)
@@ -59,15 +75,10 @@ class Traffic:
         self.window = window
         self.total = Tally()
         self.packs: defaultdict[str | None, Tally] = defaultdict(Tally)
-        step = window.bar_seconds
-        last = int(now // step)
-        bars = {
-            n: Bar(datetime.fromtimestamp(n * step, UTC), n % window.bars_per_label == 0, Tally())
-            for n in range(last + 1 - window.bars, last + 1)
-        }
+        timeline = Timeline(window, now)
+        bars = {number: Bar(*step, Tally()) for number, step in timeline.steps.items()}
         for entry in entries:
-            # Another replica's clock may be a little ahead.
-            if bar := bars.get(min(last, int(time_of(entry).timestamp() // step))):
+            if bar := bars.get(timeline.step_of(time_of(entry).timestamp())):
                 for tally in (bar.tally, self.total, self.packs[entry["pack"]]):
                     tally.add(entry)
         self.bars = list(bars.values())
