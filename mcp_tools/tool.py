@@ -82,6 +82,8 @@ class Tool:
     """Its `title`, `icons`, `annotations` and `_meta`, which are for the client to read."""
     is_helper: bool = False
     """Only the page of an MCP App may call it, never a model."""
+    skill: Json | None = None
+    """If it is an Agent Skill, its entry as the Skills extension lists it."""
     changed_at: str | None = None
     """When its server changed it, if no person has reviewed the change."""
     held: bool = False

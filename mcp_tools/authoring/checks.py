@@ -44,7 +44,7 @@ async def check(target: ToolPack | Target, config: Config | None = None) -> Repo
     try:
         async with serving(target, config) as gateway:
             pack = gateway.catalog.mounts[target.name]
-            tools = pack.listing.tools
+            tools = [tool for tool in pack.listing.tools if not tool.skill]
             report.tools = len(tools)
             report.findings += [
                 *_pack_faults(pack, target),

@@ -13,7 +13,7 @@ def missing_risks(pack: Mount, python: ToolPack | None, config: Config) -> Itera
     tools = [tool for tool in pack.listing.tools if not config.sets_risk_of(tool)]
     if python:
         for tool in tools:
-            if not python.declarations[tool.own_name].declares_risk:
+            if not tool.skill and not python.declarations[tool.own_name].declares_risk:
                 message = "It declares no risk, so it counts as write."
                 yield Finding(Rule.NO_RISK, tool.name, message)
     elif assumed := [tool.name for tool in tools if tool.risk_is_assumed]:

@@ -50,7 +50,7 @@ def redacted(listing: Listing, credentials: Credentials) -> Listing:
 
     if not credentials.names:
         return listing
-    texts = ("description", "input_schema", "output_schema", "presentation")
+    texts = ("description", "input_schema", "output_schema", "presentation", "skill")
     tools = [hidden(tool, *texts) for tool in listing.tools]
     return hidden(replace(listing, tools=tools), "summary", "instructions", "skipped", "offers")
 

@@ -29,7 +29,8 @@ def brief(tool: Tool) -> Json:
     return {
         "name": tool.name,
         "risk": tool.risk.value,
-        "summary": summarize(tool.description),
+        # A skill's description is written to be chosen by, and often ends with when to use it.
+        "summary": tool.description if tool.skill else summarize(tool.description),
         "signature": signature(tool.input_schema),
     }
 

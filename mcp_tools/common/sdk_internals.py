@@ -3,6 +3,8 @@
 pyproject.toml holds the SDK to one minor version for their sake.
 """
 
+from typing import Any
+
 from mcp.os.win32.utilities import (
     close_process_job,
     create_windows_process,
@@ -16,5 +18,13 @@ __all__ = [
     "close_process_job",
     "create_windows_process",
     "get_windows_executable_command",
+    "parse_frontmatter",
     "rebind_std_handle_to_fd",
 ]
+
+
+def parse_frontmatter(manual: bytes) -> dict[str, Any]:
+    """A SKILL.md's fields, exactly as the SDK's client reads them. Raises `ValueError`."""
+    from mcp.extensions.skills import _frontmatter  # It imports a YAML parser.
+
+    return _frontmatter.parse_frontmatter(manual)

@@ -20,7 +20,14 @@ from mcp_tools.common.text import did_you_mean
 from mcp_tools.config.base import Table, beside_config
 from mcp_tools.config.limits import Limits
 from mcp_tools.config.roles import BUILT_IN_ROLES, NO_ROLE, OWNER_ROLE, Globs, Role
-from mcp_tools.config.sources import ApiConfig, PackConfig, ServerConfig, SourceConfig, ToolOverride
+from mcp_tools.config.sources import (
+    ApiConfig,
+    PackConfig,
+    ServerConfig,
+    SkillsConfig,
+    SourceConfig,
+    ToolOverride,
+)
 from mcp_tools.config.team import HttpConfig, StateConfig
 from mcp_tools.secrets import Secrets, find_secrets
 from mcp_tools.tool import OWNER, Caller, Tool
@@ -39,6 +46,7 @@ class Config(Table):
     packs: dict[str, PackConfig] = {}
     servers: dict[str, ServerConfig] = {}
     apis: dict[str, ApiConfig] = {}
+    skills: SkillsConfig = SkillsConfig()
     tools: dict[str, ToolOverride] = {}
     search: SearchSettings = SearchSettings()
     role: str | None = None
@@ -180,6 +188,8 @@ class Config(Table):
                     raise ValueError(
                         f"{first}.{name} and {section}.{name} share a name; rename one"
                     )
+        if self.skills.paths and self.skills.enabled and "skills" in sections:
+            raise ValueError(f"{sections['skills']}.skills is named like [skills]; rename it")
         return self
 
 

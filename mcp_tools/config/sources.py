@@ -1,4 +1,4 @@
-"""The tables of sources (`[packs]`, `[servers]`, `[apis]`), of their logins and of `[tools]`."""
+"""The tables of sources (packs, servers, APIs and skills), of their logins and of `[tools]`."""
 
 from functools import cached_property
 from pathlib import Path
@@ -109,6 +109,12 @@ class ApiConfig(SourceConfig):
     query: dict[str, str] = {}
     include: list[str] = ["*"]
     exclude: list[str] = []
+
+
+class SkillsConfig(SourceConfig):
+    """The folders that hold Agent Skills. Together they are the pack `skills`."""
+
+    paths: list[LocalPath] = []
 
 
 class ToolOverride(Table):

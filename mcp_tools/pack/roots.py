@@ -56,7 +56,7 @@ class Roots:
         if in_git_dir(path):
             raise self._denied(given, "is inside .git")
         if self._read_only.hold(path) or self._modules.hold(path):
-            raise self._denied(given, "is where the gateway loads code or a document from")
+            raise self._denied(given, "is where the gateway loads code, a document or a skill from")
         if is_project_client_file(path):
             raise self._denied(given, "is where a client reads which programs to run")
         if self._private.under(path) or self._read_only.under(path):

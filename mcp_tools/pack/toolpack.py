@@ -37,7 +37,7 @@ class Reserved:
     private: tuple[Path, ...] = ()
     """The gateway's config, secret files and state, and the clients' settings. Never read."""
     read_only: tuple[Path, ...] = ()
-    """Code and documents that the gateway loads."""
+    """Code, documents and skills that the gateway loads."""
 
 
 class ToolPack:
@@ -50,6 +50,7 @@ class ToolPack:
             missing, the pack is shown as not configured.
         reaches_host: It reads this machine's files or uses its network, so over HTTP it is off
             until the config has a table for it.
+        skills: A folder of Agent Skills to serve with it: `Path(__file__).parent / "skills"`.
     """
 
     def __init__(
@@ -59,11 +60,13 @@ class ToolPack:
         *,
         settings: "type[BaseModel] | None" = None,
         reaches_host: bool = False,
+        skills: Path | None = None,
     ) -> None:
         self.name = name
         self.summary = summary
         self.settings = settings
         self.reaches_host = reaches_host
+        self.skills = Path(skills).absolute() if skills else None
         self.declarations: dict[str, Declaration] = {}
 
     def tool(

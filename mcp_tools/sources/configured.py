@@ -16,6 +16,7 @@ from mcp_tools.errors import ConfigError
 from mcp_tools.pack.toolpack import ToolPack
 from mcp_tools.secrets import named_secrets
 from mcp_tools.sources.python import PackLoader, PythonSource, installed_packs, load_pack_file
+from mcp_tools.sources.skills.library import SkillLibrary
 from mcp_tools.sources.source import Listing, Recipe, Source, not_configured
 from mcp_tools.sources.upstream import UpstreamSource
 
@@ -42,6 +43,7 @@ def recipes(
     ready_made = {name: _Unconfigured(needs) for name, needs in config.unresolved.items()}
     found = [
         *_python_packs(config, packs),
+        *_skills(config),
         *_servers(config),
         *_apis(config),
         *((name, _ready_made(source)) for name, source in {**ready_made, **sources}.items()),
@@ -71,6 +73,11 @@ def _holds(value: object, text: str) -> bool:
     return isinstance(value, str) and text in value
 
 
+def _skills(config: Config) -> _Recipes:
+    if config.skills.paths:
+        yield "skills", Recipe(partial(SkillLibrary, config.skills.paths), config.skills)
+
+
 def _servers(config: Config) -> _Recipes:
     for name, settings in config.servers.items():
         make = partial(UpstreamSource, name, settings)
@@ -88,6 +95,7 @@ def _apis(config: Config) -> _Recipes:
 def _python_packs(config: Config, given: Sequence[ToolPack]) -> _Recipes:
     loaders = installed_packs() if config.builtin or config.packs else {}
     wanted = sorted(loaders) if config.builtin else []
+    given_skills = [pack.skills for pack in given if pack.skills]
     for pack in given:
         loaders[pack.name] = partial(lambda itself: itself, pack)
     for name in dict.fromkeys([*wanted, *(pack.name for pack in given), *config.packs]):
@@ -96,7 +104,7 @@ def _python_packs(config: Config, given: Sequence[ToolPack]) -> _Recipes:
             loaders[name] = partial(load_pack_file, settings.path)
         if settings.enabled:
             _require_pack(name, settings, loaders, config)
-            make = partial(PythonSource, name, loaders[name], settings)
+            make = partial(PythonSource, name, loaders[name], settings, given_skills)
             files = (settings.path,) if settings.path else ()
             # Even an empty table matters: over HTTP it turns on a pack that reaches the host.
             yield name, _recipe(make, settings, config, variant=name in config.packs, files=files)

@@ -2,11 +2,11 @@
 
 import hashlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.machinery import SourceFileLoader
 from importlib.metadata import EntryPoint, entry_points
-from importlib.util import module_from_spec, spec_from_loader
+from importlib.util import find_spec, module_from_spec, spec_from_loader
 from pathlib import Path
 from threading import Lock
 from types import ModuleType
@@ -23,6 +23,18 @@ _turns: dict[str, Lock] = {}
 
 def installed_packs() -> dict[str, PackLoader]:
     return {entry.name: partial(_load, entry) for entry in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def installed_pack_folders() -> Iterator[Path]:
+    """The folder of each installed pack's module, found without importing it."""
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        top, *inner = entry.module.split(".")
+        spec = sys.modules[top].__spec__ if top in sys.modules else find_spec(top)
+        if spec and spec.submodule_search_locations:
+            modules = (Path(folder, *inner) for folder in spec.submodule_search_locations)
+            yield from (module if module.is_dir() else module.parent for module in modules)
+        elif spec and spec.origin:
+            yield Path(spec.origin).parent
 
 
 def _load(entry: EntryPoint) -> object:

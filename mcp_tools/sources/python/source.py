@@ -1,9 +1,7 @@
 """A `ToolPack` as a source, with its settings and the places that it must leave alone."""
 
 import logging
-import site
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -14,34 +12,54 @@ from pydantic import BaseModel, SecretStr
 
 from mcp_tools.call import Call
 from mcp_tools.config import Config, PackConfig, validate
-from mcp_tools.config.home import Home
 from mcp_tools.errors import Code, ConfigError, ToolError
-from mcp_tools.pack.places import client_files
+from mcp_tools.pack.places import Places
 from mcp_tools.pack.toolpack import Context, Reserved, ToolPack
 from mcp_tools.sources.nesting import NestedCalls
 from mcp_tools.sources.python.function import FunctionTool
-from mcp_tools.sources.python.loading import PackLoader
+from mcp_tools.sources.python.loading import PackLoader, installed_pack_folders
 from mcp_tools.sources.python.running import Runner
+from mcp_tools.sources.reserved import PACK_SKILLS, reserved_paths
+from mcp_tools.sources.skills.library import SkillLibrary
+from mcp_tools.sources.skills.tool import with_skills
 from mcp_tools.sources.source import Host, Listing, not_configured
 
 logger = logging.getLogger(__name__)
 
 
 class PythonSource:
-    def __init__(self, name: str, load: PackLoader, settings: PackConfig, host: Host) -> None:
+    """`given_skills` are the skills' folders of the packs that a program passed to the gateway."""
+
+    def __init__(
+        self,
+        name: str,
+        load: PackLoader,
+        settings: PackConfig,
+        given_skills: Sequence[Path],
+        host: Host,
+    ) -> None:
         self._name = name
         self._load = load
         self._settings = settings
+        self._given_skills = given_skills
         self._host = host
         self._reserved: tuple[Config, Reserved] | None = None
         self._runner = Runner()
         self._tools: dict[str, FunctionTool] = {}
         self._own_settings: Any = settings.settings
+        self._listing: Listing | None = None
+        self._skills: SkillLibrary | None = None
 
     async def list(self) -> Listing:
-        return await anyio.to_thread.run_sync(self._read_pack, abandon_on_cancel=True)
+        if self._listing is None:  # A change to a skill must not run the pack's file again.
+            self._listing = await anyio.to_thread.run_sync(self._read_pack, abandon_on_cancel=True)
+        if self._skills is None:
+            return self._listing
+        return with_skills(self._listing, await self._skills.list())
 
     async def call(self, call: Call) -> CallToolResult:
+        if self._skills and call.tool.skill:
+            return await self._skills.call(call)
         tool, nested = self._tools[call.tool.own_name], NestedCalls(call, self._host.run)
         context = Context(call, self._own_settings, self._reserved_now, nested)
         try:
@@ -63,7 +81,9 @@ class PythonSource:
         """A secret file that the config has named since this source started is reserved too."""
         config = self._host.config
         if self._reserved is None or self._reserved[0] is not config:
-            self._reserved = config, reserved_paths(config, self._host.home)
+            installed = (folder / PACK_SKILLS for folder in installed_pack_folders())
+            skills = [*installed, *self._given_skills]
+            self._reserved = config, reserved_paths(config, self._host.home, skills)
         return self._reserved[1]
 
     def _read_pack(self) -> Listing:
@@ -79,6 +99,13 @@ class PythonSource:
                 self._tools[name] = FunctionTool(declaration)
             except Exception as error:
                 skipped[name] = str(error).partition("\n")[0]
+        if pack.skills and Places(self._reserved_now().read_only).hold(pack.skills):
+            self._skills = SkillLibrary([pack.skills], self._host)
+        elif pack.skills:
+            skipped["(its skills)"] = (
+                f"they must be in a folder named {PACK_SKILLS} beside the pack's module, "
+                "where no tool can change them"
+            )
         return Listing([t.definition for t in self._tools.values()], pack.summary, skipped=skipped)
 
     def _import(self) -> ToolPack:
@@ -108,23 +135,3 @@ class PythonSource:
             return validate(model, settings, self._host.config.file, at=key)
         except ConfigError as error:
             raise not_configured(str(error), summary) from None
-
-
-def reserved_paths(config: Config, home: Home) -> Reserved:
-    homes = {home, Home.default()}
-    own = [path for h in homes for path in (h.config_file, h.state, h.cache)]
-    documents = [table.spec for table in config.apis.values() if isinstance(table.spec, Path)]
-    return Reserved(
-        private=(*own, *filter(None, [config.file]), *config.secret_files, *client_files()),
-        read_only=(*_code(config), *documents),
-    )
-
-
-def _code(config: Config) -> Iterator[Path]:
-    """Whoever can write what the gateway imports, compiled or not, can run anything."""
-    yield from map(Path, {sys.prefix, sys.base_prefix, site.getusersitepackages()})
-    for table in config.packs.values():
-        if table.path:
-            yield table.path
-            yield table.path.parent / "__pycache__"
-            yield from table.path.parent.glob("*.py")  # A pack may import the modules beside it.

@@ -1,0 +1,44 @@
+"""The gateway's own files, which no tool may read or none may change."""
+
+import site
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from mcp_tools.config import Config
+from mcp_tools.config.home import Home
+from mcp_tools.pack.places import client_files
+from mcp_tools.pack.toolpack import Reserved
+
+PACK_SKILLS = "skills"
+"""The folder beside a pack's code. Its name is fixed, so it is safe before the pack has loaded."""
+
+
+def reserved_paths(config: Config, home: Home, skills_of_packs: Iterable[Path]) -> Reserved:
+    documents = [table.spec for table in config.apis.values() if isinstance(table.spec, Path)]
+    return Reserved(
+        private=private_paths(config, home),
+        read_only=(*_code(config), *documents, *_skills(config), *skills_of_packs),
+    )
+
+
+def private_paths(config: Config, home: Home) -> tuple[Path, ...]:
+    homes = {home, Home.default()}
+    own = [path for h in homes for path in (h.config_file, h.state, h.cache)]
+    return (*own, *filter(None, [config.file]), *config.secret_files, *client_files())
+
+
+def _code(config: Config) -> Iterator[Path]:
+    """Whoever can write what the gateway imports, compiled or not, can run anything."""
+    yield from map(Path, {sys.prefix, sys.base_prefix, site.getusersitepackages()})
+    for table in config.packs.values():
+        if table.path:
+            yield table.path
+            yield table.path.parent / "__pycache__"
+            yield from table.path.parent.glob("*.py")  # A pack may import the modules beside it.
+
+
+def _skills(config: Config) -> Iterator[Path]:
+    """A model that can write a skill can rewrite its own instructions, and everyone else's."""
+    yield from config.skills.paths
+    yield from (table.path.parent / PACK_SKILLS for table in config.packs.values() if table.path)

@@ -1,0 +1,145 @@
+"""A skill as a `read` tool: its definition and its replies, wherever its files are.
+
+A skill's entry is what the Skills extension lists: its `uri`, `frontmatter` and `resources`.
+"""
+
+import base64
+import mimetypes
+import posixpath
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from dataclasses import replace
+from functools import cache
+from urllib.parse import quote, unquote
+
+from mcp import types
+
+from mcp_tools.call import Call
+from mcp_tools.common.text import did_you_mean, shorten
+from mcp_tools.errors import Code, ToolError
+from mcp_tools.sources.source import Listing
+from mcp_tools.tool import Json, Risk, Tool
+
+MANUAL = "SKILL.md"
+
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_INPUT_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "file": {
+            "type": "string",
+            "description": "A file of the skill, by its path in the skill's folder. "
+            "Leave it out to get the skill's instructions and the names of its files.",
+        }
+    },
+    "additionalProperties": False,
+}
+
+
+class ExactRead(Call):
+    """A call for a client that checks digests. It gets the file as a resource, byte for byte."""
+
+
+def skill_tool(name: str, entry: Json) -> Tool:
+    description = entry["frontmatter"]["description"].strip()
+    return Tool(
+        name=name, description=description, input_schema=_INPUT_SCHEMA, risk=Risk.READ, skill=entry
+    )
+
+
+def with_skills(listing: Listing, skills: Listing) -> Listing:
+    """Both in one. A skill that is named like a tool becomes `NAME-skill`."""
+    tools = {tool.name: tool for tool in listing.tools}
+    for skill in skills.tools:
+        while skill.name in tools or skill.name in listing.skipped:
+            skill = replace(skill, name=f"{skill.name}-skill")
+        tools[skill.name] = skill
+    return replace(
+        listing,
+        tools=list(tools.values()),
+        skipped={**skills.skipped, **listing.skipped},
+        offers={**listing.offers, **skills.offers},
+    )
+
+
+def root_of(entry: Json) -> str:
+    """The URI of the skill's folder."""
+    return str(entry["uri"]).removesuffix(f"/{MANUAL}")
+
+
+def uri_of(root: str, path: str) -> str:
+    """Only what a URI cannot hold is escaped, since clients also make these from links."""
+    escaped = quote(path, safe="/!$&'()*+,;=:@")
+    return f"{root}/{escaped}"
+
+
+def files_of(entry: Json) -> dict[str, Json] | None:
+    """Each file's digest and size, by its path. None where a server makes the files on request."""
+    if entry["resources"] == "dynamic":
+        return None
+    start = len(root_of(entry)) + 1
+    return {unquote(file["uri"][start:]): file for file in entry["resources"]}
+
+
+def media_type(path: str) -> str | None:
+    return _media_types().get(posixpath.splitext(path)[1].lower())
+
+
+async def answer(
+    call: Call, paths: Collection[str] | None, read: Callable[[str], Awaitable[bytes]]
+) -> types.CallToolResult:
+    """The reply to a call of a skill that has these files. No other path is passed to `read`."""
+    assert call.tool.skill is not None
+    asked = call.arguments.get("file")
+    path = _path_among(paths, asked or MANUAL)
+    call.sent = True
+    data = await read(path)
+    contents = _contents(uri_of(root_of(call.tool.skill), path), data)
+    block: types.ContentBlock = types.EmbeddedResource(resource=contents)
+    if not isinstance(call, ExactRead):
+        if isinstance(contents, types.TextResourceContents):
+            text = contents.text.removeprefix("\ufeff")
+            block = types.TextContent(text=text if asked else _instructions(text, paths or ()))
+        elif contents.mime_type in _IMAGE_TYPES:
+            block = types.ImageContent(data=contents.blob, mime_type=contents.mime_type)
+    return types.CallToolResult(content=[block])
+
+
+def _path_among(paths: Collection[str] | None, asked: str) -> str:
+    """A model may copy a path from a Markdown link, as in `./api%20notes.md#errors`."""
+    link = posixpath.normpath(unquote(asked.partition("#")[0]).replace("\\", "/"))
+    if paths is None:
+        return link
+    for path in (asked, posixpath.normpath(asked), link):
+        if path in paths:
+            return path
+    raise ToolError(
+        Code.NOT_FOUND,
+        f"The skill has no file {shorten(asked, 200)}.{did_you_mean(link, paths)}",
+        next="Call it without arguments for the names of its files.",
+    )
+
+
+def _instructions(manual: str, paths: Collection[str]) -> str:
+    manual = manual.replace("\r\n", "\n")
+    if not (others := [f"- {path}\n" for path in paths if path != MANUAL]):
+        return manual
+    heading = "The skill's other files. To read one, call this tool with its path as `file`."
+    return f"{manual.rstrip()}\n\n---\n{heading}\n{''.join(others)}"
+
+
+def _contents(uri: str, data: bytes) -> types.TextResourceContents | types.BlobResourceContents:
+    known = media_type(uri)
+    try:
+        if b"\0" not in data:
+            text = data.decode()
+            return types.TextResourceContents(uri=uri, mime_type=known or "text/plain", text=text)
+    except UnicodeDecodeError:
+        pass
+    blob, mime_type = base64.b64encode(data).decode(), known or "application/octet-stream"
+    return types.BlobResourceContents(uri=uri, mime_type=mime_type, blob=blob)
+
+
+@cache
+def _media_types() -> Mapping[str, str]:
+    """Python's table and not the machine's, so that replicas agree."""
+    return mimetypes.MimeTypes().types_map[True] | {".md": "text/markdown", ".webp": "image/webp"}
