@@ -10,6 +10,7 @@ from mcp.shared.uri_template import UriTemplate
 
 from mcp_tools.catalog.catalog import Catalog
 from mcp_tools.catalog.mount import Mount
+from mcp_tools.catalog.skills import Skills
 from mcp_tools.presentation import page_of
 from mcp_tools.tool import Caller, Json
 
@@ -34,6 +35,7 @@ class PromptsAndResources:
         self._snapshot = catalog.snapshot
         self._role = catalog.config.role_of(caller)
         self._packs = list(catalog.mounts.values())
+        self._skills = Skills(catalog, caller)
 
     def prompts(self) -> list[Json]:
         return [prompt | {"name": name} for name, prompt, _ in self._prompts()]
@@ -43,7 +45,8 @@ class PromptsAndResources:
         return next(origins, None)
 
     def resources(self) -> list[Json]:
-        return self._addressed("resources", "uri")
+        manuals = [skill.resource for skill in self._skills.all]
+        return manuals + self._addressed("resources", "uri")
 
     def templates(self) -> list[Json]:
         return self._addressed("resourceTemplates", "uriTemplate")
@@ -103,7 +106,7 @@ class PromptsAndResources:
         for pack in self._open:
             for item in pack.listing.offers.get(kind, ()):
                 address = item[key]
-                if address in found:
+                if address in found or self._skills.holding(address):
                     address = _qualified(pack.name, address)
                 elif address.startswith("ui://"):
                     address = self.address_of(pack.name, address)

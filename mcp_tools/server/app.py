@@ -20,6 +20,7 @@ from mcp_tools.server.announcer import Announcer
 from mcp_tools.server.apps import call_app_tool, shows_apps, with_missed_interface
 from mcp_tools.server.relay import Relay
 from mcp_tools.server.rounds import Rounds
+from mcp_tools.server.skills import read_resource, serve_skills
 from mcp_tools.tool import META_TOOL_NAMES, Caller, Json
 from mcp_tools.version import VERSION
 
@@ -87,11 +88,12 @@ def create_server(gateway: Gateway, identify: Identify | None = None) -> Server:
         on_get_prompt=relayed(Relay.get_prompt),
         on_list_resources=relayed(Relay.list_resources),
         on_list_resource_templates=relayed(Relay.list_templates),
-        on_read_resource=relayed(Relay.read_resource),
+        on_read_resource=relayed(read_resource),
         on_completion=relayed(Relay.complete),
         on_subscriptions_listen=lambda ctx, params: announcer.listen(ctx, params, who(ctx)),
     )
     server.extensions[APPS_EXTENSION] = {}
+    serve_skills(server, relayed)
     server.middleware.append(add_instructions)
     if identify is None:
         serve_local_client(server, gateway, announcer)
