@@ -28,6 +28,12 @@ def reason(schema, vendor="openai"):
     return str(next(strict_outcomes([schema], vendor)))
 
 
+@both_vendors
+def test_a_pattern_does_not_keep_a_model_from_writing_accents(vendor):
+    schema = strict(record("city", city=TEXT | {"pattern": r"^\w+$"}), vendor)
+    assert schema["properties"]["city"] == TEXT | {"description": r"Pattern: ^\w+$"}
+
+
 def test_openai_gets_closed_objects_with_every_field_required():
     unit = {"enum": ["C", "F"], "default": "C", "description": "Scale."}
     assert strict(record("url", url=TEXT | {"format": "uri", "x-order": 1}, unit=unit)) == {

@@ -45,6 +45,10 @@ class Dialect:
 
     def rewrite_alternative(self, schema: Json) -> Json:
         strict = {k: v for k, v in schema.items() if k in _STRUCTURE or self._enforces(k, v)}
+        if r"\w" in strict.get("pattern", ""):
+            # A grammar that reads \w as ASCII would have the model write Zurich for Zürich.
+            pattern = strict.pop("pattern")
+            strict = _noted(strict, f"Pattern: {pattern}")
         if "format" in strict and strict["format"] not in self.formats:
             unenforced = strict.pop("format")
             strict = _noted(strict, f"Format: {unenforced}.")
