@@ -25,6 +25,8 @@ BENCHMARKS = (
     "calls.overhead",
     "calls.servers",
     "calls.memory",
+    "calls.script",
+    "tasks.cost",
     "load.throughput",
     "stress.growth",
     "stress.chaos",

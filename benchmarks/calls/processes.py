@@ -38,19 +38,21 @@ async def start_gateway(
         fresh_home(cache, servers) as env,
         start("mcp_tools", "serve", mode=mode, env=env) as client,
     ):
-        await _wait_for_index(client)
+        await wait_for_index(client)
         yield client
 
 
 @asynccontextmanager
-async def fresh_home(cache: Path, servers: Mapping[str, Json]) -> AsyncIterator[dict[str, str]]:
-    """The environment of a gateway that has the model, these servers, and nothing else yet."""
+async def fresh_home(
+    cache: Path, servers: Mapping[str, Json], **config: object
+) -> AsyncIterator[dict[str, str]]:
+    """The environment of a gateway that has the model, this config, and nothing else yet."""
     async with Gateway(Config(), home=cache) as gateway:
         await gateway.ready()  # Downloads the model, the first time.
     with TemporaryDirectory() as folder:
         home = Home.under(Path(folder))
         shutil.copytree(Home.under(cache).cache / "models", home.cache / "models")
-        home.config_file.write_text(tomlkit.dumps({"servers": servers}), encoding="utf-8")
+        home.config_file.write_text(tomlkit.dumps({"servers": servers, **config}), encoding="utf-8")
         yield {"MCP_TOOLS_HOME": folder}
 
 
@@ -63,7 +65,7 @@ def upstream(mode: str) -> Json:
     }
 
 
-async def _wait_for_index(client: Client) -> None:
+async def wait_for_index(client: Client) -> None:
     with anyio.fail_after(120):
         while True:
             reply = await client.call_tool("search_tools", {"query": "return the text"})

@@ -1,0 +1,1 @@
+"""Tasks: what work between real servers costs a model, in calls and in bytes."""
