@@ -10,7 +10,10 @@ McpToolsError
 
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from mcp.types import CallToolResult
 
 Executed = Literal["no", "yes", "unknown"]
 
@@ -110,6 +113,8 @@ class ToolError(McpToolsError):
         self.executed: Executed = executed or "no"
         self.states_executed = executed is not None
         self.details = dict(details or {})
+        self.attached: CallToolResult | None = None
+        """The media and `_meta` of a server's failed result, which go beside the error object."""
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
@@ -127,7 +132,9 @@ class ToolError(McpToolsError):
 
     def but(self, **changes: Any) -> "ToolError":
         """A copy, with these fields changed."""
-        return ToolError(**self.to_dict() | changes)
+        changed = ToolError(**self.to_dict() | changes)
+        changed.attached = self.attached
+        return changed
 
 
 TRY_AGAIN = "Try again shortly. If it fails again, tell the user."

@@ -35,10 +35,12 @@ def failure(error: ToolError) -> CallToolResult:
     message = error.message.encode(errors="replace").decode()
     body = {"error": error.to_dict() | {"message": message}}
     text = to_json(body, serialize_unknown=True, bytes_mode="base64", inf_nan_mode="strings")
+    attached = error.attached or CallToolResult(content=[])
     return CallToolResult(
-        content=[TextContent(text=text.decode())],
+        content=[TextContent(text=text.decode()), *attached.content],
         structured_content=json.loads(text),
         is_error=True,
+        _meta=attached.meta,
     )
 
 
