@@ -4,6 +4,7 @@ import json
 import math
 import secrets
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -45,6 +46,9 @@ class Channel:
     async def ask(self, key: str, question: "InputRequest") -> "InputResponse | None":
         """The client's answer to an upstream's question, or None where it cannot give one."""
         return None
+
+    async def link_completed(self, elicitation_id: str) -> None:
+        """Tell the caller that a page which they were asked to open has done its work."""
 
     async def answered(self) -> bool:
         """Wait while the client has been sent questions in place of a reply. True if it had."""
@@ -89,6 +93,8 @@ class Call:
     """Set by the confirmation stage, and spent as the call is sent."""
     deadline: float = field(init=False, default=math.inf)
     """Set by the timeout stage."""
+    raise_default_timeout: Callable[[float], None] = field(init=False, repr=False)
+    """Set by the timeout stage. Allows this many seconds, unless the config sets a timeout."""
     slots: Slots = field(init=False)
     """Set by the concurrency stage."""
     has_nested: bool = field(init=False, default=False)

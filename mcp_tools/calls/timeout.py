@@ -10,8 +10,15 @@ from mcp_tools.errors import Code, ToolError
 
 async def timeout(call: Call, proceed: Proceed) -> CallToolResult:
     seconds = call.tool.timeout or call.mount.settings.timeout
+
+    def raise_default(longer: float) -> None:
+        nonlocal seconds
+        if call.tool.timeout is None and "timeout" not in call.mount.settings.model_fields_set:
+            call.deadline = scope.deadline = scope.deadline + longer - seconds
+            seconds = longer
+
     with anyio.move_on_after(seconds) as scope:
-        call.deadline = scope.deadline
+        call.deadline, call.raise_default_timeout = scope.deadline, raise_default
         return await proceed(call)
     raise ToolError(
         Code.TIMEOUT,
