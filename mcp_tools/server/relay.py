@@ -14,7 +14,7 @@ from mcp_tools.catalog.prompts_and_resources import Origin, PromptsAndResources
 from mcp_tools.common.text import shorten
 from mcp_tools.errors import ToolError
 from mcp_tools.gateway import Gateway
-from mcp_tools.sources import Relaying
+from mcp_tools.sources import Relaying, SlowToList
 from mcp_tools.tool import Caller
 
 Result = TypeVar("Result", bound=types.Result)
@@ -29,14 +29,16 @@ class Relay:
     channel: Channel
 
     async def list_prompts(self, _: object) -> types.ListPromptsResult:
-        return types.ListPromptsResult.model_validate({"prompts": (await self._offers()).prompts()})
+        return types.ListPromptsResult.model_validate(
+            {"prompts": (await self._listed("prompts")).prompts()}
+        )
 
     async def list_resources(self, _: object) -> types.ListResourcesResult:
-        resources = (await self._offers()).resources()
+        resources = (await self._listed("resources")).resources()
         return types.ListResourcesResult.model_validate({"resources": resources})
 
     async def list_templates(self, _: object) -> types.ListResourceTemplatesResult:
-        templates = (await self._offers()).templates()
+        templates = (await self._listed("resourceTemplates")).templates()
         return types.ListResourceTemplatesResult.model_validate({"resourceTemplates": templates})
 
     async def get_prompt(self, params: types.GetPromptRequestParams) -> types.GetPromptResult:
@@ -69,6 +71,15 @@ class Relay:
             return await client.complete(reference, params.argument.model_dump(), others)
 
         return await self._ask(origin, send)
+
+    async def _listed(self, kind: str) -> PromptsAndResources:
+        """Once the servers that are slow to give this list have given it."""
+        await self.gateway.catalog.settle()
+        for pack in list(self.gateway.catalog.mounts.values()):
+            if isinstance(pack.source, SlowToList) and await pack.source.has_news(kind):
+                with anyio.move_on_after(5):  # Its tools may be slow too.
+                    await pack.wake()
+        return await self._offers()
 
     async def _offers(self) -> PromptsAndResources:
         await self.gateway.catalog.settle()

@@ -7,6 +7,7 @@ from mcp_tools.sources.source import (
     Recipe,
     Relaying,
     Remembering,
+    SlowToList,
     Source,
     not_configured,
 )
@@ -18,6 +19,7 @@ __all__ = [
     "Recipe",
     "Relaying",
     "Remembering",
+    "SlowToList",
     "Source",
     "not_configured",
 ]

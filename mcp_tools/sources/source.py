@@ -89,6 +89,14 @@ class Relaying(Protocol):
     ) -> Result: ...
 
 
+@runtime_checkable
+class SlowToList(Protocol):
+    """A source whose prompts and resources may come later than its tools."""
+
+    async def has_news(self, kind: str) -> bool:
+        """Wait for this list of `Listing.offers`. True if listing again would bring a new one."""
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Host:
     """What the gateway lends to one source."""
