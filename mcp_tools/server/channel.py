@@ -1,6 +1,7 @@
 """The way back to an MCP client during one of its requests."""
 
 import re
+import secrets
 from contextlib import suppress
 from typing import Any
 
@@ -57,6 +58,14 @@ class ClientChannel(Channel):
 class LegacyChannel(ClientChannel):
     """Before 2026-07-28, a server asks with a request of its own."""
 
+    is_open = True
+    """Whether the request is still unanswered."""
+
+    async def link_completed(self, elicitation_id: str) -> None:
+        request = self.context.request_id if self.is_open else None
+        with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+            await self.context.session.send_elicit_complete(elicitation_id, request)
+
     async def ask(self, key: str, question: types.InputRequest) -> types.InputResponse | None:
         session = self.context.session
         if not (self.can_answer(question) and session.can_send_request):
@@ -64,7 +73,7 @@ class LegacyChannel(ClientChannel):
         related = ServerMessageMetadata(related_request_id=self.context.request_id)
         with suppress(MCPError, ValueError):
             answer_type = _ANSWER_TYPES[type(question)]
-            return await session.send_request(question, answer_type, metadata=related)
+            return await session.send_request(_with_id(question), answer_type, metadata=related)
         return None
 
 
@@ -127,6 +136,16 @@ class ModernChannel(ClientChannel):
                 input_requests={_CONFIRM: request}, request_state=token
             )
         return None
+
+
+def _with_id(question: types.InputRequest) -> types.InputRequest:
+    """The older protocol requires an id for a link, and the newer has none."""
+    link = question.params
+    if not isinstance(link, types.ElicitRequestURLParams) or link.elicitation_id is not None:
+        return question
+    return types.ElicitRequest(
+        params=link.model_copy(update={"elicitation_id": secrets.token_hex(16)})
+    )
 
 
 def _yes_or_no(question: str) -> types.ElicitRequest:

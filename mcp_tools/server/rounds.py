@@ -56,7 +56,11 @@ class Rounds:
         self, context: ServerRequestContext, params: Any, caller: Caller, work: Work
     ) -> types.Result:
         if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
-            return await work(LegacyChannel(context))
+            channel = LegacyChannel(context)
+            try:
+                return await work(channel)
+            finally:
+                channel.is_open = False
         offered = context.session.client_capabilities
         if not offered or not (offered.elicitation or offered.sampling or offered.roots):
             return await work(ModernChannel(context, params))
