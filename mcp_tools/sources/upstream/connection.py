@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
-from mcp import Client
+from mcp import Client, types
 from mcp.shared.exceptions import ConnectionClosedError
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from mcp_tools.common.tasks import background
 from mcp_tools.config import ServerConfig
@@ -19,6 +20,7 @@ from mcp_tools.sources.source import Host
 from mcp_tools.sources.upstream.crashes import record_crash
 from mcp_tools.sources.upstream.failures import explain, root_cause, unavailable
 from mcp_tools.sources.upstream.http import http_transport
+from mcp_tools.sources.upstream.refusals import casts_doubt_on_session, may_be_wrong_transport
 from mcp_tools.sources.upstream.stdio import stdio_transport
 from toolindex.backoff import back_off
 
@@ -29,6 +31,9 @@ Transport = AbstractAsyncContextManager[Any]
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 60.0
 _STABLE_SECONDS = 30.0
+_PING_SECONDS = 5.0
+_SSE_GUESS_SECONDS = 10.0
+"""A server of the newer transport may keep a stream open without a word."""
 
 
 @dataclass
@@ -58,7 +63,6 @@ class Connection:
         self._host = host
         self._make_client = make_client
         self._while_open = while_open
-        self._mode: str = "legacy" if settings.uses_sse else settings.mode
         self._session: _Session | None = None
         self._failures = 0
         self._not_before = 0.0
@@ -80,14 +84,40 @@ class Connection:
     def has_worked(self) -> None:
         self._failures = 0
 
-    def drop(self, client: Client) -> None:
+    async def drop_if_lost(self, client: Client, error: Exception) -> bool:
+        """End the session if a request failed because it is gone. True if so, over HTTP."""
+        if self._settings.command:
+            if isinstance(error, ConnectionClosedError):
+                self._drop(client)
+            return False
+        if not casts_doubt_on_session(error):
+            return False
+        if not self._is_open(client):
+            return True  # Another request has found out.
+        if client.protocol_version in MODERN_PROTOCOL_VERSIONS:
+            return False
+        # Only a second request tells a lost session from a refusal of the first. A session may
+        # hold state, such as a browser's pages, so it is not given up on a guess.
+        try:
+            with anyio.move_on_after(_PING_SECONDS):
+                await client.session.send_request(types.PingRequest(), types.EmptyResult)
+        except Exception as second:
+            if casts_doubt_on_session(second):
+                self._drop(client)
+        return not self._is_open(client)
+
+    def _is_open(self, client: Client) -> bool:
+        session = self._session
+        return session is not None and session.client is client and not session.ended.is_set()
+
+    def _drop(self, client: Client) -> None:
         if self._session and self._session.client is client:
             self._lose(self._session, "dropped the connection")
 
     async def _own(self, session: _Session) -> None:
         """A client must be entered and left in one task, so each session has a task of its own."""
         try:
-            await self._connect(session)
+            await (self._connect if self._settings.url else self._start)(session)
         except Exception as error:
             if session.client is None:
                 self._end(session, self._why_not_started(error, session))
@@ -99,21 +129,42 @@ class Connection:
                 self._host, self._name, self._settings, session.ending, session.stderr
             )
 
-    async def _connect(self, session: _Session) -> None:
+    async def _start(self, session: _Session) -> None:
         try:
-            await self._hold(session, self._mode)
+            await self._hold(session, self._settings.mode)
         except* ConnectionClosedError:
-            if session.client or self._mode == "legacy" or self._settings.url:
+            if session.client or self._settings.mode == "legacy":
                 raise
             # Some older servers exit on the probe for the newer protocol.
             session.ending = ""
             session.stderr.clear()
             await self._hold(session, "legacy")
 
-    async def _hold(self, session: _Session, mode: str) -> None:
-        with anyio.fail_after(self._settings.startup_timeout) as starting:
+    async def _connect(self, session: _Session) -> None:
+        """A URL only suggests a transport, so the other is tried where that one is not spoken."""
+        settings = self._settings
+        try:
+            await self._hold(session, settings.mode, is_sse=settings.uses_sse)
+        except Exception as first:
+            if session.client or settings.transport != "auto" or not may_be_wrong_transport(first):
+                raise
+            session.ending = ""
+            seconds = math.inf if settings.uses_sse else _SSE_GUESS_SECONDS
+            try:
+                await self._hold(
+                    session, settings.mode, is_sse=not settings.uses_sse, seconds=seconds
+                )
+            except Exception as second:
+                needs_login = explain(self._name, second).code == Code.AUTH_REQUIRED
+                raise (second if session.client or needs_login else first) from None
+
+    async def _hold(
+        self, session: _Session, mode: str, *, is_sse: bool = False, seconds: float = math.inf
+    ) -> None:
+        transport = self._transport(session, is_sse)
+        with anyio.fail_after(min(seconds, self._settings.startup_timeout)) as starting:
             async with (
-                self._make_client(self._transport(session), mode) as client,
+                self._make_client(transport, "legacy" if is_sse else mode) as client,
                 background() as tasks,
             ):
                 starting.deadline = math.inf
@@ -122,7 +173,7 @@ class Connection:
                 tasks.start_soon(self._while_open, client)
                 await session.ended.wait()
 
-    def _transport(self, session: _Session) -> Transport:
+    def _transport(self, session: _Session, is_sse: bool) -> Transport:
         def on_end(ending: str) -> None:
             session.ending = ending
             # While it starts, it is the failed handshake that ends the session.
@@ -134,7 +185,7 @@ class Connection:
             logger.info("%s: %s", self._name, line)
 
         if self._settings.url:
-            return http_transport(self._name, self._settings, self._host, on_end)
+            return http_transport(self._name, self._settings, self._host, on_end, is_sse=is_sse)
         return stdio_transport(self._settings, on_stderr, on_end)
 
     def _lose(self, session: _Session, ending: str) -> None:

@@ -8,8 +8,7 @@ from pydantic import ValidationError
 from mcp_tools.common.sdk_internals import PerRequestError
 from mcp_tools.errors import Code, Executed, ToolError, passing_failure
 from mcp_tools.replies import text_of, too_large
-from mcp_tools.sources.retry_after import retry_after
-from mcp_tools.sources.upstream import messages
+from mcp_tools.sources.upstream import matching, messages
 
 
 class RequestError(PerRequestError):
@@ -19,14 +18,11 @@ class RequestError(PerRequestError):
     request than the call's own.
     """
 
-    def __init__(self, failure: ToolError) -> None:
+    def __init__(self, failure: ToolError, status: int | None = None) -> None:
         super().__init__(failure.message)
         self.failure = failure
-
-
-class SessionLostError(SessionNotFoundError, PerRequestError):
-    def __init__(self) -> None:
-        super().__init__(types.INVALID_REQUEST, "Session not found")
+        self.status = status
+        """That of the response, if there was one."""
 
 
 def root_cause(error: BaseException) -> BaseException:
@@ -35,6 +31,14 @@ def root_cause(error: BaseException) -> BaseException:
     if isinstance(error, ConnectionClosedError) and error.__cause__:
         return error.__cause__
     return error
+
+
+def protocol_error(error: BaseException) -> BaseException:
+    """The JSON-RPC error in a failure, whatever the HTTP status. Else the failure's cause."""
+    cause = root_cause(error)
+    if isinstance(cause, RequestError) and "protocol_code" in (details := cause.failure.details):
+        return MCPError(details["protocol_code"], cause.failure.message, details.get("data"))
+    return cause
 
 
 def unavailable(name: str, cause: str, executed: Executed = "no") -> ToolError:
@@ -54,8 +58,9 @@ def explain(name: str, error: BaseException) -> ToolError:
             return unavailable(name, "has ended its session.")
         case ConnectionClosedError() | httpx2.RequestError():
             return unavailable(name, "dropped the connection.", "unknown")
-        case MCPError(code=types.INTERNAL_ERROR, message="Server returned an error response"):
-            return unavailable(name, "answered with an HTTP error.", "unknown")
+        case MCPError(message=matching.UNUSABLE):
+            message = f"The server {name} sent a reply that cannot be used: {cause.data}"
+            return ToolError(Code.INVALID_RESULT, message, executed="unknown")
         case MCPError(message=messages.TOO_LARGE):
             return too_large()
         case MCPError():
@@ -68,27 +73,26 @@ def explain(name: str, error: BaseException) -> ToolError:
 
 
 def own_failure(result: types.CallToolResult) -> ToolError:
-    """An upstream's `isError` result, with its text kept."""
-    details = {"data": result.structured_content} if result.structured_content else None
-    message = text_of(result) or "The tool failed and gave no reason."
-    return ToolError(Code.TOOL_ERROR, message, executed="yes", details=details)
+    """An upstream's `isError` result, with all that it holds."""
+    media = [block for block in result.content if _is_binary(block)]
+    documents = [
+        block.model_dump(mode="json", by_alias=True, exclude_none=True)
+        for block in result.content
+        if not (_is_binary(block) or isinstance(block, types.TextContent))
+    ]
+    details = {"data": result.structured_content, "content": documents}
+    failure = ToolError(
+        Code.TOOL_ERROR,
+        text_of(result) or "The tool failed and gave no reason in words.",
+        executed="yes",
+        details={name: value for name, value in details.items() if value},
+    )
+    if media or result.meta:
+        failure.attached = types.CallToolResult(content=media, _meta=result.meta)
+    return failure
 
 
-def refusal(name: str, response: httpx2.Response) -> ToolError:
-    status = response.status_code
-    answer = f"HTTP {status} {response.reason_phrase}"
-    if status in (401, 403):
-        return ToolError(
-            Code.AUTH_REQUIRED,
-            f"The server {name} refused our credentials: {answer}.",
-            next=f"Ask the user to check the headers of [servers.{name}] in the config.",
-        )
-    if status == 429:
-        return ToolError(
-            Code.RATE_LIMITED,
-            f"The server {name} is limiting requests.",
-            next="Wait, then call again.",
-            retryable=True,
-            details=retry_after(response),
-        )
-    return unavailable(name, f"answered {answer}.", "unknown")
+def _is_binary(block: types.ContentBlock) -> bool:
+    if isinstance(block, types.EmbeddedResource):
+        return isinstance(block.resource, types.BlobResourceContents)
+    return isinstance(block, types.ImageContent | types.AudioContent)

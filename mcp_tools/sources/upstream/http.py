@@ -1,37 +1,49 @@
 """The HTTP transports: Streamable HTTP, and the older SSE."""
 
-import re
+import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import httpx2
-from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from mcp import types
+from mcp.client.oauth import AuthorizationRequiredError, Challenge, OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
+from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
+from mcp_tools.common.http import ProxyTransport
 from mcp_tools.config import ServerConfig
 from mcp_tools.errors import ToolError
 from mcp_tools.sources.source import Host
-from mcp_tools.sources.upstream.bodies import checked
-from mcp_tools.sources.upstream.failures import RequestError, SessionLostError, explain, refusal
+from mcp_tools.sources.upstream.bodies import Replies, checked
+from mcp_tools.sources.upstream.failures import RequestError, explain
+from mcp_tools.sources.upstream.matching import OwnReply, SharedReplies
 from mcp_tools.sources.upstream.messages import EndlessMessageError
 from mcp_tools.sources.upstream.oauth import Login, can_log_in
+from mcp_tools.sources.upstream.refusals import (
+    IN_TRANSIT,
+    error_in,
+    refusal,
+    speaks_of_session,
+    words_of,
+)
 
 _TIMEOUT = httpx2.Timeout(None, connect=15)  # Each call has a deadline of its own.
 _GOODBYE_TIMEOUT = httpx2.Timeout(2)
-_FLATTENED_BY_THE_SDK = (401, 403, 429, 502, 503, 504)
-# The protocol says 404, but many servers answer an unknown session with 400 and these words.
-_NO_SESSION = re.compile(rb"session[ _-]?id|(invalid|unknown) session|not initialized", re.I)
+_UNREACHABLE = (httpx2.ConnectError, httpx2.ConnectTimeout)
+_WORDS_OF_REFUSAL = "mcp_tools.words_of_refusal"
+"""An extension of a request. The login keeps the body of a refusal to itself."""
 
 
 @asynccontextmanager
 async def http_transport(
-    name: str, settings: ServerConfig, host: Host, on_end: Callable[[str], None]
+    name: str, settings: ServerConfig, host: Host, on_end: Callable[[str], None], *, is_sse: bool
 ) -> AsyncIterator[Any]:
     """`on_end` hears when the connection is dead, and has to be opened again."""
     assert settings.url is not None
-    if settings.uses_sse:
+    if is_sse:
         client = _SseClient(name, settings, host, on_end)
         transport = sse_client(
             settings.url,
@@ -67,38 +79,81 @@ class _Client(httpx2.AsyncClient):
             if can_log_in(settings)
             else None
         )
-        auth = self._login.auth if self._login else None
-        super().__init__(headers=settings.headers, timeout=_TIMEOUT, auth=auth)
+        super().__init__(
+            headers=settings.headers,
+            timeout=_TIMEOUT,
+            transport=ProxyTransport(),
+            auth=self._login.auth if self._login else None,
+            event_hooks={"response": [self._before_login] if self._login else []},
+        )
 
     async def send(
         self, request: httpx2.Request, *, stream: bool = False, **options: Any
     ) -> httpx2.Response:
         if request.method == "DELETE":
             request.extensions["timeout"] = _GOODBYE_TIMEOUT.as_dict()
+        sent = None
+        if request.method == "POST":
+            sent = types.jsonrpc_message_adapter.validate_python(json.loads(await request.aread()))
         try:
-            response = await checked(await super().send(request, stream=True, **options))
-            await self._check(response)
-            if not stream:
+            replies = self._expect(sent)
+            response = await checked(await super().send(request, stream=True, **options), replies)
+            if response.is_error or not stream:
                 await response.aread()
-        except ToolError as error:
-            raise RequestError(error) from None
-        except OAuthError as error:
-            assert self._login is not None
-            if isinstance(error, AuthorizationRequiredError):
-                await self._login.expect(error, self._host)
-            raise RequestError(self._login.explain(error)) from None
-        except httpx2.RequestError as error:
-            raise RequestError(explain(self._name, error)) from None
+            self._check(response, sent)
+        except (RequestError, ToolError, OAuthError, httpx2.RequestError) as error:
+            self._has_failed(sent)
+            if _is_probe(sent) and not isinstance(error, _UNREACHABLE):
+                # Firewalls and older servers refuse the probe in many ways. On this status the
+                # SDK goes on to the older handshake, which meets any real trouble again.
+                return httpx2.Response(400, request=request)
+            raise await self._explained(error, request) from None
         return response
 
-    async def _check(self, response: httpx2.Response) -> None:
-        if response.request.method != "POST":
+    def _expect(self, sent: types.JSONRPCMessage | None) -> Replies:
+        return OwnReply(sent.id) if isinstance(sent, types.JSONRPCRequest) else None
+
+    def _has_failed(self, sent: types.JSONRPCMessage | None) -> None:
+        """No reply to this message will come."""
+
+    def _check(self, response: httpx2.Response, sent: types.JSONRPCMessage | None) -> None:
+        if sent is None or not response.is_error:
             return
-        if response.status_code in _FLATTENED_BY_THE_SDK:
-            await response.aclose()
-            raise RequestError(refusal(self._name, response))
-        if MCP_SESSION_ID in response.request.headers and await _has_no_session(response):
-            raise SessionLostError
+        if response.status_code in (401, 403, *IN_TRANSIT):
+            raise refusal(self._name, response)
+        if isinstance(sent, types.JSONRPCRequest):
+            # The SDK acts on the errors of the newer protocol, and of a handshake.
+            is_modern = (
+                response.request.headers.get(MCP_PROTOCOL_VERSION_HEADER)
+                in MODERN_PROTOCOL_VERSIONS
+            )
+            if not ((is_modern or sent.method == "initialize") and error_in(response)):
+                raise refusal(self._name, response)
+            response.headers["content-type"] = "application/json"
+
+    async def _before_login(self, response: httpx2.Response) -> None:
+        """Some servers answer an unknown session with 401, which no new token would cure."""
+        if Challenge.from_response(response, str(response.url)) is None:
+            return
+        await response.aread()
+        request, said = response.request, words_of(response)
+        request.extensions[_WORDS_OF_REFUSAL] = said
+        blames_token = "error=" in response.headers.get("www-authenticate", "")
+        if MCP_SESSION_ID in request.headers and speaks_of_session(said) and not blames_token:
+            raise refusal(self._name, response)
+
+    async def _explained(self, error: Exception, request: httpx2.Request) -> RequestError:
+        if isinstance(error, RequestError):
+            return error
+        if not isinstance(error, OAuthError):
+            return RequestError(explain(self._name, error))
+        assert self._login is not None
+        if isinstance(error, AuthorizationRequiredError):
+            await self._login.expect(error, self._host)
+        failure, said = self._login.explain(error), request.extensions.get(_WORDS_OF_REFUSAL)
+        if said:
+            failure.message += f" It said: {said}"
+        return RequestError(failure, None if said is None else 401)
 
 
 class _SseClient(_Client):
@@ -109,15 +164,22 @@ class _SseClient(_Client):
     ) -> None:
         super().__init__(name, settings, host)
         self.on_end = on_end
+        self._replies = SharedReplies()
 
-    async def _check(self, response: httpx2.Response) -> None:
-        is_stream = response.request.method == "GET"
-        if not is_stream and await _has_no_session(response):
-            raise SessionLostError
+    def _expect(self, sent: types.JSONRPCMessage | None) -> Replies:
+        if sent is None:
+            return self._replies
+        self._replies.expect(sent)
+        return None
+
+    def _has_failed(self, sent: types.JSONRPCMessage | None) -> None:
+        if isinstance(sent, types.JSONRPCRequest):
+            self._replies.give_up(str(sent.id))
+
+    def _check(self, response: httpx2.Response, sent: types.JSONRPCMessage | None) -> None:
         if response.is_error:
-            await response.aclose()
-            raise RequestError(refusal(self._name, response))
-        if is_stream and response.is_success:
+            raise refusal(self._name, response)
+        if sent is None and response.is_success:
             assert isinstance(response.stream, httpx2.AsyncByteStream)
             response.stream = _Events(response.stream, self)
 
@@ -141,8 +203,5 @@ class _Events(httpx2.AsyncByteStream):
         await self._stream.aclose()
 
 
-async def _has_no_session(response: httpx2.Response) -> bool:
-    if response.status_code not in (400, 404):
-        return False
-    body = await response.aread()
-    return response.status_code == 404 or bool(_NO_SESSION.search(body))
+def _is_probe(sent: types.JSONRPCMessage | None) -> bool:
+    return isinstance(sent, types.JSONRPCRequest) and sent.method == "server/discover"

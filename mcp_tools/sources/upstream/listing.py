@@ -1,9 +1,10 @@
-"""An upstream's lists: reading them past any broken tool, and hearing when they change."""
+"""An upstream's tools: reading them past any broken one, and hearing when its lists change."""
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
 import anyio
@@ -18,10 +19,9 @@ from mcp_tools.tool import Json, Risk, Tool
 from toolindex.backoff import back_off
 
 MAX_PAGES = 1_000
-_OFFERS_SECONDS = 5
+_UNDECLARED_SECONDS = 5
 
 _page_as_sent: ContextVar[list[Any]] = ContextVar("page_as_sent")
-
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ LIST_CHANGES = (
 
 async def keep_raw_tools(message: Any, call_next: Callable[[Any], Awaitable[Json]]) -> Json:
     """Client middleware. The SDK refuses a whole page for one malformed tool, so it gets only
-    what it needs, the input schemas, and `list_everything` reads the page as it was sent."""
+    what it needs, the input schemas, and `list_tools` reads the page as it was sent."""
     page = await call_next(message)
     if message.method != "tools/list" or not isinstance(page.get("tools"), list):
         return page
@@ -48,12 +48,24 @@ async def keep_raw_tools(message: Any, call_next: Callable[[Any], Awaitable[Json
     return {**page, "tools": needed}
 
 
-async def list_everything(client: Client, default_risk: Risk | None) -> Listing:
+async def list_tools(client: Client, default_risk: Risk | None) -> Listing:
+    info = client.server_info
+    about = Listing(
+        summary=(info and (info.description or info.title)) or "", instructions=client.instructions
+    )
+    if client.server_capabilities.tools is not None:
+        return await _with_tools(about, client, default_risk)
+    # Servers forget to declare their tools, and clients list them regardless.
+    with anyio.move_on_after(_UNDECLARED_SECONDS), suppress(MCPError, ValidationError):
+        return await _with_tools(about, client, default_risk)
+    return about
+
+
+async def _with_tools(about: Listing, client: Client, default_risk: Risk | None) -> Listing:
     tools: dict[str, Tool] = {}
     skipped: dict[str, str] = {}
-    pages = 0
-    async for page in _pages(client.list_tools, client.server_capabilities.tools):
-        if (pages := pages + 1) == MAX_PAGES and page.next_cursor:
+    async for _, is_cut in pages(client.list_tools):
+        if is_cut:
             skipped["(the rest)"] = f"they are past page {MAX_PAGES:,} of its list"
         for sent in _page_as_sent.get():
             tool = _read(sent, default_risk)
@@ -61,35 +73,15 @@ async def list_everything(client: Client, default_risk: Risk | None) -> Listing:
                 skipped[str(sent.get("name") if isinstance(sent, dict) else sent)[:100]] = tool
             else:
                 tools.setdefault(tool.name, tool)
-    info = client.server_info
-    summary = (info and (info.description or info.title)) or ""
-    return Listing(
-        list(tools.values()), summary, client.instructions, skipped, await _offers(client)
-    )
+    return replace(about, tools=list(tools.values()), skipped=skipped)
 
 
-async def _offers(client: Client) -> dict[str, list[Json]]:
-    has = client.server_capabilities
-    lists = {
-        "prompts": (client.list_prompts, has.prompts),
-        "resources": (client.list_resources, has.resources),
-        "resourceTemplates": (client.list_resource_templates, has.resources),
-    }
-    offers: dict[str, list[Json]] = {}
-    for kind, (method, capability) in lists.items():
-        # Many servers claim a list that they do not serve. That must not cost us their tools.
-        with anyio.move_on_after(_OFFERS_SECONDS), suppress(MCPError, ValidationError):
-            async for page in _pages(method, capability):
-                items = page.model_dump(mode="json", by_alias=True, exclude_none=True)[kind]
-                offers.setdefault(kind, []).extend(items)
-    return offers
-
-
-async def _pages(method: Callable[..., Awaitable[Any]], capability: object) -> AsyncIterator[Any]:
+async def pages(method: Callable[..., Awaitable[Any]]) -> AsyncIterator[tuple[Any, bool]]:
+    """Each page of a list, and whether it is the last that we read of a longer one."""
     cursors: list[str | None] = [None]
-    while capability is not None and len(cursors) <= MAX_PAGES:
+    while len(cursors) <= MAX_PAGES:
         page = await method(cursor=cursors[-1])
-        yield page
+        yield page, len(cursors) == MAX_PAGES and bool(page.next_cursor)
         if not page.next_cursor or page.next_cursor in cursors:
             return
         cursors.append(page.next_cursor)
@@ -104,8 +96,6 @@ def _read(sent: Any, default_risk: Risk | None) -> Tool | str:
     except ValidationError as error:
         first = error.errors()[0]
         return f"its {'.'.join(map(str, first['loc']))} is wrong: {first['msg']}"
-    if tool.execution and tool.execution.task_support == "required":
-        return "it runs only as a task, and tasks are not relayed"
     risk = _declared_risk(tool.annotations or types.ToolAnnotations()) or default_risk
     return Tool(
         name=tool.name,

@@ -5,6 +5,7 @@ The SDK would hold a message of any size, read each number as a float, and refus
 
 import logging
 import re
+import textwrap
 from collections.abc import AsyncGenerator, AsyncIterable
 from decimal import Decimal
 from typing import Any
@@ -22,13 +23,14 @@ TOO_LARGE = "The reply is over the gateway's size limit."
 """The message of the protocol error that takes the place of such a reply."""
 
 _QUICK_BYTES = 100_000
+_QUOTED_CHARACTERS = 1_000
 _LONG_NUMBER = re.compile(rb"\d(?:[\d.]{15}|[eE][-+]?\d{3})")
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 # A reply has its id either before its body or after it, so only its two edges are kept.
 _EDGE_BYTES = 300
 _VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
-_ID = rb'"id"\s*:\s*(\d+|"[\w-]*")'
+_ID = rb'"id"\s*:\s*(0|[1-9]\d*|"[\w-]*")'
 _REPLY_START = re.compile(
     rb'[^{]*\{\s*(?:(?:%b|%b)\s*,\s*)*"(?:result|error)"' % (_VERSION, _ID),
 )
@@ -99,6 +101,31 @@ def _unframed(edge: bytes) -> bytes:
     return edge.replace(b"\ndata:", b"")
 
 
+def looks_like_reply(message: bytes) -> bool:
+    """Judged by its start, for one that cannot be parsed. A log's line may quote a reply."""
+    head = message[:_EDGE_BYTES].lstrip()
+    return head.startswith(b"{") and _REPLY_START.match(head) is not None
+
+
+def id_of_reply(message: bytes) -> int | str | None:
+    """The id of a reply that cannot be parsed, if one of its edges has it."""
+    start = _REPLY_START.match(message[:_EDGE_BYTES])
+    found = start if start and start[1] else _REPLY_END.search(message[-_EDGE_BYTES:])
+    id: int | str | None = loads(found[1]) if found else None
+    return id
+
+
+def quote(text: str) -> str:
+    """A server's words, for a message. No word is cut, since half a secret would not be masked."""
+    return textwrap.shorten(
+        text[: 100 * _QUOTED_CHARACTERS],
+        _QUOTED_CHARACTERS,
+        placeholder="…",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
 async def prepare(message: bytes) -> bytes:
     """The message, with the numbers that a float would round sealed, and no half emoji."""
     if len(message) > _QUICK_BYTES:
@@ -130,14 +157,21 @@ def _prepared(message: bytes) -> bytes:
     parsed = parse(message.decode(errors="replace"), read)
     if not (parsed and (would_round or has_surrogate)):
         return message
-    match parsed.value:
-        case {"result": dict(result)}:
+    try:
+        return _sealed(parsed.value, would_round)
+    except RecursionError:
+        return message  # No parser further on will take it either.
+
+
+def _sealed(message: Any, would_round: bool) -> bytes:
+    match message:
+        case {"result": {"taskId": _, "result": dict(result)}} | {"result": dict(result)}:
             if would_round and (structured := result.get("structuredContent")) is not None:
                 result["structuredContent"] = {"sealedBy": MARK, "json": compact(structured)}
             _spell_out(result, "_meta")
         case {"error": dict(error)}:
             _spell_out(error, "data")
-    return compact(parsed.value).encode(errors="replace")
+    return compact(message).encode(errors="replace")
 
 
 def _spell_out(fields: dict[str, Any], key: str) -> None:

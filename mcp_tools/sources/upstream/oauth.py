@@ -18,6 +18,7 @@ from mcp.client.oauth import (
     authorize_in_browser,
 )
 
+from mcp_tools.common.http import http_client
 from mcp_tools.config import Config, ServerConfig
 from mcp_tools.config.sources import OAuthConfig
 from mcp_tools.errors import Code, StoreError, ToolError
@@ -58,7 +59,12 @@ class Login:
         self._challenge_key = f"oauth:challenge/{settings.identity}/{name}"
         # With no authorization handler, a request never opens a browser.
         by_url = {settings.url: _settings(settings.oauth)}
-        app = OAuthApp("mcp-tools", store=TokenStore(name, store), server_settings=by_url)
+        app = OAuthApp(
+            "mcp-tools",
+            store=TokenStore(name, store),
+            server_settings=by_url,
+            http_client_factory=http_client,
+        )
         self.auth = app.auth(settings.url, user_id=settings.identity, account=name)
 
     async def log_in(self, open_url: Callable[[str], Awaitable[object]] | None = None) -> None:

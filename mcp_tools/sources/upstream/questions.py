@@ -14,6 +14,8 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from mcp_tools.call import Channel
 from mcp_tools.sources.source import ClientProfile
+from mcp_tools.sources.upstream.links import Links
+from mcp_tools.sources.upstream.tasks import RELATED_TASK
 from mcp_tools.tool import Caller
 
 _ABANDONED_SECONDS = 600
@@ -29,7 +31,8 @@ _current: ContextVar[_Request] = ContextVar("current_request")
 
 
 class Questions:
-    def __init__(self, profile: ClientProfile) -> None:
+    def __init__(self, profile: ClientProfile, links: Links) -> None:
+        self._links = links
         self._profile = profile
         self._running: list[_Request] = []
         self._abandoned: TTLCache[str, None] = TTLCache(10_000, _ABANDONED_SECONDS)
@@ -53,6 +56,8 @@ class Questions:
     async def on_elicit(
         self, context: ClientRequestContext, params: types.ElicitRequestParams
     ) -> types.ElicitResult:
+        if isinstance(params, types.ElicitRequestURLParams) and (request := self._cause(context)):
+            self._links.show(params, request.channel)
         answer = await self._ask(context, types.ElicitRequest(params=params))
         return answer if isinstance(answer, types.ElicitResult) else _DECLINED
 
@@ -103,7 +108,9 @@ class Questions:
 
     async def _ask(self, context: ClientRequestContext, question: types.InputRequest) -> object:
         request = self._cause(context)
-        return await request.channel.ask(str(context.request_id), question) if request else None
+        if request is None:
+            return None
+        return await request.channel.ask(str(context.request_id), _without_task(question))
 
     def _cause(self, context: ClientRequestContext) -> _Request | None:
         if context.session.protocol_version in MODERN_PROTOCOL_VERSIONS:
@@ -111,6 +118,15 @@ class Questions:
         # The older protocol does not say which call a question belongs to.
         suspects = {request.caller.id for request in self._running}.union(self._abandoned)
         return self._running[-1] if self._running and len(suspects) == 1 else None
+
+
+def _without_task(question: types.InputRequest) -> types.InputRequest:
+    """The client never heard of the task that a question comes from."""
+    params = question.params
+    if params is None or RELATED_TASK not in (params.meta or {}):
+        return question
+    meta = {key: value for key, value in (params.meta or {}).items() if key != RELATED_TASK}
+    return question.model_copy(update={"params": params.model_copy(update={"meta": meta or None})})
 
 
 _DECLINED = types.ElicitResult(action="decline")

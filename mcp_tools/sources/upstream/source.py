@@ -1,13 +1,13 @@
 """An MCP server as a source."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from typing import TypeVar
 
 import anyio
 from mcp import Client, types
 from mcp.client.extension import advertise
-from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp.shared.exceptions import MCPError
 
 from mcp_tools.call import Call, Channel
 from mcp_tools.config import ServerConfig
@@ -15,20 +15,26 @@ from mcp_tools.presentation import APPS_EXTENSION
 from mcp_tools.sources.source import Host, Listing
 from mcp_tools.sources.upstream.connection import Connection, Transport
 from mcp_tools.sources.upstream.definitions import Definitions
-from mcp_tools.sources.upstream.failures import explain, own_failure, unavailable
+from mcp_tools.sources.upstream.failures import explain, own_failure, protocol_error, unavailable
+from mcp_tools.sources.upstream.links import Links, LinksRequiredError, required_links
 from mcp_tools.sources.upstream.listing import (
     LIST_CHANGES,
     keep_raw_tools,
-    list_everything,
+    list_tools,
     listen_for_changes,
 )
 from mcp_tools.sources.upstream.messages import unseal_digits
 from mcp_tools.sources.upstream.oauth_store import tokens_of
+from mcp_tools.sources.upstream.offers import Offers
 from mcp_tools.sources.upstream.questions import Questions
+from mcp_tools.sources.upstream.refusals import was_turned_away
+from mcp_tools.sources.upstream.slips import mend_slips
+from mcp_tools.sources.upstream.tasks import Tasks
 from mcp_tools.tool import Caller
 from mcp_tools.version import VERSION
 
 Result = TypeVar("Result", bound=types.Result)
+T = TypeVar("T")
 
 
 class UpstreamSource:
@@ -37,19 +43,30 @@ class UpstreamSource:
         self._name = name
         self._settings = settings
         self._host = host
-        self._questions = Questions(host.client)
+        self._links = Links()
+        self._questions = Questions(host.client, self._links)
+        self._offers = Offers(name, host.changed)
+        self._tasks = Tasks(name)
         self._connection = Connection(name, settings, host, self._make_client, self._while_open)
 
     async def recall(self) -> Listing | None:
-        return await self.definitions.recall()
+        if listing := await self.definitions.recall():
+            self._offers.remember(listing.offers)
+        return listing
 
     async def list(self) -> Listing:
-        client = await self._connection.client()
         seconds = self._settings.startup_timeout
-        with anyio.move_on_after(seconds), self._explaining(client):
-            live = await list_everything(client, self._settings.default_risk)
-            return await self.definitions.update(live)
-        raise unavailable(self._name, f"did not list its tools within {seconds:g} s.")
+
+        async def send(client: Client) -> Listing:
+            with anyio.move_on_after(seconds):
+                return await list_tools(client, self._settings.default_risk)
+            raise unavailable(self._name, f"did not list its tools within {seconds:g} s.")
+
+        live = await self._send(send)
+        return await self.definitions.update(replace(live, offers=await self._offers.current()))
+
+    async def has_news(self, kind: str) -> bool:
+        return await self._offers.has_news(kind)
 
     async def call(self, call: Call) -> types.CallToolResult:
         async def report(progress: float, total: float | None, message: str | None) -> None:
@@ -57,15 +74,21 @@ class UpstreamSource:
 
         async def send(client: Client) -> types.CallToolResult:
             call.sent = True
-            return await client.call_tool(
-                call.tool.own_name,
-                call.arguments,
-                progress_callback=report,
-                input_responses=None if call.parent else call.channel.early_answers,
-                meta=call.channel.meta,
-            )
+            try:
+                return await client.call_tool(
+                    call.tool.own_name,
+                    call.arguments,
+                    progress_callback=report,
+                    input_responses=None if call.parent else call.channel.early_answers,
+                    meta=call.channel.meta,
+                )
+            except MCPError as error:
+                # A timeout while the person is asked to open a page leaves nothing in doubt.
+                call.sent = not required_links(protocol_error(error))
+                raise
 
-        result = await unseal_digits(await self.request(send, call.caller, call.channel))
+        with self._tasks.during(call):
+            result = await unseal_digits(await self.request(send, call.caller, call.channel))
         if result.is_error:
             raise own_failure(result)
         return result
@@ -78,15 +101,34 @@ class UpstreamSource:
     ) -> Result:
         """Make any request for a caller, whom the upstream's questions meanwhile will reach."""
         await self._questions.catch_up_on_roots(channel)
-        client = await self._connection.client()
-        with self._explaining(client), self._questions.during(caller, channel):
-            result = await send(client)
+        with self._questions.during(caller, channel):
+            try:
+                result = await self._send(send)
+            except LinksRequiredError as refused:
+                await self._links.visit(refused, channel)
+                result = await self._send(send)
         self._connection.has_worked()
         if result.meta:
             # The stamp says who is answering, and that is now us.
             result.meta.pop(types.SERVER_INFO_META_KEY, None)
             result.meta = result.meta or None
         return result
+
+    async def _send(self, send: Callable[[Client], Awaitable[T]], *, is_repeat: bool = False) -> T:
+        """A request that a lost session turned away is sent again, once, in a new session."""
+        client = await self._connection.client()
+        try:
+            return await send(client)
+        except Exception as error:
+            if isinstance(refusal := protocol_error(error), MCPError) and required_links(refusal):
+                raise LinksRequiredError(refusal) from None
+            failure = explain(self._name, error)
+            if is_repeat or not await self._connection.drop_if_lost(client, error):
+                raise failure from None
+            if not was_turned_away(error):
+                cause = f"has lost our session. {failure.message}"
+                raise unavailable(self._name, cause, "unknown") from None
+        return await self._send(send, is_repeat=True)
 
     def _make_client(self, transport: Transport, mode: str) -> Client:
         offered, questions = self._host.client.capabilities, self._questions
@@ -102,27 +144,25 @@ class UpstreamSource:
             list_roots_callback=questions.on_list_roots if offered.roots else None,
             extensions=[advertise(APPS_EXTENSION, apps)] if has_apps else [],
             message_handler=self._on_message,
-            middleware=[keep_raw_tools],
+            middleware=[keep_raw_tools, mend_slips, self._tasks],
             cache=None,
             # A result that breaks its own schema is still what the tool did.
             validate_tool_results=False,
         )
 
     async def _while_open(self, client: Client) -> None:
+        self._offers.refresh()
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._questions.announce_roots, client)
-            await listen_for_changes(client, self._host.changed)
+            tasks.start_soon(self._offers.follow, client)
+            await listen_for_changes(client, self._changed)
 
     async def _on_message(self, message: object) -> None:
         if isinstance(message, LIST_CHANGES):
-            self._host.changed()
+            self._changed()
+        elif isinstance(message, types.ElicitCompleteNotification):
+            await self._links.completed(message.params.elicitation_id)
 
-    @contextmanager
-    def _explaining(self, client: Client) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            process_gone = isinstance(error, ConnectionClosedError) and self._settings.command
-            if process_gone or isinstance(error, SessionNotFoundError):
-                self._connection.drop(client)
-            raise explain(self._name, error) from None
+    def _changed(self) -> None:
+        self._offers.refresh()
+        self._host.changed()

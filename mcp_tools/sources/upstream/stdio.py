@@ -1,6 +1,5 @@
 """The stdio transport. The SDK's own hides the process, and with it how and when it ended."""
 
-import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
@@ -9,13 +8,11 @@ import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 from mcp.shared.message import SessionMessage
-from mcp.types import jsonrpc_message_adapter
 
 from mcp_tools.config import ServerConfig
-from mcp_tools.sources.upstream.messages import EndlessMessageError, prepare, split
+from mcp_tools.sources.upstream.matching import SharedReplies
+from mcp_tools.sources.upstream.messages import EndlessMessageError, split
 from mcp_tools.sources.upstream.process import exited, running
-
-logger = logging.getLogger(__name__)
 
 _CLOSED = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
@@ -26,13 +23,14 @@ async def stdio_transport(
 ) -> AsyncIterator[Any]:
     to_session, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, from_session = anyio.create_memory_object_stream[SessionMessage]()
+    replies = SharedReplies()
 
     async def receive(process: Process) -> None:
         assert process.stdout is not None
         with to_session:
             try:
                 with suppress(*_CLOSED):
-                    await _receive(process.stdout, to_session)
+                    await _receive(process.stdout, to_session, replies)
             except EndlessMessageError as error:
                 on_end(str(error))
             else:
@@ -50,7 +48,7 @@ async def stdio_transport(
             assert process.stdin is not None
             tasks.start_soon(receive, process)
             tasks.start_soon(watch, process)
-            tasks.start_soon(_send, from_session, process.stdin)
+            tasks.start_soon(_send, from_session, process.stdin, replies)
             yield incoming, outgoing
             tasks.cancel_scope.cancel()
 
@@ -61,27 +59,23 @@ def _how_it_ended(process: Process) -> str:
 
 
 async def _receive(
-    stdout: ByteReceiveStream, to_session: MemoryObjectSendStream[SessionMessage | Exception]
+    stdout: ByteReceiveStream,
+    to_session: MemoryObjectSendStream[SessionMessage | Exception],
+    replies: SharedReplies,
 ) -> None:
     async with aclosing(split(stdout, b"\n")) as lines:
         async for line in lines:
-            if message := _parse(await prepare(line)):
-                await to_session.send(message)
-
-
-def _parse(line: bytes) -> SessionMessage | None:
-    try:
-        text = line.decode(errors="replace")
-        return SessionMessage(jsonrpc_message_adapter.validate_json(text, by_name=False))
-    except ValueError:
-        logger.debug("Skipped a line that is not a message: %.200r", line)
-        return None
+            for message in await replies.read(line):
+                await to_session.send(SessionMessage(message.parsed))
 
 
 async def _send(
-    from_session: MemoryObjectReceiveStream[SessionMessage], stdin: ByteSendStream
+    from_session: MemoryObjectReceiveStream[SessionMessage],
+    stdin: ByteSendStream,
+    replies: SharedReplies,
 ) -> None:
     async for item in from_session:
+        replies.expect(item.message)
         line = item.message.model_dump_json(by_alias=True, exclude_unset=True) + "\n"
         with suppress(*_CLOSED):  # The receiving side reports the end.
             await stdin.send(line.encode())

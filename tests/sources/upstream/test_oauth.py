@@ -53,6 +53,30 @@ async def works(opened):
     return not (await opened.call("up__read")).is_error
 
 
+@pytest.mark.parametrize(("variable", "scheme"), [("http_proxy", "http"), ("all_proxy", "socks5")])
+async def test_a_server_and_its_issuer_on_loopback_need_no_proxy(
+    server, monkeypatch, variable, scheme
+):
+    with remote() as proxy:
+        monkeypatch.setenv(variable, f"{scheme}://127.0.0.1:{proxy.server_port}")
+        monkeypatch.setenv("no_proxy", "")
+        async with gateway_to(server) as opened:
+            with anyio.fail_after(30):
+                await login_of(opened).log_in(browse)
+            assert await works(opened)
+    assert not proxy.seen
+
+
+async def test_a_lost_session_that_is_answered_with_401_costs_no_token(server):
+    server.no_session = (401, "Session not found")
+    async with gateway_to(server, mode="legacy") as opened:
+        await login_of(opened).log_in(browse)
+        assert await works(opened)
+        server.restart()
+        assert text(await opened.call("up__write")) == "x"
+    assert (server.seen["write"], server.seen["refresh_token"]) == (1, 0)
+
+
 async def test_a_running_gateway_names_the_command_and_follows_it(server, tmp_path):
     file = write_config(tmp_path, servers={"up": {"url": f"{server.url}/mcp"}})
     arguments = ["login", "--config", str(file), "up", "--json"]

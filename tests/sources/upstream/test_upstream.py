@@ -76,7 +76,6 @@ async def test_broken_tools_are_reported_and_the_sound_ones_work(tmp_path):
         {"name": "odd_type", "inputSchema": {"properties": {"x": {"type": "wat"}}}},
         {"name": "no_object", "inputSchema": "yes"},
         {"name": "odd_text", "description": 7},
-        {"name": "task_only", "execution": {"taskSupport": "required"}},
         {"name": "untyped", "inputSchema": {}},
         "sound",
     ]
@@ -84,7 +83,7 @@ async def test_broken_tools_are_reported_and_the_sound_ones_work(tmp_path):
         assert value(await opened.call("up__untyped"))["name"] == "untyped"
         (row,) = (await opened.search())["packs"]
     assert row["tools"] == 2
-    assert all(name in row["note"] for name in ("odd_type", "no_object", "odd_text", "task_only"))
+    assert all(name in row["note"] for name in ("odd_type", "no_object", "odd_text"))
 
 
 async def test_half_an_emoji_does_not_lose_the_reply(tmp_path):
