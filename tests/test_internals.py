@@ -55,7 +55,6 @@ async def test_the_sdk_hands_a_per_request_error_to_its_caller():
 @pytest.mark.parametrize(
     ("name", "parameters"),
     [
-        ("get_windows_executable_command", ["command"]),
         ("create_windows_process", ["command", "args", "env", "errlog", "cwd"]),
         ("close_process_job", ["process"]),
         ("rebind_std_handle_to_fd", ["fd"]),

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import sys
 from itertools import pairwise
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from mcp_tools.clients.known import Client
+from mcp_tools.common.programs import find_program, path_in
 from mcp_tools.config.client_json import TRANSPORTS, as_text, fills_in_itself
 from mcp_tools.config.variables import literal
 from mcp_tools.secrets import find_secrets, is_secret_name
@@ -70,10 +70,10 @@ class Translator:
         command = self._text(entry["command"])
         if "/" in command or os.sep in command:
             command = _anchored(command, cwd or "${cwd}")
-        elif "${" not in command + (path := env.get("PATH", _search_path())):
-            if not (found := shutil.which(command, path=path)):
+        elif "${" not in command + (path := path_in(env, _search_path())):
+            if not (found := find_program(command, path, _known_folder(cwd))):
                 raise CannotMoveError(f"its command {command.split(' ')[0]} is not on the PATH")
-            command = literal(str(Path(found).absolute()))
+            command = literal(str(found))
         return {"command": command, "args": arguments, "cwd": cwd, "env": env}
 
     def _hosted(self, entry: Json) -> Json:
@@ -168,6 +168,11 @@ def _relied_on(server: str, entry: Json) -> list[str]:
 
 def _anchored(path: str, folder: str) -> str:
     return path if Path(path).is_absolute() or path.startswith(("${", "~")) else f"{folder}/{path}"
+
+
+def _known_folder(cwd: str | None) -> Path:
+    """Where Windows may find a bare command. A project's folder is not known until it runs."""
+    return Path(cwd).expanduser() if cwd and "${" not in cwd else Path.home()
 
 
 def _search_path() -> str:

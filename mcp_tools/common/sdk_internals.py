@@ -8,7 +8,6 @@ from typing import Any
 from mcp.os.win32.utilities import (
     close_process_job,
     create_windows_process,
-    get_windows_executable_command,
     rebind_std_handle_to_fd,
 )
 from mcp.shared._per_request_error import PerRequestError
@@ -17,7 +16,6 @@ __all__ = [
     "PerRequestError",
     "close_process_job",
     "create_windows_process",
-    "get_windows_executable_command",
     "parse_frontmatter",
     "rebind_std_handle_to_fd",
 ]

@@ -3,11 +3,11 @@
 import json
 import os
 import re
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mcp_tools.common.programs import find_program, path_in
 from mcp_tools.config.variables import literal
 from mcp_tools.editing.editor import ConfigEditor
 from mcp_tools.errors import ConfigError
@@ -40,7 +40,7 @@ class Tables:
         if "PATH" not in map(str.upper, variables):
             variables["PATH"] = literal(path)
         return {
-            "command": self._program(words[0], folder, variables.get("PATH", path)),
+            "command": self._program(words[0], folder, path_in(variables, path)),
             "args": [self._text(word) for word in words[1:]],
             "cwd": literal(str(folder)),
             "env": variables,
@@ -67,8 +67,8 @@ class Tables:
         if self.keep_variables and "${" in word:
             return word
         is_path = "/" in word or os.sep in word
-        if found := shutil.which(folder / Path(word).expanduser() if is_path else word, path=path):
-            return literal(str(Path(found).absolute()))
+        if found := find_program(word, path, folder):
+            return literal(str(found))
         if "${" in path and not is_path:
             return literal(word)  # Only the running gateway knows this PATH.
         program, *others = word.split() or [word]

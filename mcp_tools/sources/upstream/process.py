@@ -1,5 +1,6 @@
 """An upstream's process: it gets no credential of ours, and leaves no child behind."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -8,6 +9,7 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 import anyio
 from anyio.abc import Process
@@ -15,6 +17,7 @@ from mcp.client.stdio import get_default_environment
 
 from mcp_tools.common import sdk_internals
 from mcp_tools.common.anyio_internals import open_process_in_group
+from mcp_tools.common.programs import find_program, windows_command
 from mcp_tools.config import ServerConfig
 from mcp_tools.secrets import find_secrets
 
@@ -34,7 +37,8 @@ _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 """These go even with a password in them, since nothing is reached without."""
 
 _SETTINGS = (
-    *("LANG", "LC_*", "TZ", "TMPDIR", "XDG_*", "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY"),
+    *("LANG", "LC_*", "TZ", "TMP", "TMPDIR", "XDG_*"),
+    *("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
     # Where programs and their packages are.
     *("JAVA_HOME", "DOTNET_ROOT", "GOPATH", "GOROOT", "CARGO_HOME", "RUSTUP_HOME", "PYENV_ROOT"),
@@ -95,13 +99,28 @@ if sys.platform == "win32":
         settings: ServerConfig, environment: dict[str, str], stderr: int, cleanup: AsyncExitStack
     ) -> Process:
         """The SDK puts the process in a job object, which ends its whole tree when closed."""
-        command = sdk_internals.get_windows_executable_command(settings.command)
-        process = await sdk_internals.create_windows_process(
-            command, settings.args, environment, stderr, settings.cwd
-        )
+        # Names have no case here: a table's `Path` must replace the `PATH` that it inherits.
+        environment = {name.upper(): value for name, value in environment.items()}
+        program = _locate(settings, environment.get("PATH", ""))
+        (command, *arguments), variables = windows_command(program, settings.args)
+        try:
+            process = await sdk_internals.create_windows_process(
+                command, arguments, environment | variables, stderr, settings.cwd
+            )
+        except OSError as error:
+            error.filename = str(program)  # Windows' own errors name no file.
+            raise
         cleanup.callback(sdk_internals.close_process_job, process)
         cleanup.push_async_callback(_ask_to_exit, process)
         return process
+
+    def _locate(settings: ServerConfig, search_path: str) -> Path:
+        """Left to itself, Windows would search our PATH and folder, and not the server's."""
+        if not settings.cwd.is_dir():
+            raise OSError(errno.ENOENT, "No such folder", str(settings.cwd))
+        if program := find_program(settings.command or "", search_path, settings.cwd):
+            return program
+        raise OSError(errno.ENOENT, "No such program on its PATH or in its cwd", settings.command)
 
 else:
 
