@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from mcp_tools.config.home import claude_desktop_copies
+
 
 @dataclass(frozen=True)
 class Client:
@@ -41,9 +43,10 @@ def application_data() -> Path:
 
 def _claude_desktop() -> Path:
     file = "Claude/claude_desktop_config.json"
-    # Windows gives a packaged app its own copy of the roaming folder.
-    packages = _folder("LOCALAPPDATA", Path.home() / "AppData/Local") / "Packages"
-    return next(packages.glob(f"Claude_*/LocalCache/Roaming/{file}"), application_data() / file)
+    # A Store app opens its private copy, or else the real file. With neither, it makes the copy.
+    files = [copy / "Roaming" / file for copy in claude_desktop_copies()]
+    files.append(application_data() / file)
+    return next(filter(Path.exists, files), files[0])
 
 
 def _claude_code() -> Path:

@@ -76,6 +76,18 @@ def test_where_each_client_keeps_its_servers(user, monkeypatch, platform, folder
     }
 
 
+def test_the_store_app_gets_the_file_that_it_reads(user, monkeypatch):
+    monkeypatch.setattr("mcp_tools.clients.known.application_data", lambda: user / "Roaming")
+    (package := user / "AppData/Local/Packages/Claude_abc").mkdir(parents=True)
+    name = "Roaming/Claude/claude_desktop_config.json"
+    private, real = package / "LocalCache" / name, user / name
+    assert CLIENTS["claude-desktop"].file == private
+    for file in (real, private):
+        file.parent.mkdir(parents=True)
+        file.touch()
+        assert CLIENTS["claude-desktop"].file == file
+
+
 def test_files_that_are_elsewhere(user, monkeypatch):
     packaged = user / "AppData/Local/Packages/Claude_abc/LocalCache/Roaming/Claude"
     packaged.mkdir(parents=True)
