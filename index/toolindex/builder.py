@@ -11,7 +11,7 @@ from toolindex.arrays import Floats, Rows
 from toolindex.cache import EmbeddingCache
 from toolindex.fields import embedded_texts, pack_text
 from toolindex.settings import SearchSettings
-from toolindex.types import Document, Progress
+from toolindex.types import Document, Progress, UnavailableError
 from toolindex.vectors import CatalogVectors, Embedder, VectorStore
 
 _BATCH = 64
@@ -55,7 +55,10 @@ class Builder:
 
     def _open(self) -> tuple[Embedder, VectorStore]:
         self._report(Progress("loading"))
-        from toolindex.model import load_model
+        try:
+            from toolindex.model import load_model
+        except ImportError as error:
+            raise UnavailableError(_why_not_imported(error)) from error
 
         self._report(Progress("loading"))
         model = load_model(self._settings, self._cache_dir / "models", self._report)
@@ -97,6 +100,16 @@ class Builder:
         finally:
             cache.put(fresh)
         return known | fresh
+
+
+def _why_not_imported(error: ImportError) -> str:
+    cure = "install mcp-tools again"
+    if "DLL load failed" in str(error):
+        cure = (
+            "install or update Microsoft's Visual C++ runtime "
+            "(winget install Microsoft.VCRedist.2015+.x64), then restart"
+        )
+    return f"the model's libraries cannot be loaded ({str(error).strip().rstrip('.')}); {cure}"
 
 
 def _point_id(model: Embedder, tool: Document) -> str:

@@ -89,8 +89,7 @@ def load_model(settings: SearchSettings, models: Path, report: Callable[[Progres
         for force in (False, True):
             with suppress(UnavailableError):
                 return load()
-            if not download(files.repository, files.names, files.folder, force=force, tick=tick):
-                raise UnavailableError(f"the model {files.name} could not be downloaded")
+            download(files.repository, files.names, files.folder, force=force, tick=tick)
     return load()
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from pathlib import Path
 from fastembed import TextEmbedding
 
 from toolindex.settings import DEFAULT_MODEL, SearchSettings
+from toolindex.types import UnavailableError
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +28,24 @@ _DOWNLOADER = """
 import json, sys, huggingface_hub
 huggingface_hub.snapshot_download(**json.loads(sys.argv[1]))
 """
+
+# The first pattern that the downloader's traceback holds gives the cause and its cure. Its own
+# words are not passed on, since they may hold a proxy's password or a signed address.
+_CAUSES = {
+    r"OfflineModeIsEnabled|traffic has been disabled": "HF_HUB_OFFLINE is set; unset it",
+    r"CERTIFICATE_VERIFY_FAILED": "the hub's certificate is not trusted; if your network inspects "
+    "TLS, set SSL_CERT_FILE to its CA file",
+    r"ProxyError|socksio": "the proxy cannot be used; check HTTPS_PROXY and ALL_PROXY",
+    r"No space left|not enough space": "the disk is full; make room in the cache folder",
+    r"PermissionError|Read-only file system|NotADirectoryError": "the cache folder cannot be "
+    "written; check its permissions",
+    r"\b40[134] (Client|Unauthorized|Forbidden|Not Found)": "the hub refuses it or has no such "
+    "model; check its name, and HF_TOKEN for a private one",
+    r"\b(429|5\d\d) (Client|Server|Too Many|Internal|Bad|Service|Gateway)": "the hub is busy or "
+    "down; it will be tried again",
+    r"Connect(ion)?Error|(Connect|Read)Timeout": "the hub cannot be reached; check the network, "
+    "or set HTTPS_PROXY, or HF_ENDPOINT for a mirror",
+}
 
 
 @dataclass(frozen=True)
@@ -77,8 +97,8 @@ def locate_model(settings: SearchSettings, models: Path) -> ModelFiles:
 
 def download(
     repository: str, files: Sequence[str], folder: Path, *, force: bool, tick: Callable[[int], None]
-) -> bool:
-    """Download files from the hub, and return whether that worked.
+) -> None:
+    """Download files from the hub, or raise `UnavailableError` with the cause.
 
     `tick` is told the bytes on disk so far, and may raise to stop. The work is done in a child
     process, since in a thread the hub client's own workers would hold up the interpreter's exit.
@@ -103,8 +123,18 @@ def download(
         finally:
             child.kill()
         output.seek(0)
-        logger.debug("Download of %s: %s", repository, output.read().decode(errors="replace"))
-    return child.returncode == 0
+        printed = output.read().decode(errors="replace")
+    logger.debug("Download of %s: %s", repository, printed)
+    if child.returncode:
+        raise UnavailableError(f"the model {repository} could not be downloaded: {_cause(printed)}")
+
+
+def _cause(traceback: str) -> str:
+    for pattern, cause in _CAUSES.items():
+        if re.search(pattern, traceback):
+            return cause
+    errors = re.findall(r"^[\w.]+(?:Error|Exception)\b", traceback, re.MULTILINE)
+    return f"the downloader stopped with {errors[-1] if errors else 'no message'}"
 
 
 def _size(folder: Path) -> int:

@@ -84,7 +84,7 @@ async def _check_model(gateway: Gateway, patience: float) -> Finding:
         mend = f"To let it finish, run: {gateway.config.command('search', 'anything')}"
         return Finding(Level.WARNING, "model", message, mend)
     if ranking.note:
-        mend = 'Check [search] in the config and the network, or set strategy = "keyword" there.'
+        mend = 'Mend that cause, or set strategy = "keyword" under [search] in the config.'
         return Finding(Level.BROKEN, "model", ranking.note, mend)
     return Finding(Level.OK, "model", f"{settings.model} is loaded and answers.")
 

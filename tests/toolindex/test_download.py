@@ -10,6 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import psutil
 import pytest
 
+from tests.support import free_port
+from tests.support.imports import without_its_dll
 from tests.support.proxies import proxy, set_proxies
 from toolindex import SearchSettings, ToolIndex
 
@@ -20,6 +22,10 @@ COMMIT = "c" * 40
 class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
         files = self.server.files
+        if self.server.refusal:
+            self.send_response(self.server.refusal)
+            self.end_headers()
+            return b""
         if "/resolve/" in self.path:
             body = files[self.path.partition(f"{COMMIT}/")[2]]
         elif "/tree/" in self.path:
@@ -61,6 +67,7 @@ def hub(open_index, models, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         paths = [*folder.glob("*.json"), *folder.glob("onnx/*.onnx")]
         server.files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+        server.refusal = None
         server.stall, server.stalled = False, threading.Event()
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
@@ -74,7 +81,7 @@ def test_an_offline_first_run_recovers(hub, open_index, catalog, tmp_path, monke
     index = open_index(catalog, tmp_path / "fresh")
     ranking = index.search("commit history")
     assert (ranking.hits[0].id, ranking.loading) == ("git__git_log", False)
-    assert "could not be downloaded" in ranking.note
+    assert "could not be downloaded: HF_HUB_OFFLINE is set" in ranking.note
 
     monkeypatch.delenv("HF_HUB_OFFLINE")
     deadline = time.monotonic() + 120
@@ -82,6 +89,23 @@ def test_an_offline_first_run_recovers(hub, open_index, catalog, tmp_path, monke
         time.sleep(0.02)
     assert index.search("make a folder").hits[0].id == "files__create_directory"
     assert capfd.readouterr().out == ""
+
+
+@pytest.mark.parametrize(
+    ("status", "cause"), [(404, "no such model"), (403, "refuses it"), (None, "cannot be reached")]
+)
+def test_a_failed_download_names_its_cause(
+    status, cause, hub, open_index, catalog, tmp_path, monkeypatch
+):
+    hub.refusal = status
+    if not status:
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{free_port()}")
+    assert cause in open_index(catalog, tmp_path / "fresh").search("anything").note
+
+
+def test_a_missing_c_runtime_is_named_with_its_cure(open_index, catalog, monkeypatch):
+    without_its_dll("toolindex.model", monkeypatch)
+    assert "Visual C++ runtime" in open_index(catalog).search("commit history").note
 
 
 def test_a_half_deleted_model_is_fetched_again(hub, open_index, catalog, tmp_path, models):

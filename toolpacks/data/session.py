@@ -87,7 +87,14 @@ def literal(text: str) -> str:
 def _run(
     ctx: Context, work: Callable[[Session], dict[str, Any]], ended: threading.Event
 ) -> dict[str, Any]:
-    import duckdb
+    try:
+        import duckdb
+    except ImportError as error:
+        cure = "install mcp-tools again"
+        if "DLL load failed" in str(error):
+            cure = "install or update Microsoft's Visual C++ runtime"
+        message = f"DuckDB cannot be loaded: {error}"
+        raise ToolError(Code.NOT_CONFIGURED, message, next=f"Ask the user to {cure}.") from None
 
     with (
         tempfile.TemporaryDirectory(prefix="mcp-tools-data-") as scratch,
