@@ -5,8 +5,10 @@ import secrets
 import shutil
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+_JUNCTION = 0xA0000003  # The reparse tag of Windows' other kind of link.
 
 
 @contextmanager
@@ -19,7 +21,33 @@ def staged(target: Path) -> Iterator[Path]:
     try:
         yield folder / "new"
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            remove(folder)
+
+
+def remove(path: Path) -> None:
+    """Delete a file, a link, or a folder with all that is in it, read-only or not."""
+    status = path.lstat()
+    is_folder = stat.S_ISDIR(status.st_mode) and not is_link(status)
+    if os.name != "nt":
+        shutil.rmtree(path) if is_folder else path.unlink()
+        return
+    for child in list(path.iterdir()) if is_folder else ():
+        remove(child)
+    delete = path.rmdir if is_folder else path.unlink
+    if is_link(status) or status.st_mode & stat.S_IWRITE:
+        delete()
+        return
+    path.chmod(stat.S_IWRITE)  # Windows deletes nothing that is marked read-only.
+    try:
+        delete()
+    except OSError:
+        path.chmod(stat.S_IREAD)
+        raise
+
+
+def is_link(status: os.stat_result) -> bool:
+    return stat.S_ISLNK(status.st_mode) or getattr(status, "st_reparse_tag", 0) == _JUNCTION
 
 
 def make_parents(path: Path) -> None:

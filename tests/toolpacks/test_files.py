@@ -265,6 +265,13 @@ async def test_a_write_tool_refuses_a_target_that_exists(root):
     assert contents(root) == before
 
 
+async def test_a_move_onto_its_own_hard_link_is_a_conflict(tmp_path):
+    root = fill(tmp_path / "root", {"a.txt": "a"})
+    (root / "b.txt").hardlink_to(root / "a.txt")
+    async with rooted(pack, root) as tools:
+        assert await tools.code("move", source="a.txt", destination="b.txt") == "CONFLICT"
+
+
 async def test_a_move_to_another_disk(root, monkeypatch):
     def rename_on_one_disk(source, target, rename=_atomic.rename_new):
         if source == root / "src":

@@ -1,4 +1,5 @@
 import errno
+import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -74,7 +75,11 @@ def move(ctx: Context, source: str, destination: str) -> dict[str, Any]:
     """
     roots = Roots(ctx)
     with disk.changing(roots, source):
-        original, target = _removable(roots, source), roots.writable(destination)
+        original, target = _removable(roots, source), roots.writable(destination, follow=False)
+        if _is_respelling(original, target):
+            original.rename(target)
+            return {"moved": roots.name(original), "to": roots.name(target)}
+        target = roots.writable(destination)
         with disk.explained(destination):
             _check_target(roots, original, target)
             _atomic.make_parents(target)
@@ -84,7 +89,7 @@ def move(ctx: Context, source: str, destination: str) -> dict[str, Any]:
                 if error.errno != errno.EXDEV:
                     raise
                 _copy(original, target)
-                _remove(original)
+                _atomic.remove(original)
     return {"moved": roots.name(original), "to": roots.name(target)}
 
 
@@ -112,7 +117,7 @@ def delete(ctx: Context, path: str, recursive: bool = False) -> dict[str, Any]:
             advice = "Set recursive to delete it with all that is in it."
             raise ToolError("NOT_EMPTY", f"{path} is not empty.", next=advice)
         # Unlike rmtree, rmdir fails if another program has just put something there.
-        target.rmdir() if _is_folder(target) and not recursive else _remove(target)
+        target.rmdir() if _is_folder(target) and not recursive else _atomic.remove(target)
     return {"deleted": roots.name(target)}
 
 
@@ -128,6 +133,16 @@ def _removable(roots: Roots, given: str) -> Path:
 def _is_same(root: Path, path: Path) -> bool:
     """Whether two paths are one file, as two spellings are on a disk that ignores case."""
     return _is_folder(path) and root.exists() and root.samefile(path)
+
+
+def _is_respelling(original: Path, target: Path) -> bool:
+    """Whether `target` is taken only by `original` itself, on a disk that ignores case."""
+    return (
+        target.parent == original.parent
+        and os.path.lexists(target)
+        and os.path.samestat(target.lstat(), original.lstat())
+        and all(entry.name != target.name for entry in target.parent.iterdir())  # A hard link.
+    )
 
 
 def _check_contents(roots: Roots, top: Path) -> None:
@@ -182,10 +197,6 @@ def _copy(original: Path, target: Path) -> None:
             else:
                 shutil.copy2(old, new)
         _atomic.rename_new(scratch, target)
-
-
-def _remove(path: Path) -> None:
-    shutil.rmtree(path) if _is_folder(path) else path.unlink()
 
 
 def _is_folder(path: Path) -> bool:

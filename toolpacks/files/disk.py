@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from mcp_tools import Code, Roots, ToolError
-from toolpacks._atomic import rename_new, staged, sync
+from toolpacks._atomic import is_link, rename_new, staged, sync
 from toolpacks._locks import LOCK_ERRORS, locked
 
 Kind = Literal["file", "folder", "link", "special"]
@@ -25,11 +25,10 @@ PATH_ERRORS = {
 EXISTS_ERRORS = PATH_ERRORS | LOCK_ERRORS | {"CONFLICT": "Something is already at the new path."}
 
 _TRIES_ON_WINDOWS = 25
-_JUNCTION = 0xA0000003  # The reparse tag of Windows' other kind of link.
 
 
 def kind_of(status: os.stat_result) -> Kind:
-    if stat.S_ISLNK(status.st_mode) or getattr(status, "st_reparse_tag", 0) == _JUNCTION:
+    if is_link(status):
         return "link"
     if stat.S_ISDIR(status.st_mode):
         return "folder"

@@ -1,5 +1,6 @@
 """Globs and regular expressions that cannot run away."""
 
+import os
 import re
 import time
 import unicodedata
@@ -49,6 +50,7 @@ class Pattern:
     @classmethod
     def glob(cls, glob: str, deadline: Deadline) -> "Pattern":
         """A test of relative paths. A glob without a slash matches a name at any depth."""
+        glob = glob.replace(os.sep, "/")
         whole = glob.removeprefix("./") if "/" in glob else f"**/{glob}"
         return cls(rf"(?s)\A{_translate(whole)}\Z", deadline, ignore_case=True)
 

@@ -118,7 +118,10 @@ class GitError(ToolError):
 
 @cache
 def _program() -> str:
-    if program := shutil.which("git"):
+    # Given a bare name, Windows would first try the current folder, which may be anyone's project.
+    name = "git.exe" if os.name == "nt" else "git"
+    places = (Path(folder, name) for folder in os.get_exec_path() if Path(folder).is_absolute())
+    if program := next(filter(None, map(shutil.which, map(str, places))), None):
         version = _output([program, "version"], dict(os.environ), b"")
         if tuple(map(int, re.findall(rb"\d+", version)[:2])) >= _OLDEST:
             return program
