@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import os
 import sys
 from typing import Annotated
 
@@ -76,6 +77,15 @@ def _options(
     pass
 
 
+def _arguments() -> list[str]:
+    """Windows' shells leave a leading `~/` to the program."""
+    homes = ("~/", "~\\") if sys.platform == "win32" else ()
+    return [
+        os.path.expanduser(word) if word.startswith(homes) else word  # noqa: PTH111
+        for word in sys.argv[1:]
+    ]
+
+
 def main() -> None:
     # Imports and requests make many objects and little cyclic garbage, and exit needs no tidying.
     gc.set_threshold(10_000)
@@ -84,7 +94,8 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")  # Whatever the locale.
     try:
-        app(prog_name="mcp-tools")
+        # On Windows, Typer would expand `*`, `$NAME` and `%NAME%` even where they were quoted.
+        app(_arguments(), prog_name="mcp-tools", windows_expand_args=False)
     except ToolError as error:
         sys.exit(failure_text(error))
     except (McpToolsError, OSError) as error:

@@ -1,6 +1,7 @@
 """The commands that do what a model does: search, describe, call, run and list."""
 
 import json
+import re
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from mcp_tools.gateway import Gateway
 
 app = typer.Typer()
+
+_PAIR = re.compile(r"""[^\s{'"=][^=]*=""")
 
 
 @app.command()
@@ -81,19 +84,23 @@ def describe(
 @app.command()
 def call(
     name: Annotated[str, typer.Argument(help="A tool, as search names it.")],
-    arguments: Annotated[str, typer.Argument(help="A JSON object, or - to read one.")] = "{}",
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(help="Pairs such as path=a.txt, or a JSON object, or - to read one."),
+    ] = None,
     key: Annotated[str | None, typer.Option("--idempotency-key", help="Run at most once.")] = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run one tool and print its whole result."""
-    text = _utf8(sys.stdin.buffer.read() if arguments == "-" else arguments)
+    words = [_utf8(word) for word in arguments or ()]
+    piped = _utf8(sys.stdin.buffer.read()) if words == ["-"] else None
 
     async def work(gateway: "Gateway") -> "CallToolResult":
-        _require_json(text)
+        given = _arguments_in(words) if piped is None else _checked_json(piped)
         channel = TerminalChannel()
         return await gateway.run(
-            Call(name, text, gateway.caller, idempotency_key=key, channel=channel)
+            Call(name, given, gateway.caller, idempotency_key=key, channel=channel)
         )
 
     _print_result(with_gateway(config, work, as_json=as_json), as_json)
@@ -151,13 +158,32 @@ def _utf8(given: str | bytes) -> str:
         raise ToolError(Code.INVALID_ARGUMENTS, message, next="Convert it to UTF-8.") from None
 
 
-def _require_json(text: str) -> None:
+def _arguments_in(words: list[str]) -> str | Json:
+    """A pair's value is text. The call reads it as JSON where the tool's schema takes no text."""
+    if words and not _PAIR.match(words[0]):
+        return _checked_json(" ".join(words))
+    pairs: Json = {}
+    for word in words:
+        name, _, value = word.partition("=")
+        if name in pairs or not _PAIR.match(word):
+            cause = f"{name} is given twice." if name in pairs else f"{word!r} is not name=value."
+            step = 'Give each name once, and quote a pair that has spaces: "name=two words".'
+            raise ToolError(Code.INVALID_ARGUMENTS, cause, next=step)
+        pairs[name] = value
+    return pairs
+
+
+def _checked_json(text: str) -> str:
     try:
         json.loads(text.strip() or "{}")
     except (ValueError, RecursionError) as error:
-        step = "Check your shell's quoting, or give - and pipe the JSON in."
+        step = (
+            "Your shell may have taken the quotes, as Windows' do. "
+            'Write pairs such as "name=two words", or give - and pipe the JSON in.'
+        )
         message = f"The arguments are not JSON: {error}."
         raise ToolError(Code.INVALID_ARGUMENTS, message, next=step) from None
+    return text
 
 
 def _print_found(found: Json, as_json: bool) -> None:

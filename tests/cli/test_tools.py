@@ -57,6 +57,23 @@ def test_call_reads_a_saved_file_and_explains_bad_arguments(tmp_path):
         assert shown in display.failure_text(failure.value)
 
 
+def test_call_takes_pairs_and_types_them_by_the_schema(tmp_path):
+    types = {"a": "string", "zip": "string", "n": "integer", "on": "boolean", "ids": "array"}
+    schema = {"properties": {name: {"type": kind} for name, kind in types.items()}}
+    tool = {"name": "t", "inputSchema": schema}
+    config = write_config(tmp_path, servers={"up": scripted(tmp_path, tool)})
+    call = ("call", "up__t", "--config", config)
+    sent = json.loads(run(*call, "a=x = 茶", "zip=1.10", "n=5", "on=true", "ids=[1,2]"))
+    assert sent["arguments"] == {"a": "x = 茶", "zip": "1.10", "n": 5, "on": True, "ids": [1, 2]}
+    assert json.loads(run(*call, '{"a": "b=c"}'))["arguments"] == {"a": "b=c"}
+    for words, shown in {
+        ("a=1", "a=2"): "a is given twice",
+        ("a=two", "words"): "'words' is not name=value",
+        ("'{a:", "b}'"): '"name=two words"',  # What cmd makes of '{"a": "b"}'.
+    }.items():
+        assert shown in cli(*call, *words).stderr
+
+
 def test_a_hung_server_does_not_hold_up_a_search(tmp_path, monkeypatch):
     monkeypatch.setattr(display, "SOURCE_PATIENCE", 0.1)
     hung = {"command": sys.executable, "args": ["-c", "import sys; sys.stdin.read()"]}
