@@ -1,6 +1,7 @@
-"""`install`, `uninstall` and `import`."""
+"""`install`, `uninstall`, `import` and `bundle`."""
 
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -66,6 +67,21 @@ def uninstall(client: ClientArgument, dry_run: DryRun = False, as_json: JsonOpti
     from mcp_tools.clients.returns import plan_uninstall
 
     _carry_out(plan_uninstall(CLIENTS[client]), "Restore", dry_run, as_json)
+
+
+@app.command()
+def bundle(
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="Where to write it.")] = Path(
+        "mcp-tools.mcpb"
+    ),
+) -> None:
+    """Build a bundle that Claude Desktop installs with one click."""
+    from mcp_tools.clients.bundle import build_bundle
+
+    if file.suffix != ".mcpb":
+        raise typer.BadParameter("the name must end in .mcpb, or Claude Desktop will not open it")
+    file.write_bytes(build_bundle())
+    typer.echo(printable(f"Wrote {file.absolute()}\nOpen it with Claude Desktop."))
 
 
 def _carry_out(plan: "Plan", verb: str, dry_run: bool, as_json: bool) -> None:
