@@ -75,3 +75,14 @@ def rename_new(source: Path, target: Path) -> None:
     except OSError:
         target.rmdir() if is_folder else target.unlink()
         raise
+
+
+def respell(source: Path, target: Path) -> None:
+    """Rename by way of a third name, since some disks take a change of case alone for no change."""
+    between = source.with_name(f"{source.stem[:40]}-{secrets.token_hex(4)}{source.suffix[:10]}")
+    rename_new(source, between)
+    try:
+        rename_new(between, target)
+    except OSError:
+        rename_new(between, source)
+        raise

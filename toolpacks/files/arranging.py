@@ -77,7 +77,7 @@ def move(ctx: Context, source: str, destination: str) -> dict[str, Any]:
     with disk.changing(roots, source):
         original, target = _removable(roots, source), roots.writable(destination, follow=False)
         if _is_respelling(original, target):
-            original.rename(target)
+            _atomic.respell(original, target)
             return {"moved": roots.name(original), "to": roots.name(target)}
         target = roots.writable(destination)
         with disk.explained(destination):
