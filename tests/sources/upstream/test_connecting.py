@@ -48,17 +48,17 @@ async def test_a_write_that_a_lost_session_refused_runs_once_in_a_new_one(
     "no_session",
     [(500, "Oops"), (503, "No transport found for sessionId"), (200, rpc_error("Session expired"))],
 )
-async def test_without_a_plain_refusal_a_read_is_sent_again_and_a_write_is_not(no_session):
+@pytest.mark.parametrize("tool", ["read", "write"])
+async def test_without_a_plain_refusal_a_read_is_sent_again_and_a_write_is_not(no_session, tool):
     with wayward() as server:
         server.no_session = no_session
         async with gateway_to(server) as opened:
             await opened.ready()
             server.sessions.clear()
+            if tool == "write":
+                assert error(await opened.call("up__write"))["code"] == "OUTCOME_UNKNOWN"
             assert text(await opened.call("up__read")) == "ok"
-            server.sessions.clear()
-            assert error(await opened.call("up__write"))["code"] == "OUTCOME_UNKNOWN"
-            assert text(await opened.call("up__read")) == "ok"
-    assert server.count("tools/call") == 2
+    assert server.count("tools/call") == 1
 
 
 @pytest.mark.parametrize("status", [200, 400, 404])
