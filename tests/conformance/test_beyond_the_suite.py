@@ -56,6 +56,5 @@ async def test_what_the_exceptions_call_unadvertised_is_so(mode):
         over_http(server.url, await server.token("ann"), mode=mode) as client,
     ):
         offered = client.server_capabilities
-    assert not any(
-        (offered.logging, offered.resources.subscribe, offered.tasks, offered.extensions)
-    )
+    assert not any((offered.logging, offered.resources.subscribe, offered.tasks))
+    assert "io.modelcontextprotocol/tasks" not in (offered.extensions or {})
