@@ -40,6 +40,7 @@ def definition(tool: Tool) -> Json:
         "outputSchema": tool.output_schema,
         "examples": list(tool.examples),
         "errors": dict(tool.errors),
+        "riskIsAssumed": tool.risk_is_assumed,
         "held": tool.held,
         "changed": tool.changed_at,
         "confirm": tool.confirm,

@@ -114,7 +114,9 @@ class ScriptCalls:
     def _fail(self, job: _Job, error: ToolError) -> None:
         self.failures[error.code] += 1
         job.answer = Answer(error, {})
-        job.request.failure = _with_details(error, tool=job.call.name) if job.call else error
+        if job.call:
+            error = _with_details(error, tool=job.call.name, arguments=job.call.arguments_in_short)
+        job.request.failure = error
         self._done.append(job)
 
     async def _value(self, job: _Job) -> Any:

@@ -6,9 +6,9 @@ from mcp_tools.common.text import shorten
 from mcp_tools.errors import Code, ToolError
 
 MODULES = (
-    "asyncio, base64, bisect, collections, copy, csv, dataclasses, datetime, decimal, fnmatch, "
-    "functools, hashlib, io (StringIO only), itertools, json, math, random, re, statistics, time, "
-    "tomllib, unicodedata"
+    "ast (literal_eval only), asyncio, base64, bisect, collections, copy, csv, dataclasses, "
+    "datetime, decimal, fnmatch, functools, hashlib, io (StringIO only), itertools, json, math, "
+    "random, re, statistics, time, tomllib, unicodedata"
 )
 _AWAIT = "Write await before it, or pass it to await asyncio.gather(...)."
 _NO_SYSTEM = "A script has no files, network or environment: call a tool for those."
@@ -18,8 +18,9 @@ _ADVICE = {
     r"PermissionError|not supported in this environment": _NO_SYSTEM,
     r"gather\(\) does not": "Catch failures with try, in an async function that gather runs.",
     r"module 'asyncio'": "Use asyncio.gather. It needs no limit: calls wait their turn.",
-    r"NameError": 'Tools are called as await call("pack__tool", {...}). '
-    "Nothing is kept from an earlier script.",
+    r"NameError: name '\w+__": 'Tools are called as await call("pack__tool", {...}).',
+    r"NameError": f"Define it: nothing is kept from an earlier script. Or import {MODULES}.",
+    r"JSONDecodeError": "If the text is a Python literal, read it with ast.literal_eval(text).",
     r"Decimal": "A number too long for a float is a Decimal: use str(x), float(x) or Decimal(y).",
     r"'(dict|list)' object has no attribute|JSON object must be str": "call() has parsed the JSON "
     'already. For the raw text, use (await call(name, arguments, full=True))["text"].',

@@ -10,8 +10,8 @@ from tokenize import TokenInfo
 
 from mcp_tools.scripts.failures import not_awaited
 
-PRELUDE = """
-import asyncio, json, re
+PRELUDE = r"""
+import asyncio, collections, csv, datetime, itertools, json, math, re
 
 _unawaited = {}
 
@@ -40,16 +40,29 @@ class _StringIO:
     def getvalue(self):
         return "".join(self._parts)
     def __iter__(self):
-        return iter(re.findall(r"[^\\n]*\\n|[^\\n]+", self.getvalue()))
+        return iter(re.findall(r"[^\n]*\n|[^\n]+", self.getvalue()))
 
 class _Io:
     def __init__(self):
         self.StringIO = _StringIO
 
-_io = _Io()
-_io
+class _Ast:
+    def literal_eval(self, text):
+        # Only literals may reach eval: the text comes from a tool, and could hold a call.
+        string = r"b?Q[^Q\\\n]*(?:\\.[^Q\\\n]*)*Q"
+        rest = re.sub(string.replace("Q", "'") + "|" + string.replace("Q", '"'), "§", text)
+        rest = re.sub(r"\b(?:None|True|False)\b|\d[eE]", "0", rest)
+        if "§§" in rest or re.search(r"[^\s\d\[\]{}(),:.+§-]", rest):
+            raise ValueError("the text is not a Python literal")
+        return eval(text.strip())
+
+io, ast = _Io(), _Ast()
+{"io": io, "ast": ast}
 """
-"""Runs before every script. Its value stands in for `io`, which the `csv` module needs."""
+"""Runs before every script. Its value has stand-ins for modules that the sandbox lacks.
+
+The `csv` module needs `io`, and some servers print their rows as Python.
+"""
 
 FIRST_UNAWAITED_LINE = "min(_unawaited.values(), default=None)"
 

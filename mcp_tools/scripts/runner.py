@@ -181,7 +181,13 @@ def _next_step(error: ToolError, journal: Journal) -> str:
         return error.next
     needs_approval = journal.writes and error.code == Code.CONFIRMATION_REQUIRED
     if journal.sent or needs_approval or not journal.knows_all_writes:
-        return f"{error.next} Send the script, mended if need be, {again}"
+        so_far = f"Writes sent before it stopped: {len(journal.sent)}."
+        steps = [
+            error.next,
+            so_far if journal.sent else "",
+            f"Send the script, mended if need be, {again}",
+        ]
+        return " ".join(filter(None, steps))
     return error.next
 
 
@@ -198,9 +204,10 @@ def _report(calls: ScriptCalls, journal: Journal) -> str:
     """What a script that ended well may have passed over."""
     in_doubt = sum(write.ending == "unknown" for write in journal.sent)
     counts = {
-        "writes that ran": len(journal.sent) - in_doubt,
+        "writes that ran" + " in all runs" * bool(calls.sender.replayed): len(journal.sent)
+        - in_doubt,
         "writes that may have run": in_doubt,
-        "replayed": calls.sender.replayed,
+        "calls that had run before, and were not repeated": calls.sender.replayed,
         "not started": len(calls.queued),
         **{f"failed with {code}": count for code, count in calls.failures.most_common(3)},
     }

@@ -82,7 +82,7 @@ class Sandbox:
         self._waiting: dict[Request, int] = {}
         self._raised: dict[str, Request] = {}
         self._answer: Request
-        self._io: object = None
+        self._stand_ins: dict[str, object] = {}
         self._flood = anyio.CancelScope()
         self._loop = asyncio.get_running_loop()
 
@@ -117,7 +117,7 @@ class Sandbox:
         raise over_budget(f"{MAX_PRINTED_CHARACTERS:,} printed characters")
 
     async def _run_in(self, session: monty.AsyncMontySession, code: str) -> Any:
-        self._io = await session.feed_run(PRELUDE)
+        self._stand_ins = await session.feed_run(PRELUDE)
         functions = dict.fromkeys(("_call", "_result"), self._give_answer)
         step = await session.feed_start(code, print_callback=self._print, external_lookup=functions)
         while not isinstance(step, monty.MontyComplete):
@@ -174,8 +174,8 @@ class Sandbox:
         if name == "time.sleep":
             await anyio.sleep(args[0])
             return await step.resume({"return_value": None})
-        if name == "import" and args[0] == "io":
-            return await step.resume({"return_value": self._io})
+        if name == "import" and args[0] in self._stand_ins:
+            return await step.resume({"return_value": self._stand_ins[args[0]]})
         if read := _CLOCKS.get(name):
             return await step.resume({"return_value": read(self._outside.now(), *args)})
         return await step.resume_not_handled()

@@ -40,6 +40,10 @@ class Planned:
     """How many inputs the script had been given when it asked for this call."""
     is_replayed: bool = False
 
+    @property
+    def arguments_in_short(self) -> str:
+        return shorten(compact(hide_named_secrets(self.arguments)), 150)
+
 
 class Sender:
     def __init__(
@@ -123,7 +127,7 @@ class Sender:
         return await self._write(planned)
 
     async def _write(self, planned: Planned) -> Answer:
-        shown = shorten(compact(hide_named_secrets(planned.arguments)), 150)
+        shown = planned.arguments_in_short
         write = Write(planned.name, shown, is_repeated=True)
         await self.journal.before_write(planned.id, write, planned.inputs_seen)
         child = self._keyed_child(planned)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import sys
 
 import anyio
@@ -85,6 +86,7 @@ runs = await call("up__rows", {"total": 9})
             'task = asyncio.create_task(call("shop__balance"))\nawait asyncio.sleep(0)\nawait task',
             "100",
         ),
+        ("collections.Counter('aab')", '{"a":2,"b":1}'),
         ("print('only')\nprint('printed')", "only\nprinted\n"),
         ("import datetime\n{1: (datetime.date(2024, 2, 1), {2})}", '{"1":["2024-02-01",[2]]}'),
         (
@@ -96,11 +98,21 @@ runs = await call("up__rows", {"total": 9})
             '[{"a":"1\\n2"}]',
         ),
         ('"""call(1)\nasync def f(): pass""" # call(2)', "call(1)\nasync def f(): pass"),
-        (f"import {MODULES.replace(' (StringIO only)', '')}\n1", "1"),
+        ("import " + re.sub(r" \(.*?\)", "", MODULES) + "\n1", "1"),
     ],
 )
 async def test_what_models_write_works(pack, code, shown):
     assert text(await outcome(pack, code)) == shown
+
+
+async def test_rows_printed_as_python_are_read_and_no_code_among_them_runs(pack):
+    def reading(said):
+        return f'import ast\nast.literal_eval(await call("shop__say", {{"text": {said!r}}}))'
+
+    rows = [{"name": 'O\'Neil "Jr" \\', "total": -1.5e-07, "note": None, "paid": True}]
+    assert value(await outcome(pack, reading(repr(rows)))) == rows
+    for code in ("[print(1)]", "f'{print(1)}'", "''' ' ''' + str(print(1)) + ''' ' '''"):
+        assert "not a Python literal" in error(await outcome(pack, reading(code)))["message"]
 
 
 async def test_an_image_can_be_the_result(pack):
@@ -135,7 +147,7 @@ async def test_a_handle_in_place_of_data_is_refused_with_the_script_to_send(pack
     ("code", "line", "told"),
     [
         ("x = 1\ndef (:", 2, "SyntaxError"),
-        ("\nimport requests", 2, "The modules are asyncio"),
+        ("\nimport requests", 2, "The modules are ast"),
         ("open('notes.txt')", 1, "call a tool"),
         ("import os\nos.environ['HOME']", 2, "call a tool"),
         ("shop__orders()", 1, 'await call("pack__tool"'),
@@ -201,6 +213,7 @@ async def test_a_failed_call_raises_and_keeps_its_own_error(pack):
     assert failure["details"] == {
         "line": 2,
         "tool": "shop__check",
+        "arguments": "{}",
         "writes": [],
         "printed": "first\n",
     }
