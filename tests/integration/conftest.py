@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
+from tests.integration.real_servers import SERVERS
 from tests.support import require
 
 HERE = Path(__file__).parent
@@ -30,10 +31,18 @@ def npm_server(node_modules):
 
 
 @pytest.fixture(scope="session")
-def git_server():
-    """In an environment of its own, since it may need another version of the SDK."""
-    command = [require("uv"), "tool", "run", "--from", "mcp-server-git==2026.10.19"]
-    where = "import shutil; print(shutil.which('mcp-server-git'))"
-    return {
-        "command": subprocess.check_output([*command, "python", "-c", where], text=True).strip()
-    }
+def pypi_server():
+    """Each in an environment of its own, since it may need another version of the SDK."""
+
+    def table(requirement, sdk, *arguments):
+        command = [require("uv"), "tool", "run", "--from", requirement, "--with", sdk]
+        where = f"import shutil; print(shutil.which({requirement.partition('==')[0]!r}))"
+        script = subprocess.check_output([*command, "python", "-c", where], text=True).strip()
+        return {"command": script, "args": list(arguments)}
+
+    return table
+
+
+@pytest.fixture(scope="session")
+def git_server(pypi_server):
+    return pypi_server(SERVERS["git"].package, SERVERS["git"].sdk)
