@@ -73,6 +73,14 @@ class Remembering(Protocol):
 
 
 @runtime_checkable
+class Previewing(Protocol):
+    """A source that knows its tools even while it lacks a setting."""
+
+    def preview(self) -> Sequence[Tool]:
+        """Their names, descriptions and risks, so that search can say what is missing."""
+
+
+@runtime_checkable
 class HoldsCredentials(Protocol):
     """A source with credentials that cannot be told from its settings alone."""
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from inspect import getdoc
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from mcp_tools.call import Call
 from mcp_tools.config import Config, PackConfig, validate
 from mcp_tools.errors import Code, ConfigError, ToolError
 from mcp_tools.pack.places import Places
-from mcp_tools.pack.toolpack import Context, Reserved, ToolPack
+from mcp_tools.pack.toolpack import Context, Declaration, Reserved, ToolPack
 from mcp_tools.sources.nesting import NestedCalls
 from mcp_tools.sources.python.function import FunctionTool
 from mcp_tools.sources.python.loading import PackLoader, installed_pack_folders
@@ -23,6 +24,7 @@ from mcp_tools.sources.reserved import PACK_SKILLS, reserved_paths
 from mcp_tools.sources.skills.library import SkillLibrary
 from mcp_tools.sources.skills.tool import with_skills
 from mcp_tools.sources.source import Host, Listing, not_configured
+from mcp_tools.tool import Tool
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +48,7 @@ class PythonSource:
         self._reserved: tuple[Config, Reserved] | None = None
         self._runner = Runner()
         self._tools: dict[str, FunctionTool] = {}
+        self._declarations: Sequence[Declaration] = ()
         self._own_settings: Any = settings.settings
         self._listing: Listing | None = None
         self._skills: SkillLibrary | None = None
@@ -72,6 +75,18 @@ class PythonSource:
                 error.executed = "yes"
             raise
 
+    def preview(self) -> Sequence[Tool]:
+        return [
+            Tool(
+                name=d.name,
+                description=getdoc(d.function) or "",
+                input_schema={},
+                risk=d.traits["risk"],
+                examples=d.traits.get("examples", ()),
+            )
+            for d in self._declarations
+        ]
+
     def credentials(self) -> Mapping[str, str]:
         """Settings that the pack types as secret, however harmless their names."""
         fields = self._own_settings if isinstance(self._own_settings, BaseModel) else ()
@@ -88,6 +103,7 @@ class PythonSource:
 
     def _read_pack(self) -> Listing:
         pack = self._import()
+        self._declarations = list(pack.declarations.values())
         if pack.reaches_host and self._host.is_shared and self._name not in self._host.config.packs:
             needs = f"Off over HTTP until the config has a [packs.{self._name}] table."
             raise not_configured(needs, pack.summary)
