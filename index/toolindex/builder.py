@@ -48,6 +48,13 @@ class Builder:
         store.keep_only(ids)
         return CatalogVectors(model, store, matrix, {id: row for row, id in enumerate(ids)}, *packs)
 
+    def build_apart(self, tools: Sequence[Document], model: Embedder) -> CatalogVectors:
+        """Vectors that go into no store."""
+        progress = Progress("embedding")
+        vectors = self._tool_vectors({tool.id: tool for tool in tools}, model, progress)
+        packs = self._pack_vectors(tools, model, progress)
+        return CatalogVectors(model, None, np.array([*vectors.values()], np.float32), {}, *packs)
+
     def reset(self) -> None:
         """After a failure, start again from the files on disk."""
         self._opened = None

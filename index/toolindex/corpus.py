@@ -44,6 +44,7 @@ class Corpus:
 
         entries = self._entries.values()
         self.tools = [entry.tool for entry in entries]
+        self.rows = {id: row for row, id in enumerate(self._entries)}
         self.keywords = KeywordIndex([entry.counts for entry in entries])
         self.names = ToolNames(self.tools, [entry.aliases for entry in entries])
         self.packs = PackNames(self.tools, self.keywords)

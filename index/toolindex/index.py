@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from toolindex.types import Document, Progress, Ranking
 
 if TYPE_CHECKING:
     from toolindex.corpus import Corpus
+    from toolindex.outsiders import Outsiders
     from toolindex.usage import Usage
     from toolindex.vectors import CatalogVectors, Embedder
     from toolindex.worker import Worker
@@ -83,11 +85,13 @@ class ToolIndex:
         strategy: str | None = None,
         usage: "Usage | None" = None,
         caller: str = "",
+        outsiders: tuple[Document, ...] = (),
     ) -> Ranking:
         """Rank the tools whose ids are `among` those given, or all of them.
 
         `strategy` overrides the configured one. If it is the first to need the model, loading
-        starts now. `usage` adds the `used` signal, as it stands for `caller`.
+        starts now. `usage` adds the `used` signal, as it stands for `caller`. `outsiders` are
+        never hits, but the ranking names one that would be the best.
         """
         if limit < 0 or offset < 0:
             raise ValueError(f"limit and offset must not be negative, got {limit} and {offset}")
@@ -97,22 +101,32 @@ class ToolIndex:
             return Ranking([], 0, weak=True)
 
         from toolindex.ranking import rank
-        from toolindex.strategy import Request
+        from toolindex.strategy import Request, Strategy
+
+        def answer(scorer: Strategy, meaning: "CatalogVectors | None") -> Ranking:
+            request = Request.parse(query, among, corpus, meaning)
+            learned = scorer
+            if usage and meaning and usage.model is meaning.model:
+                learned = usage.added_to(scorer, caller)
+            ranking = rank(learned, request, limit, offset)
+            if not outsiders:
+                return ranking
+            return replace(
+                ranking, outsider=self._outsiders.best(outsiders, scorer, request, ranking)
+            )
 
         if not scorer.needs_model:
-            return rank(scorer, Request.parse(query, among, corpus, None), limit, offset)
+            return answer(scorer, None)
 
         worker = self._worker or self._start_worker()
         if worker and (meaning := self._vectors_of(corpus)):
-            if usage and usage.model is meaning.model:
-                scorer = usage.added_to(scorer, caller)
             try:
-                ranking = rank(scorer, Request.parse(query, among, corpus, meaning), limit, offset)
+                ranking = answer(scorer, meaning)
                 return ranking if meaning.store else replace(ranking, loading=True, note=_CHANGING)
             except Exception as error:  # whatever the model or the store does, keywords still work
                 worker.fail(error)
 
-        ranking = self.search(query, limit=limit, offset=offset, among=among, strategy="keyword")
+        ranking = answer(load_strategy("keyword"), None)
         failure = worker.failure if worker else None
         reason = failure or "search by meaning is still loading"
         return replace(ranking, loading=not failure, note=f"Matched by keywords only: {reason}.")
@@ -127,6 +141,12 @@ class ToolIndex:
             self._closed = True
         if self._worker:
             self._worker.close()
+
+    @cached_property
+    def _outsiders(self) -> "Outsiders":
+        from toolindex.outsiders import Outsiders
+
+        return Outsiders(self._settings, self._cache_dir)
 
     def _vectors_of(self, corpus: "Corpus") -> "CatalogVectors | None":
         """The vectors of a catalog or, while they are being made, those carried over to it."""

@@ -38,6 +38,8 @@ class Ranking:
     weak: bool = False
     loading: bool = False
     note: str | None = None
+    outsider: str | None = None
+    """The id of a tool that is not in the catalog, and fits better than any hit."""
 
 
 class Pair(NamedTuple):

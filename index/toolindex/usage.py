@@ -1,7 +1,6 @@
 """The `used` signal: a tool gains when requests like this one have led to calls of it."""
 
 import base64
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -168,12 +167,9 @@ def _lift(past: Floats, described: Floats) -> Floats:
 
 def _by_row(request: Request, by_tool: dict[str, float]) -> dict[int, float]:
     """The same for the tools that are in the catalog and visible."""
-    tools, found = request.tools, {}
-    for id, value in by_tool.items():
-        row = bisect_left(tools, id, key=lambda tool: tool.id)
-        if row < len(tools) and tools[row].id == id and request.visible[row]:
-            found[row] = value
-    return found
+    rows = request.corpus.rows
+    present = ((rows[tool], value) for tool, value in by_tool.items() if tool in rows)
+    return {row: value for row, value in present if request.visible[row]}
 
 
 def _may_gain(request: Request, row: int) -> bool:

@@ -13,9 +13,11 @@ from cachetools import cached
 from mcp_tools.catalog.catalog import Catalog
 from mcp_tools.catalog.describe import brief, summarize
 from mcp_tools.catalog.learning import Learner
+from mcp_tools.catalog.misses import OutOfReach, pack_notes, tools_that_are_off, weak_note
 from mcp_tools.catalog.mount import Mount, State
 from mcp_tools.catalog.pairing import Pairing
 from mcp_tools.catalog.searches import SearchLog
+from mcp_tools.catalog.snapshot import Snapshot
 from mcp_tools.common.text import did_you_mean, enumerate_within, shorten
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.state import Store
@@ -44,6 +46,7 @@ class Search:
         self._indexing = anyio.Lock()
         self._ranking = anyio.CapacityLimiter(_THREADS)
         self._subsets: dict[tuple[str, str | None], frozenset[str] | None] = {}
+        self._off = WeakKeyDictionary[Snapshot, dict[str, list[Document]]]()
 
     async def __call__(
         self, query: str, pack: str | None, limit: int, page: int, detail: Detail, caller: Caller
@@ -72,13 +75,14 @@ class Search:
             "total": total,
             "page": page,
         }
+        best = self._out_of_reach(ranking, tools, caller) if ranking and page == 1 else None
         notes = [
+            *pack_notes(self._catalog, packs, best, asked=pack or query),
             _page_note(page, math.ceil(total / limit)),
-            *_state_notes(self._catalog, packs, named=bool(pack)),
         ]
         if ranking and ranking.weak:
             reply["weak"] = True
-            notes.insert(0, self._weak_note(caller))
+            notes.insert(1 if best else 0, weak_note(self._catalog, caller))
         if (ranking and ranking.loading) or any(not p.known.is_set() for p in packs):
             reply["loading"] = True
         if note := " ".join(filter(None, [*notes, ranking.note if ranking else ""])):
@@ -104,6 +108,7 @@ class Search:
             among=among,
             usage=self._learner.usage,
             caller=caller.id,
+            outsiders=() if offset else self._outsiders(pack or None, caller),
         )
         return await anyio.to_thread.run_sync(search, limiter=self._ranking)
 
@@ -141,18 +146,36 @@ class Search:
 
     def documents(self) -> list[Document]:
         """The catalog, as the index reads it."""
-        return [
-            Document(
-                id=tool.name,
-                name=tool.own_name,
-                pack=tool.pack,
-                description=tool.description,
-                pack_description=self._catalog.mounts[tool.pack].summary,
-                schema=tool.input_schema,
-                examples=tool.examples,
-            )
-            for tool in self._catalog.tools.values()
-        ]
+        return [self._document(tool) for tool in self._catalog.tools.values()]
+
+    def _document(self, tool: Tool) -> Document:
+        return Document(
+            id=tool.name,
+            name=tool.own_name,
+            pack=tool.pack,
+            description=tool.description,
+            pack_description=self._catalog.mounts[tool.pack].summary,
+            schema=tool.input_schema,
+            examples=tool.examples,
+        )
+
+    def _outsiders(self, pack: str | None, caller: Caller) -> tuple[Document, ...]:
+        """The tools of packs that are off."""
+        by_role = self._off.setdefault(self._catalog.snapshot, {})
+        if caller.role not in by_role:
+            by_role[caller.role] = [*map(self._document, tools_that_are_off(self._catalog, caller))]
+        return tuple(tool for tool in by_role[caller.role] if pack in (None, tool.pack))
+
+    def _out_of_reach(
+        self, ranking: Ranking, tools: Sequence[Tool], caller: Caller
+    ) -> OutOfReach | None:
+        mounts = self._catalog.mounts
+        for tool in self._outsiders(None, caller) if ranking.outsider else ():
+            if tool.id == ranking.outsider:
+                return OutOfReach(tool.id, mounts[tool.pack])
+        if tools and not ranking.weak and mounts[tools[0].pack].state is State.DOWN:
+            return OutOfReach(tools[0].name, mounts[tools[0].pack])
+        return None
 
     def _subset(self, pack: str | None, caller: Caller) -> frozenset[str] | None:
         """The names to rank, or None for all. The index caches on the set, so it is kept."""
@@ -199,17 +222,6 @@ class Search:
             row["note"] = f"Skipped: {enumerate_within(reasons, 400)}."
         return row
 
-    def _weak_note(self, caller: Caller) -> str:
-        names = (
-            pack.name
-            for pack in self._catalog.visible_packs(caller)
-            if pack.state is not State.NOT_CONFIGURED
-        )
-        return (
-            "Weak matches: there may be no tool for this. Try other words, or tell the user. "
-            f"Packs: {enumerate_within(names, 400)}."
-        )
-
 
 def _hit(tool: Tool, detail: Detail) -> Json:
     full = {"description": tool.description, "inputSchema": tool.input_schema}
@@ -220,17 +232,3 @@ def _page_note(page: int, pages: int) -> str:
     if page < pages:
         return f"More: page={page + 1}."
     return f"The last page is {pages}." if page > pages > 0 else ""
-
-
-def _state_notes(catalog: Catalog, packs: Sequence[Mount], *, named: bool) -> list[str]:
-    """What the hits may lack. A pack that is not configured is mentioned only when asked for."""
-    notes = []
-    if starting := [pack.name for pack in packs if not pack.known.is_set()]:
-        notes.append(f"Still starting: {enumerate_within(starting, 200)}. Search again shortly.")
-    off = [pack for pack in packs if pack.error and (named or pack.state is State.DOWN)]
-    for pack in off[:3]:
-        if fault := catalog.fault(pack):
-            notes.append(f"{pack.name} is {pack.state}: {shorten(fault.message, 200)}")
-    if off[3:]:
-        notes.append(f"Also down: {enumerate_within((pack.name for pack in off[3:]), 200)}.")
-    return notes
