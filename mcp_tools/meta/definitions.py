@@ -26,9 +26,9 @@ _FIND = "Literal text: gives only the lines or rows that hold it. Lower case mat
 _SELECT = "JMESPath over the whole JSON result, such as rows[?ok==`false`].id"
 _SCRIPT = (
     "Python, in place of name and arguments. Use it to loop, count, or pass data between tools "
-    'without reading it. rows = await call("pack__tool", {...}) gives the whole result, as parsed '
-    "JSON or text, and raises if it fails; with full=True, {value,text,notes,headers,images}. "
-    "await result(handle) gives a truncated one. The last expression is returned. Has "
+    'without reading it. rows = await call("pack__tool", {...}) gives the whole result, parsed if '
+    "it is JSON, and raises if it fails; with full=True, {value,text,notes,headers,images}. "
+    "await result(handle) gives a stored one whole. The last expression is returned. Has "
     "asyncio.gather, json, re, csv, io, datetime, collections; no files or network."
 )
 
