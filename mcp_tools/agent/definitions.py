@@ -44,7 +44,7 @@ async def tools_for_request(
 async def all_tools(gateway: Gateway, caller: Caller) -> list[types.Tool]:
     catalog = gateway.catalog
     await catalog.wait()
-    return [listed(catalog.tools[name]) for name in sorted(catalog.visible(caller))]
+    return [listed(catalog.tools[name]) for name in sorted(catalog.for_models(caller))]
 
 
 def define(

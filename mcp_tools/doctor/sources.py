@@ -42,6 +42,9 @@ async def check_sources(gateway: Gateway, patience: float) -> list[Finding]:
             findings += _listing(pack, gateway.config)
         if crash := crashes[pack]:
             findings.append(crash)
+    apps = gateway.catalog.apps
+    for name in apps.clashes:
+        findings.append(Finding(Level.WARNING, "apps", apps.explain_clash(name)))
     return findings
 
 
