@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from mcp_tools.common.sdk_internals import parse_frontmatter
@@ -20,6 +21,7 @@ MAX_DESCRIPTION = 1_024
 
 _UNSERVABLE_NAME = re.compile(r"[\x00-\x1f\\\ud800-\udfff]")
 _LONGEST_MENDED = 8_000
+"""Characters of frontmatter. The pattern below would be slow on a very long line."""
 _LACKS_QUOTES = re.compile(
     r"""^([\w-]+):[ \t]+([^\s"'\[{|>&*!#].*:[ \t].*?|\[.*\][ \t]+[\[<].*?)(?=\r?$)""", re.MULTILINE
 )
@@ -68,7 +70,7 @@ class SkillFolder:
 
     def read(self, path: str) -> bytes:
         data = self.files[path].read_bytes()
-        return _with_quotes(data) if path == MANUAL else data
+        return _mended(data, self.path.name) if path == MANUAL else data
 
     def entry(self) -> Json:
         """The skill as the extension lists it. Raises `SkillError` or `OSError`."""
@@ -134,19 +136,27 @@ def _frontmatter(manual: bytes) -> Json:
     return fields
 
 
-def _with_quotes(manual: bytes) -> bytes:
-    """Many published skills leave out quotes that YAML needs. A client must be able to parse
-    the frontmatter that it gets, so they are added to what is served."""
-
-    def quoted(line: re.Match[str]) -> str:
-        return f"{line[1]}: {json.dumps(line[2].rstrip(), ensure_ascii=False)}"
-
+def _mended(manual: bytes, folder_name: str) -> bytes:
+    """Many published skills leave out their name, or quotes that YAML needs. A client must be
+    able to parse the frontmatter that it gets, so these are added to what is served."""
     try:
-        parse_frontmatter(manual)
+        head, end, body = manual.decode().partition("\n---")
     except UnicodeDecodeError:
         return manual
-    except ValueError:
-        head, end, body = manual.decode().partition("\n---")
-        if len(head) <= _LONGEST_MENDED:
-            return (_LACKS_QUOTES.sub(quoted, head) + end + body).encode()
-    return manual
+    if len(head) > _LONGEST_MENDED:
+        return manual
+    if _fields(head + end) is None:
+        head = _LACKS_QUOTES.sub(lambda line: _field(line[1], line[2].rstrip()), head)
+    if (fields := _fields(head + end)) and "name" not in fields:
+        head += f"\n{_field('name', folder_name)}"
+    return (head + end + body).encode(errors="replace")
+
+
+def _fields(text: str) -> Json | None:
+    with suppress(ValueError):
+        return parse_frontmatter(text.encode())
+    return None
+
+
+def _field(key: str, text: str) -> str:
+    return f"{key}: {json.dumps(text, ensure_ascii=False)}"

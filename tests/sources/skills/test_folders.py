@@ -30,6 +30,7 @@ PUBLISHED = {
     "bare colon": (manual("forms", 'Use for: "forms" é '), 'Use for: "forms" é'),
     "bare colon, crlf": (manual("forms", "Use for: forms").replace("\n", "\r\n"), "Use for: forms"),
     "bare hints": (manual("forms", "Forms.\nargument-hint: [file] [page]"), "Forms."),
+    "no name": ("---\r\ndescription: For: forms\r\n---\r\nDo it.\r\n", "For: forms"),
     "more fields": (
         manual("forms", "Forms.\nallowed-tools:\n  - Read\nmetadata:\n  v: 1.0\n  at: 2026-01-01"),
         "Forms.",
@@ -63,7 +64,7 @@ async def test_a_published_skill_is_found_read_and_verified(library, content, de
         [hit] = await hits(client, "fill in forms")
         assert (hit["name"], hit["risk"], hit["summary"]) == ("skills__forms", "read", description)
         shown = text(await client.call_tool("call_read_tool", {"name": "skills__forms"}))
-        assert shown.startswith("---\nname: forms\n")
+        assert shown.startswith("---\n")
         assert shown.endswith("\n---\nDo it.\n")
         [skill] = (await listed(client)).values()
         assert skill.description.strip() == description
