@@ -10,7 +10,7 @@ from mcp.shared.uri_template import UriTemplate
 
 from mcp_tools.catalog.catalog import Catalog
 from mcp_tools.catalog.mount import Mount
-from mcp_tools.catalog.skills import Skills
+from mcp_tools.catalog.skills import Skills, is_skill_file
 from mcp_tools.presentation import page_of
 from mcp_tools.tool import Caller, Json
 
@@ -56,9 +56,10 @@ class PromptsAndResources:
         for start in (_QUALIFIED, _QUALIFIED_PAGE):
             if uri.startswith(start):
                 name, _, own = uri.removeprefix(start).partition("/")
-                packs = (pack for pack in self._packs if pack.name == unquote(name))
+                packs = [pack for pack in self._packs if pack.name == unquote(name)]
                 return [Origin(pack, own) for pack in packs if self._may_read(pack, own)]
-        return [Origin(pack, uri) for pack in self._owners(uri)[:1] or self._open]
+        packs = self._owners(uri)[:1] or self._open
+        return [Origin(pack, uri) for pack in packs if self._may_read(pack, uri)]
 
     def address_of(self, pack: str, uri: str) -> str:
         """The URI at which the caller reads this pack's resource, and not another's."""
@@ -73,7 +74,8 @@ class PromptsAndResources:
         ]
 
     def _may_read(self, pack: Mount, uri: str) -> bool:
-        return pack in self._open or (pack.name, uri) in self._pages
+        is_allowed = pack in self._open or (pack.name, uri) in self._pages
+        return is_allowed and not is_skill_file(pack, uri)
 
     @cached_property
     def _pages(self) -> set[tuple[str, str | None]]:
@@ -105,7 +107,8 @@ class PromptsAndResources:
         found: dict[str, Json] = {}
         for pack in self._open:
             for item in pack.listing.offers.get(kind, ()):
-                address = item[key]
+                if is_skill_file(pack, address := item[key]):
+                    continue
                 if address in found or self._skills.holding(address):
                     address = _qualified(pack.name, address)
                 elif address.startswith("ui://"):

@@ -97,9 +97,12 @@ class Skills:
 def is_skill_file(mount: Mount, uri: str) -> bool:
     """Whether a server's resource belongs to a skill. Read as a plain resource, it would get
     past whatever hides or holds the skill's tool."""
-    roots = mount.listing.offers.get("skills")
-    starts = (_SCHEME, *(f"{root['uri']}/".casefold() for root in roots or ()))
-    return bool(roots) and unquote(uri).strip().casefold().startswith(starts)
+    if (roots := mount.listing.offers.get("skills")) is None:
+        return False
+    spelt = unquote(uri).strip().casefold()
+    return spelt.startswith(_SCHEME) or any(
+        spelt.startswith(f"{unquote(root['uri']).casefold()}/") for root in roots
+    )
 
 
 def _address(pack: str, entry: Json) -> str:

@@ -44,7 +44,7 @@ class Relay:
     async def get_prompt(self, params: types.GetPromptRequestParams) -> types.GetPromptResult:
         origin = await self._prompt(params.name)
         meta = self.channel.meta
-        return await self._ask(
+        return await self.ask(
             origin, lambda client: client.get_prompt(origin.own, params.arguments, meta=meta)
         )
 
@@ -70,7 +70,7 @@ class Relay:
                 return types.CompleteResult(completion=types.Completion(values=[]))
             return await client.complete(reference, params.argument.model_dump(), others)
 
-        return await self._ask(origin, send)
+        return await self.ask(origin, send)
 
     async def _listed(self, kind: str) -> PromptsAndResources:
         """Once the servers that are slow to give this list have given it."""
@@ -98,14 +98,15 @@ class Relay:
 
     async def _read(self, origin: Origin, address: str) -> types.ReadResourceResult:
         meta = self.channel.meta
-        result = await self._ask(origin, lambda client: client.read_resource(origin.own, meta=meta))
+        result = await self.ask(origin, lambda client: client.read_resource(origin.own, meta=meta))
         for content in result.contents:
             if content.uri == origin.own:
                 content.uri = address  # A client looks for the one that it asked for.
         # What an upstream lets everyone cache, our roles may not.
         return result.model_copy(update={"cache_scope": "private"})
 
-    async def _ask(self, origin: Origin, send: Callable[[Client], Awaitable[Result]]) -> Result:
+    async def ask(self, origin: Origin, send: Callable[[Client], Awaitable[Result]]) -> Result:
+        """Send a request to the origin's server. A failure is raised as a protocol error."""
         pack = origin.pack
         assert isinstance(pack.source, Relaying)
         try:

@@ -8,12 +8,13 @@ from mcp import types
 from mcp.server import Server
 from mcp.shared.exceptions import MCPError
 
-from mcp_tools.catalog.skills import Skills
+from mcp_tools.catalog.prompts_and_resources import Origin
+from mcp_tools.catalog.skills import Skill, Skills
 from mcp_tools.errors import Code
 from mcp_tools.gateway import settled
 from mcp_tools.replies import compact
 from mcp_tools.server.relay import Relay
-from mcp_tools.sources.skills.tool import ExactRead
+from mcp_tools.sources.skills.tool import ExactRead, files_of, root_of
 from mcp_tools.sources.skills.upstream import SKILLS_EXTENSION
 from mcp_tools.tool import Json
 
@@ -87,9 +88,29 @@ async def _get(relay: Relay, params: _UriParams) -> types.Result:
 async def _read_directory(relay: Relay, params: _UriParams) -> types.Result:
     from mcp.extensions.skills.types import ReadResourceDirectoryResult
 
-    if not (children := (await _skills(relay)).children(params.uri)):
+    skills = await _skills(relay)
+    if (skill := skills.holding(params.uri)) and files_of(skill.own) is None:
+        return await _read_dynamic_directory(relay, skill, params.uri)
+    if not (children := skills.children(params.uri)):
         raise _unknown("folder", params.uri)
     return ReadResourceDirectoryResult.model_validate({"resources": children})
+
+
+async def _read_dynamic_directory(relay: Relay, skill: Skill, uri: str) -> types.Result:
+    """Only its server knows which files such a skill has."""
+    from mcp.extensions.skills.client import SkillsClient
+    from mcp.extensions.skills.types import parse_directory_uri
+
+    own = root_of(skill.own) + uri.removeprefix(skill.root)
+    try:
+        parse_directory_uri(own)  # It refuses a way out of the skill.
+    except ValueError:
+        raise _unknown("folder", uri) from None
+    origin = Origin(relay.gateway.catalog.mounts[skill.tool.pack], own)
+    result = await relay.ask(origin, lambda client: SkillsClient(client).read_directory(own))
+    for child in result.resources:
+        child.uri = uri + child.uri.removeprefix(own)
+    return result.model_copy(update={"cache_scope": "private"})
 
 
 async def _skills(relay: Relay) -> Skills:

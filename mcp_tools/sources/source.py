@@ -53,7 +53,8 @@ class Listing:
     skipped: Mapping[str, str] = field(default_factory=dict)
     """Tools that cannot be offered, and why."""
     offers: Mapping[str, list[Json]] = field(default_factory=dict)
-    """An MCP server's `prompts`, `resources` and `resourceTemplates`, as it lists them."""
+    """An MCP server's `prompts`, `resources` and `resourceTemplates`, as it lists them, and the
+    `uri` of each of its `skills`' folders."""
 
 
 class Source(Protocol):

@@ -87,7 +87,10 @@ def media_type(path: str) -> str | None:
 async def answer(
     call: Call, paths: Collection[str] | None, read: Callable[[str], Awaitable[bytes]]
 ) -> types.CallToolResult:
-    """The reply to a call of a skill that has these files. No other path is passed to `read`."""
+    """The reply to a call of a skill that has these files. No other path is passed to `read`.
+
+    Where the files are not known, it is any path that stays inside the skill.
+    """
     assert call.tool.skill is not None
     asked = call.arguments.get("file")
     path = _path_among(paths, asked or MANUAL)
@@ -104,19 +107,23 @@ async def answer(
     return types.CallToolResult(content=[block])
 
 
+def no_such_file(asked: str, paths: Collection[str] = ()) -> ToolError:
+    return ToolError(
+        Code.NOT_FOUND,
+        f"The skill has no file {shorten(asked, 200)}.{did_you_mean(asked, paths)}",
+        next="Call it without arguments for its instructions, which name its files.",
+    )
+
+
 def _path_among(paths: Collection[str] | None, asked: str) -> str:
     """A model may copy a path from a Markdown link, as in `./api%20notes.md#errors`."""
-    link = posixpath.normpath(unquote(asked.partition("#")[0]).replace("\\", "/"))
-    if paths is None:
-        return link
-    for path in (asked, posixpath.normpath(asked), link):
-        if path in paths:
+    plain = posixpath.normpath(asked.replace("\\", "/"))
+    if paths is None and plain.partition("/")[0] not in ("", ".", ".."):
+        return plain
+    for path in (plain, posixpath.normpath(unquote(plain.partition("#")[0]))):
+        if path in (paths or ()):
             return path
-    raise ToolError(
-        Code.NOT_FOUND,
-        f"The skill has no file {shorten(asked, 200)}.{did_you_mean(link, paths)}",
-        next="Call it without arguments for the names of its files.",
-    )
+    raise no_such_file(asked, paths or ())
 
 
 def _instructions(manual: str, paths: Collection[str]) -> str:

@@ -1,7 +1,7 @@
 """The skills that an MCP server offers through the Skills extension."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
@@ -11,7 +11,14 @@ from mcp.shared.exceptions import MCPError
 
 from mcp_tools.call import Call
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.sources.skills.tool import answer, files_of, root_of, skill_tool, with_skills
+from mcp_tools.sources.skills.tool import (
+    answer,
+    files_of,
+    no_such_file,
+    root_of,
+    skill_tool,
+    uri_of,
+)
 from mcp_tools.sources.source import Listing
 from mcp_tools.tool import Json
 
@@ -22,6 +29,8 @@ logger = logging.getLogger(__name__)
 
 SKILLS_EXTENSION = "io.modelcontextprotocol/skills"
 _LISTING_SECONDS = 5
+_OLDER_NOT_FOUND = -32002
+"""What a server of the older protocol says of a missing resource."""
 
 
 class UpstreamSkills:
@@ -36,24 +45,26 @@ class UpstreamSkills:
         self._server = server
         self._is_reviewed = is_reviewed
         self._changed = changed
-        self._entries: list[Json] = []
+        self._entries: Sequence[Json] | None = None
 
-    async def add_to(self, listing: Listing, client: Client) -> Listing:
+    async def list(self, client: Client) -> Listing:
         """A failure to list skills must not cost a server its tools. The last good list stays."""
         if SKILLS_EXTENSION not in (client.server_capabilities.extensions or {}):
-            return listing
+            return Listing()
         from mcp.extensions.skills.client import SkillsClient
 
         try:
             with anyio.fail_after(_LISTING_SECONDS):
                 listed = await SkillsClient(client).list_skills()
-            self._entries = list(map(_entry, listed.skills))
+            self._entries = [_entry(skill) for skill in listed.skills]
         except (MCPError, ValueError, TimeoutError) as error:
             cause = str(error).partition("\n")[0] or "it took too long"
             logger.warning("%s did not list its skills: %s", self._server, cause)
+        if self._entries is None:  # Unknown skills must not pass for plain resources either.
+            return Listing(offers={"skills": []})
         tools = [skill_tool(_name(entry), entry) for entry in self._entries]
         roots = [{"uri": root_of(entry)} for entry in self._entries]
-        return with_skills(listing, Listing(tools, offers={"skills": roots}))
+        return Listing(tools, offers={"skills": roots} if roots else {})
 
     async def call(self, call: Call, client: Client) -> types.CallToolResult:
         from mcp.extensions.skills.client import SkillsClient, SkillVerificationError
@@ -62,10 +73,20 @@ class UpstreamSkills:
         skills, listed = SkillsClient(client), Skill.model_validate(call.tool.skill)
 
         async def answer_from(skill: Skill) -> types.CallToolResult:
-            async def read(path: str) -> bytes:
-                return (await skills.read_file(skill, path, allow_dynamic=True)).content
+            entry = _entry(skill)
 
-            return await answer(call, files_of(_entry(skill)), read)
+            async def read(path: str) -> bytes:
+                uri = uri_of(root_of(entry), path)
+                try:
+                    return (await skills.read_file(skill, uri, allow_dynamic=True)).content
+                except MCPError as error:
+                    if error.code not in (types.INVALID_PARAMS, _OLDER_NOT_FOUND):
+                        raise
+                    if files_of(entry):  # It was listed, so the list is out of date.
+                        self._changed()
+                    raise no_such_file(path) from None
+
+            return await answer(call, files_of(entry), read)
 
         try:
             return await answer_from(listed)

@@ -209,7 +209,7 @@ def _entry(tool: Tool) -> Json:
         "output_schema": tool.output_schema,
         "risk": tool.risk.value,
         "presentation": tool.presentation,
-    }
+    } | ({"skill": tool.skill} if tool.skill else {})
 
 
 def _diff(name: str, old: Json | None, new: Json | None) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import anyio
@@ -12,6 +13,8 @@ from mcp.shared.exceptions import MCPError
 from mcp_tools.call import Call, Channel
 from mcp_tools.config import ServerConfig
 from mcp_tools.presentation import APPS_EXTENSION
+from mcp_tools.sources.skills.tool import with_skills
+from mcp_tools.sources.skills.upstream import SKILLS_EXTENSION, UpstreamSkills
 from mcp_tools.sources.source import Host, Listing
 from mcp_tools.sources.upstream.connection import Connection, Transport
 from mcp_tools.sources.upstream.definitions import Definitions
@@ -47,6 +50,7 @@ class UpstreamSource:
         self._questions = Questions(host.client, self._links)
         self._offers = Offers(name, host.changed)
         self._tasks = Tasks(name)
+        self._skills = UpstreamSkills(name, settings.review_changes, self._changed)
         self._connection = Connection(name, settings, host, self._make_client, self._while_open)
 
     async def recall(self) -> Listing | None:
@@ -63,12 +67,17 @@ class UpstreamSource:
             raise unavailable(self._name, f"did not list its tools within {seconds:g} s.")
 
         live = await self._send(send)
-        return await self.definitions.update(replace(live, offers=await self._offers.current()))
+        skills = await self._send(self._skills.list)
+        live = replace(live, offers=await self._offers.current())
+        return await self.definitions.update(with_skills(live, skills))
 
     async def has_news(self, kind: str) -> bool:
         return await self._offers.has_news(kind)
 
     async def call(self, call: Call) -> types.CallToolResult:
+        if call.tool.skill:
+            return await self.request(partial(self._skills.call, call), call.caller, call.channel)
+
         async def report(progress: float, total: float | None, message: str | None) -> None:
             await call.channel.progress(progress, total, call.mount.credentials.hide(message))
 
@@ -142,7 +151,10 @@ class UpstreamSource:
             elicitation_capabilities=offered.elicitation,
             sampling_callback=questions.on_sample if offered.sampling else None,
             list_roots_callback=questions.on_list_roots if offered.roots else None,
-            extensions=[advertise(APPS_EXTENSION, apps)] if has_apps else [],
+            extensions=[
+                advertise(SKILLS_EXTENSION),
+                *([advertise(APPS_EXTENSION, apps)] if has_apps else []),
+            ],
             message_handler=self._on_message,
             middleware=[keep_raw_tools, mend_slips, self._tasks],
             cache=None,
