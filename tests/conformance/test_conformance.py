@@ -15,12 +15,14 @@ from filelock import FileLock
 from mcp_tools.access.tokens import Tokens
 from mcp_tools.server.http import HttpApp
 from tests.conformance.support import FIXTURES
-from tests.support import gateway, require, serving
+from tests.support import gateway, mock, require, serving
+from tests.support.skills import PNG, write_skill
 
 HERE = Path(__file__).parent
 SUITE = HERE / "node_modules/@modelcontextprotocol/conformance/dist/index.js"
 EXCEPTIONS = tomllib.loads((HERE / "exceptions.toml").read_text(encoding="utf-8"))
 SCENARIO_COUNTS = {"2025-11-25": 33, "2026-07-28": 40}
+SKILLS_SCENARIOS = [f"sep-2640-skills-{part}" for part in ("enumeration", "manifest", "directory")]
 
 
 @pytest.fixture(scope="module")
@@ -87,3 +89,29 @@ async def test_every_check_passes_but_the_listed_ones(suite, revision, tmp_path)
     unlisted = {check: why for check, why in found.items() if check not in listed}
     assert not unlisted, json.dumps(unlisted, indent=2)
     assert not listed.keys() - found.keys(), "These pass now: take them out of exceptions.toml"
+
+
+@pytest.mark.parametrize("origin", ["folder", "server"])
+async def test_every_check_of_skills_passes(suite, origin, tmp_path):
+    skills = tmp_path / "skills"
+    write_skill(skills / "forms", files={"references/fields.md": "Fields", "logo.png": PNG})
+    write_skill(skills / "refunds")
+    configs = {
+        "folder": {"skills": {"paths": [skills]}},
+        "server": {"servers": {"shop": mock("skills", skills)}},
+    }
+    app = HttpApp(gateway(**configs[origin]))
+    async with app.lifespan():
+        await app.gateway.ready()
+        token = await Tokens(app.gateway.store).create("suite", "guest", timedelta(hours=1))
+        async with serving(with_token(app, token)) as url:
+            for scenario in SKILLS_SCENARIOS:
+                options = ["--scenario", scenario, "-o", tmp_path / "results"]
+                command = [*suite, "server", "--url", f"{url}/mcp", *options]
+                run = await anyio.run_process(command, check=False)
+
+    scenarios = read_checks(tmp_path / "results")
+    assert scenarios.keys() == set(SKILLS_SCENARIOS), run.stderr.decode()
+    assert shortfalls(scenarios) == {}
+    checks = [check for found in scenarios.values() for check in found]
+    assert [check["id"] for check in checks if check["status"] == "SKIPPED"] == []
