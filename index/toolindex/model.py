@@ -1,10 +1,11 @@
 """The embedding model, run by fastembed."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from fastembed import TextEmbedding
@@ -17,6 +18,7 @@ from toolindex.text import latin_share
 from toolindex.types import Progress, UnavailableError
 
 _MOST_CHARACTERS = 1000
+_E5 = re.compile(r"\be5-(small|base|large)\b(?!-instruct)", re.IGNORECASE)
 _PAIRS = [
     ("Will it rain tomorrow?", "明天会下雨吗？"),
     ("Delete the old files.", "删除旧的文件。"),
@@ -25,17 +27,37 @@ _PAIRS = [
 ]
 
 
+class Prefixes(NamedTuple):
+    """What a model was trained to find in front of a query, and in front of a document."""
+
+    query: str
+    document: str
+
+    @classmethod
+    def of(cls, settings: SearchSettings) -> Self:
+        """Those in the settings. An E5 model gets its own, since it fails quietly without them."""
+        query, document = (
+            ("query: ", "passage: ") if _E5.search(Path(settings.model).name) else ("", "")
+        )
+        return cls(
+            query if settings.query_prefix is None else settings.query_prefix,
+            document if settings.document_prefix is None else settings.document_prefix,
+        )
+
+
 class Model:
     """Turns text into vectors of unit length. Any thread may use it."""
 
-    def __init__(self, files: ModelFiles) -> None:
-        self.identity = _identity(files)
+    def __init__(self, files: ModelFiles, prefixes: Prefixes) -> None:
+        name = _unique_name(files)
+        self.identity = f"{name} {tuple(prefixes)}" if any(prefixes) else name
         """Keys the cache and the store, so that vectors of different models never mix."""
+        self._prefixes = prefixes
         if files.pooling:
-            _register(self.identity, files)
+            _register(name, files)
         # More threads gain little on short texts, and spin while they wait.
         self._model = TextEmbedding(
-            self.identity,
+            name,
             str(files.folder.parent),
             threads=1,
             specific_model_path=str(files.folder),
@@ -46,10 +68,11 @@ class Model:
 
     def embed(self, text: str) -> Floats:
         """Embed one text alone, since a quantised model's output varies with its batch."""
-        return _unit(*self._model.passage_embed([_readable(text)]))
+        return _unit(*self._model.passage_embed([_readable(self._prefixes.document + text)]))
 
     def embed_queries(self, texts: list[str]) -> list[Floats]:
-        return [_unit(vector) for vector in self._model.query_embed(list(map(_readable, texts)))]
+        queries = [_readable(self._prefixes.query + text) for text in texts]
+        return [_unit(vector) for vector in self._model.query_embed(queries)]
 
     def knows(self, word: str) -> bool:
         """Whether a word is common enough to have a token of its own."""
@@ -79,7 +102,7 @@ def load_model(settings: SearchSettings, models: Path, report: Callable[[Progres
 
     def load() -> Model:
         try:
-            return Model(files)
+            return Model(files, Prefixes.of(settings))
         except Exception as error:  # onnxruntime and tokenizers raise plain exceptions
             raise UnavailableError(
                 f"the model {files.name} could not be loaded: {error}"
@@ -93,7 +116,7 @@ def load_model(settings: SearchSettings, models: Path, report: Callable[[Progres
     return load()
 
 
-def _identity(files: ModelFiles) -> str:
+def _unique_name(files: ModelFiles) -> str:
     """A well-known model's name, or else a hash of its files, since those can be swapped."""
     if not files.pooling or files == locate_model(SearchSettings(), files.folder.parent):
         return files.name

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from toolindex.registry import BUILT_IN, load_strategy
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 class SearchSettings(BaseModel):
@@ -19,6 +20,8 @@ class SearchSettings(BaseModel):
     model: str = Field(DEFAULT_MODEL, min_length=1)
     model_file: str | None = None
     pooling: Literal["mean", "cls"] = "mean"
+    query_prefix: str | None = None
+    document_prefix: str | None = None
     qdrant_url: str | None = Field(None, pattern=r"^https?://")
     qdrant_api_key: str | None = Field(None, repr=False)
 

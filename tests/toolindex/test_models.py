@@ -4,7 +4,7 @@ import pytest
 
 from mcp_tools.config import load_config
 from toolindex import SearchSettings
-from toolindex.model import load_model
+from toolindex.model import Prefixes, load_model
 from toolindex.model_files import locate_model
 
 DEFAULT_FOLDER = "Xenova--all-MiniLM-L6-v2"
@@ -65,3 +65,31 @@ def test_the_default_model_is_found_not_to_read_chinese(models):
 def test_a_relative_folder_follows_the_config(tmp_path):
     (tmp_path / "config.toml").write_text('search.model = "./models/mine"')
     assert load_config(tmp_path / "config.toml").search.model == str(tmp_path / "models" / "mine")
+
+
+def test_prefixes_go_before_queries_and_documents(models):
+    settings = SearchSettings(query_prefix="question: ", document_prefix="answer: ")
+    plain, prefixed = (load_model(s, models, lambda _: None) for s in (SearchSettings(), settings))
+    assert prefixed.embed("rain") == pytest.approx(plain.embed("answer: rain"))
+    assert prefixed.embed_queries(["rain"])[0] == pytest.approx(plain.embed("question: rain"))
+
+
+def test_a_prefix_never_gets_the_vectors_made_without_it(open_index, catalog):
+    first = open_index(catalog)
+    assert first.model.identity == "Xenova/all-MiniLM-L6-v2"  # The key of caches that users hold.
+    assert open_index(catalog, document_prefix="").embedded == 0
+    assert open_index(catalog, document_prefix="passage: ").embedded == first.embedded > 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"model": "intfloat/multilingual-e5-large"}, ("query: ", "passage: ")),
+        ({"model": "/models/E5-small-v2"}, ("query: ", "passage: ")),
+        ({"model": "intfloat/e5-base-v2", "document_prefix": ""}, ("query: ", "")),
+        ({"model": "intfloat/multilingual-e5-large-instruct"}, ("", "")),
+        ({"model": "/e5-small/another"}, ("", "")),
+    ],
+)
+def test_an_e5_model_gets_its_prefixes_unasked(settings, expected):
+    assert Prefixes.of(SearchSettings(**settings)) == expected
