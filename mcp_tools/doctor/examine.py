@@ -4,12 +4,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-import anyio.to_thread
 from mcp import types
 
 from mcp_tools.config import load_config
 from mcp_tools.doctor.clients import check_clients
 from mcp_tools.doctor.config import check_file, check_names, check_reloads
+from mcp_tools.doctor.model import check_model
 from mcp_tools.doctor.report import Context, Finding, Level, Report, Size
 from mcp_tools.doctor.sources import check_sources
 from mcp_tools.errors import ConfigError, StoreError
@@ -18,7 +18,6 @@ from mcp_tools.meta.definitions import instructions, listed, meta_tools
 from mcp_tools.meta.listing import is_listed
 from mcp_tools.secrets import Secrets, find_secrets
 from mcp_tools.state import flaws_of
-from toolindex.registry import load_strategy
 
 
 async def examine(config_file: Path | None, patience: float) -> Report:
@@ -32,7 +31,7 @@ async def examine(config_file: Path | None, patience: float) -> Report:
             store = await _check_store(gateway)
             sources = await check_sources(gateway, patience)
             names = check_names(gateway.catalog)
-            model = await _check_model(gateway, patience)
+            model = await check_model(gateway, patience)
             findings = [
                 *check_file(config),
                 *await check_reloads(gateway),
@@ -70,23 +69,6 @@ async def _check_store(gateway: Gateway) -> list[Finding]:
         return [Finding(Level.BROKEN, "store", str(error), mend)]
     where = "Redis" if is_redis else gateway.home.state
     return [Finding(Level.OK, "store", f"{where} can be read and written."), *flaws]
-
-
-async def _check_model(gateway: Gateway, patience: float) -> Finding:
-    settings, index = gateway.config.search, gateway.index
-    if not load_strategy(settings.strategy).needs_model:
-        return Finding(Level.OK, "model", f"The {settings.strategy} strategy needs none.")
-    await gateway.searcher.follow_catalog()
-    await anyio.to_thread.run_sync(index.wait, patience, abandon_on_cancel=True)
-    ranking = await anyio.to_thread.run_sync(index.search, "find a tool")
-    if ranking.loading:
-        message = f"{settings.model} is still {index.progress.stage} after {patience:g} s."
-        mend = f"To let it finish, run: {gateway.config.command('search', 'anything')}"
-        return Finding(Level.WARNING, "model", message, mend)
-    if ranking.note:
-        mend = 'Mend that cause, or set strategy = "keyword" under [search] in the config.'
-        return Finding(Level.BROKEN, "model", ranking.note, mend)
-    return Finding(Level.OK, "model", f"{settings.model} is loaded and answers.")
 
 
 def _measure_context(gateway: Gateway) -> Context:

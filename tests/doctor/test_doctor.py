@@ -185,6 +185,20 @@ async def test_a_damaged_store_and_a_missing_model_are_broken(tmp_path, home):
     assert "keywords only" in found(report, "model", "broken")[0]["message"]
 
 
+@pytest.mark.parametrize(("latin", "level"), [(3, "warning"), (12, "ok")])
+async def test_a_catalog_that_the_model_cannot_read_is_offered_another(tmp_path, latin, level):
+    forecast = {"name": "forecast", "description": "查询城市未来三天的天气预报。"}
+    menus = ({"name": f"menu{n}", "description": "Le menu du café."} for n in range(latin))
+    servers = {
+        "weather": scripted(tmp_path, forecast),
+        "cafe": scripted(tmp_path, *menus, name="b"),
+    }
+    report = await doctor(write_config(tmp_path, servers=servers, search={}), timeout=200)
+    [finding] = found(report, "model", level)
+    assert ("1 of 4 tools, such as those of weather." in finding["message"]) == (level != "ok")
+    assert ("paraphrase-multilingual-MiniLM-L12-v2" in finding["mend"]) == (level != "ok")
+
+
 async def test_a_clients_entry_whose_program_is_gone_is_broken(tmp_path, user):
     entry = {"command": str(tmp_path / "gone" / "mcp-tools"), "args": ["serve"]}
     (user / ".cursor").mkdir()
