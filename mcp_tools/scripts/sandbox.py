@@ -111,6 +111,8 @@ class Sandbox:
             if error.timed_out:
                 raise over_budget(f"{self._limits.script_seconds:g} s of computing") from None
             step = "Send it again. If the sandbox crashes again, make the calls one by one."
+            if "0xc0000135" in str(error):  # Windows' code for a DLL that is missing.
+                step = "Ask the user to install Microsoft's Visual C++ runtime."
             raise ToolError(Code.INTERNAL, f"The sandbox crashed: {error}", next=step) from None
         except (monty.MontyError, OSError) as error:
             raise passing_failure(f"The sandbox for scripts failed: {error}") from None
