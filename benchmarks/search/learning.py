@@ -14,6 +14,7 @@ from mcp_tools.tool import Caller
 
 SEEDS = (1, 2, 3)
 """The signal's constants were chosen on another split, of metatool and bfcl-live."""
+_SPLIT_THRICE = ("metatool", "livemcp")
 _USES_OF_A_TOOL = 2
 _WRONG_CALLS = 0.1
 _HITS_READ = 10
@@ -28,7 +29,7 @@ async def run(options: Options) -> list[Table]:
         async with open_gateway(callable_, options.cache) as gateway:
             trial = Trial(gateway, dataset)
             await trial.ask_without_history()
-            for seed in SEEDS if name == "metatool" else SEEDS[:1]:
+            for seed in SEEDS if name in _SPLIT_THRICE else SEEDS[:1]:
                 gains.append([name, str(seed), *await trial.all_used(seed)])
                 losses.append([name, str(seed), *await trial.half_used(seed)])
     header = ["Set", "Split", "Calls", "Queries", "Before", "After", "Change"]

@@ -30,7 +30,7 @@ class Outsiders:
         # A hit that was named, or that has served before, is what the caller wants.
         if not ranking.weak and any(hit.signals.keys() & {"name", "used"} for hit in ranking.hits):
             return None
-        corpus, meaning = self._indexed(tools, request.meaning and request.meaning.model)
+        corpus, meaning = self._indexed(tools, request.meaning.model if request.meaning else None)
         rivals = [request.corpus.rows[hit.id] for hit in ranking.hits]
         if meaning and request.meaning and request.vector is not None:
             inside = max((request.meaning.vectors[r] @ request.vector for r in rivals), default=0)

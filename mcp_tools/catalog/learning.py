@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import anyio
@@ -61,7 +62,8 @@ class Learner:
     async def _learn(self, model: "Embedder") -> None:
         from toolindex.usage import Usage, sketch
 
-        waiting = _unsketched(self._log.known(), model.identity)
+        unsketched = partial(anyio.to_thread.run_sync, partial(_unsketched, model=model.identity))
+        waiting = await unsketched(self._log.known())
         for start in range(0, len(waiting), _BATCH):
             sketches = await anyio.to_thread.run_sync(
                 lambda batch: [(search, sketch(model, search.query)) for search in batch],
@@ -72,7 +74,7 @@ class Learner:
         searches = await self._log.read()
         self._count = len(searches)
         # What arrived since the sketches were made needs another round.
-        self._learned = object() if _unsketched(searches, model.identity) else self._state(model)
+        self._learned = object() if await unsketched(searches) else self._state(model)
         pairs = _pairs(searches, model.identity)
         self.usage = await anyio.to_thread.run_sync(Usage, model, pairs) if searches else None
 

@@ -23,7 +23,8 @@ class OutOfReach(NamedTuple):
 
 def tools_that_are_off(catalog: Catalog, caller: Caller) -> list[Tool]:
     """Those that the caller could use if their packs had their settings."""
-    config, found = catalog.config, []
+    config = catalog.config
+    found: list[Tool] = []
     for pack in catalog.visible_packs(caller):
         if pack.state is State.NOT_CONFIGURED and not pack.clash:
             listing = pack.listing

@@ -147,7 +147,7 @@ class SearchLog:
 
     async def _read_all(self) -> dict[str, Sought]:
         """In sixteen parts, so that no reply is huge and other work gets its turn."""
-        found = {}
+        found: dict[str, Sought] = {}
         for digit in "0123456789abcdef":
             records = await self._store.scan(_key(digit))
             found |= {record["id"]: Sought(**record) for record in records.values()}
