@@ -10,7 +10,7 @@ import numpy as np
 
 from toolindex.arrays import Mask
 from toolindex.keywords import KeywordIndex, TermCounts
-from toolindex.names import PackNames, ToolNames, aliases
+from toolindex.names import ToolNames, aliases
 from toolindex.spelling import Speller
 from toolindex.text import STOPWORDS, is_cjk, stem, words
 from toolindex.types import Document
@@ -47,7 +47,6 @@ class Corpus:
         self.rows = {id: row for row, id in enumerate(self._entries)}
         self.keywords = KeywordIndex([entry.counts for entry in entries])
         self.names = ToolNames(self.tools, [entry.aliases for entry in entries])
-        self.packs = PackNames(self.tools, self.keywords)
         usage = Counter(word for entry in entries for word in entry.words)
         self.speller = Speller(word for word, _ in usage.most_common())
         self.visible = lru_cache(maxsize=64)(partial(_mask, list(self._entries)))

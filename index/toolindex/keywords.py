@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from toolindex.arrays import Floats, Rows
+from toolindex.arrays import Floats
 from toolindex.fields import FIELD_WEIGHTS, keyword_fields
 from toolindex.text import terms
 from toolindex.types import Document
@@ -56,11 +56,6 @@ class KeywordIndex:
 
     def __contains__(self, term: str) -> bool:
         return term in self._ids
-
-    def holders(self, term: str) -> Rows:
-        """The tools that use a term."""
-        id = self._ids.get(term)
-        return self._rows[:0] if id is None else self._rows[self._starts[id] : self._starts[id + 1]]
 
     def scores(self, text: str) -> Floats:
         """Every tool's score for a text."""

@@ -1,15 +1,11 @@
-"""Requests that name a tool or a pack."""
+"""Requests that name a tool."""
 
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-import numpy as np
-
-from toolindex.arrays import Floats, Rows
-from toolindex.keywords import KeywordIndex
 from toolindex.spelling import Speller
-from toolindex.text import terms, words
+from toolindex.text import words
 from toolindex.types import Document
 
 # What a match adds to a score. The gaps are wider than any strategy's scores for a short text.
@@ -59,28 +55,3 @@ class ToolNames:
     @staticmethod
     def _exactness(query: str, tool: Document) -> float:
         return {tool.name: _OWN_NAME, tool.id: _CATALOG_NAME}.get(query, _SAME_WORDS)
-
-
-class PackNames:
-    """Finds packs by the words of their names. A word counts less the more packs use it."""
-
-    def __init__(self, tools: Sequence[Document], keywords: KeywordIndex) -> None:
-        numbers = {pack: n for n, pack in enumerate(dict.fromkeys(tool.pack for tool in tools))}
-        self.of_row: Rows = np.array([numbers[tool.pack] for tool in tools], np.intp)
-        self._count = len(numbers)
-        shares: dict[str, dict[int, float]] = defaultdict(dict)
-        for pack, number in numbers.items():
-            for term in (name := set(terms(pack))):
-                shares[term][number] = 1 / len(name)
-        self._pointers: dict[str, tuple[Rows, Floats]] = {}
-        for term, share in shares.items():
-            users = len(np.unique(self.of_row[keywords.holders(term)])) or 1
-            self._pointers[term] = np.array([*share]), np.array([*share.values()]) / users
-
-    def named(self, wanted: set[str], rows: Rows) -> Floats:
-        """For each row, how surely these terms name its pack, from 0 to 1."""
-        sureness = np.zeros(self._count)
-        for term in sorted(wanted & self._pointers.keys()):
-            packs, strengths = self._pointers[term]
-            sureness[packs] += strengths
-        return sureness[self.of_row[rows]]

@@ -8,17 +8,14 @@ from toolindex.actions import action_agreement
 from toolindex.arrays import Floats, Rows, best_rows
 from toolindex.strategy import Request, Scores
 
-_CANDIDATES = 50  # found by keyword for each text of a request, and in the nearest packs
+_CANDIDATES = 50  # found by keyword, and as many in the nearest packs
 _NEIGHBOURS = 20  # found by meaning
 _FEW_TOOLS = 10
 _ROUTES = 3
 _KEYWORD_WEIGHT = 0.018  # one point of BM25, in units of cosine similarity
-_PACK_WEIGHT = 0.1
-_PURPOSE_WEIGHT = 0.5  # scales how much nearer a request is to a pack than to its tool
+_PACK_WEIGHT = 0.5  # scales how much nearer a request is to a pack than to its tool
 _ACTION_WEIGHT = 0.08
 _PART_WEIGHT = 0.3
-_UNREAD_WEIGHT = 0.25  # scales similarity, for a script that the model was not trained on
-
 
 _LARGE_CATALOG = 500
 _SMALL_CATALOG = 50
@@ -31,7 +28,7 @@ class Keyword:
 
     def score(self, request: Request) -> Scores:
         bm25 = _bm25(request)
-        rows = _candidates(request, [best_rows(scores, _CANDIDATES) for scores in bm25])
+        rows = _candidates(request, [best_rows(bm25[0], _CANDIDATES)])
         signals = _blend_parts({"keywords": _KEYWORD_WEIGHT * bm25[:, rows]})
         return Scores(rows, signals, weak=not _fits_by_keywords(request, bm25[0]))
 
@@ -51,7 +48,9 @@ class Hybrid:
         vectors = np.array([request.vector, *(meaning.model.embed_queries(parts) if parts else [])])
         purpose = meaning.pack_similarity(vectors[0]) * request.visible
         near = meaning.nearest(vectors[0], _NEIGHBOURS, request.visible)
-        rows = _candidates(request, [near, *(best_rows(s, _CANDIDATES) for s in (*bm25, purpose))])
+        rows = _candidates(
+            request, [near, *(best_rows(s, _CANDIDATES) for s in (bm25[0], purpose))]
+        )
         tools, matches = meaning.vectors[rows], bm25[:, rows]
         cosines = vectors @ tools.T
         waiting = np.count_nonzero(tools, axis=1) == 0
@@ -60,23 +59,23 @@ class Hybrid:
             guess = cosines.max(axis=1, keepdims=True) * matches / (matches.max() or 1)
             cosines = np.where(waiting, guess, cosines)
 
+        # What a model makes of a script that it was not trained on is noise beside keywords.
         readable = meaning.model.readable_share(whole)
-        by_text: dict[str, Floats] = {"meaning": max(readable, _UNREAD_WEIGHT) * cosines}
         if self.uses_words:
-            by_text["keywords"] = _KEYWORD_WEIGHT * matches
+            by_text = {"meaning": readable * cosines, "keywords": _KEYWORD_WEIGHT * matches}
+        else:
+            by_text = {"meaning": cosines}
         signals = _blend_parts(by_text)
         signals["action"] = (
             _ACTION_WEIGHT * readable * action_agreement(meaning.model, vectors[0], tools)
         )
-        pack = _PACK_WEIGHT * request.corpus.packs.named(request.terms, rows)
         if self.uses_words:
             # People ask in terms of what a pack is for, which its tools may never mention.
             lead = np.maximum(purpose[rows] - cosines[0], 0) * ~waiting
-            signals["pack"] = pack + _PURPOSE_WEIGHT * readable * lead
+            signals["pack"] = _PACK_WEIGHT * readable * lead
 
         if readable > 0.5 and not waiting[matches[0].argmax()]:
-            best = np.argmax(pack + sum(signal[0] for signal in by_text.values()))
-            fits = _fits_by_meaning(request, float(cosines.max() + pack[best]), int(rows[best]))
+            fits = _fits_by_meaning(request, float(cosines.max()))
         else:
             fits = _fits_by_keywords(request, bm25[0])
         return Scores(rows, signals, weak=not fits)
@@ -94,15 +93,9 @@ class Routed(Hybrid):
     def score(self, request: Request) -> Scores:
         scores = super().score(request)
         totals = np.sum(list(scores.signals.values()), axis=0)
-        packs = request.corpus.packs.of_row[scores.rows]
-        merit = {pack: _merit(totals[packs == pack]) for pack in np.unique(packs)}
-        chosen = sorted(merit, key=merit.__getitem__, reverse=True)[:_ROUTES]
-        return scores.only(np.isin(packs, chosen))
-
-
-def _merit(totals: Floats) -> float:
-    """A pack's best score, lifted a little by its second best."""
-    return float(totals.max() + 0.1 * np.sort(totals)[-2:][0])
+        packs = np.array([request.tools[row].pack for row in scores.rows])
+        best_first = list(dict.fromkeys(packs[np.argsort(-totals, kind="stable")]))
+        return scores.only(np.isin(packs, best_first[:_ROUTES]))
 
 
 def _bm25(request: Request) -> Floats:
@@ -130,17 +123,16 @@ def _blend_parts(signals: dict[str, Floats]) -> dict[str, Floats]:
     }
 
 
-def _fits_by_meaning(request: Request, nearness: float, best: int) -> bool:
+def _fits_by_meaning(request: Request, nearness: float) -> bool:
     """Whether any tool fits: the nearest must be more similar than an unrelated one tends to be.
 
     A long request carries details that no description has, so it needs less similarity. So does
     a small catalog, where fewer tools can be near by accident.
     """
-    coverage = request.corpus.keywords.coverage(request.terms, best)
     length = math.log1p(min(len(request.terms), 12))
     size = min(max(len(request.tools), _SMALL_CATALOG), _LARGE_CATALOG)
     smallness = math.log(_LARGE_CATALOG / size)
-    return nearness + 0.1 * coverage + 0.14 * length + 0.04 * smallness >= 0.63
+    return nearness + 0.14 * length + 0.04 * smallness >= 0.6
 
 
 def _fits_by_keywords(request: Request, bm25: Floats) -> bool:

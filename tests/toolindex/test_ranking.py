@@ -131,9 +131,15 @@ def test_a_real_word_is_not_taken_for_a_typo(open_index, catalog):
 
 
 def test_signals_add_up_to_the_score(open_index, catalog):
-    hit = open_index(catalog).search("git_log").hits[0]
-    assert set(hit.signals) == {"name", "meaning", "keywords", "action", "pack"}
-    assert hit.score == pytest.approx(sum(hit.signals.values()))
+    hits = open_index(catalog).search("git_log").hits
+    shown = {signal for hit in hits for signal in hit.signals}
+    assert shown == {"name", "meaning", "keywords", "action", "pack"}
+    assert [hit.score for hit in hits] == pytest.approx([sum(h.signals.values()) for h in hits])
+
+
+def test_a_script_that_the_model_cannot_read_is_ranked_by_its_words(open_index, catalog):
+    best = open_index(catalog).search("天气").hits[0]
+    assert (best.id, set(best.signals)) == ("world__forecast", {"keywords"})
 
 
 def test_a_filter_ranks_what_it_allows_and_nothing_else(open_index, catalog, strategy):
