@@ -4,7 +4,7 @@ import base64
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, islice, zip_longest
 
 import numpy as np
@@ -25,8 +25,8 @@ _REPEAT_WEIGHT = 0.15
 
 # A search reads only so many pairs, however many there are.
 _OWN_PAIRS = 1_000
-_PAIRS_OF_A_TOOL = 64
-_CONTENDERS = 25
+_PAIRS_OF_A_TOOL = 48
+_CONTENDERS = 10
 
 _UNRELATED = (
     "convert miles to kilometres",
@@ -71,22 +71,30 @@ class Usage:
         self._callers = [pair.caller for pair in kept]
         self._levels = self._unpack([pair.sketch for pair in kept])
         self._lengths = np.sqrt(np.einsum("ij,ij->i", self._levels, self._levels, dtype=np.float32))
+        self._own_vectors = lru_cache(maxsize=16)(
+            partial(_unit_vectors, self._levels, self._lengths, self._of_caller)
+        )
 
     def added_to(self, strategy: Strategy, caller: str) -> Strategy:
         return _WithUsage(strategy, self, caller)
 
     def own(self, caller: str, vector: Floats) -> dict[str, float]:
         """For each tool, the likeness of the caller's nearest request that led to it."""
-        numbers = self._of_caller.get(caller)
-        related = [] if numbers is None else self._related(numbers, vector)
+        if caller not in self._of_caller:
+            return {}
+        related = self._related(self._of_caller[caller], self._own_vectors(caller) @ vector)
         return {self._tools[number]: likeness for number, likeness in reversed(related)}
 
     def agreed(self, tools: Iterable[str], vector: Floats) -> dict[str, float]:
         """For each tool, the likeness that two callers reach, so that one alone moves nothing."""
         groups = [self._of_tool[tool] for tool in tools if tool in self._of_tool]
+        if not groups:
+            return {}
+        numbers = np.concatenate(groups)
+        cosines = np.einsum("ij,j->i", self._levels[numbers], vector) / self._lengths[numbers]
         first: dict[str, str] = {}
         second: dict[str, float] = {}
-        for number, likeness in self._related(np.concatenate(groups), vector) if groups else ():
+        for number, likeness in self._related(numbers, cosines):
             tool, caller = self._tools[number], self._callers[number]
             if first.setdefault(tool, caller) != caller:
                 second.setdefault(tool, likeness)
@@ -95,9 +103,8 @@ class Usage:
     def likeness(self, cosines: Floats) -> Floats:
         return np.minimum((cosines - self._floor) / (1 - self._floor), 1)
 
-    def _related(self, numbers: Rows, vector: Floats) -> list[tuple[int, float]]:
+    def _related(self, numbers: Rows, cosines: Floats) -> list[tuple[int, float]]:
         """Those of the pairs that are related to a request, with their likeness, nearest first."""
-        cosines = self._levels[numbers].astype(np.float32) @ vector / self._lengths[numbers]
         likeness = self.likeness(cosines)
         near = np.flatnonzero(likeness > _RELATED)
         near = near[np.argsort(-likeness[near])]
@@ -114,6 +121,13 @@ class Usage:
     def _unpack(self, sketches: Sequence[str]) -> NDArray[np.int8]:
         data = b"".join(map(base64.b64decode, sketches))
         return np.frombuffer(data, np.int8).reshape(len(sketches), self.model.dimensions)
+
+
+def _unit_vectors(
+    levels: NDArray[np.int8], lengths: Floats, of_caller: dict[str, Rows], caller: str
+) -> Floats:
+    """Four times the size of the sketches and far quicker to read, so kept for a few callers."""
+    return levels[of_caller[caller]] / lengths[of_caller[caller], None]
 
 
 def _in_turn(of_each_caller: Iterable[list[int]]) -> Rows:
