@@ -17,6 +17,8 @@ from benchmarks.harness import Options
 BENCHMARKS = (
     "search.accuracy",
     "search.heldout",
+    "search.signals",
+    "search.languages",
     "search.learning",
     "search.history",
     "search.speed",

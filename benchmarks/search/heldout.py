@@ -17,14 +17,14 @@ _QUERIES = Path(__file__).parent / "queries"
 
 async def run(options: Options) -> list[Table]:
     catalogs = {
-        "forgejo": await _api_tools(options.data / "openapi" / "forgejo.swagger.json", "forgejo"),
+        "forgejo": await api_tools(options.data / "openapi" / "forgejo.swagger.json", "forgejo"),
         "livemcp": load("livemcp", options.data).documents,
     }
     results, rows = [], []
     for name, documents in catalogs.items():
-        dataset = Dataset(name, documents, _queries(name))
+        dataset = Dataset(name, documents, read_queries(name))
         answers = await ask_all(dataset, options)
-        scores = {engine: _found(dataset.queries, given) for engine, given in answers.items()}
+        scores = {engine: found(dataset.queries, given) for engine, given in answers.items()}
         rows.append([name, *map(pair, scores.values()), reaches(scores[OURS], (70, 91))])
         results.append((dataset, answers))
     return [
@@ -33,18 +33,18 @@ async def run(options: Options) -> list[Table]:
     ]
 
 
-def _queries(name: str) -> list[Query]:
+def read_queries(name: str) -> list[Query]:
     lines = (_QUERIES / f"{name}.jsonl").read_text(encoding="utf-8").splitlines()
     return [Query(row["query"], frozenset(row["any_of"])) for row in map(json.loads, lines)]
 
 
-def _found(queries: Sequence[Query], answers: Sequence[Answer]) -> list[float]:
+def found(queries: Sequence[Query], answers: Sequence[Answer]) -> list[float]:
     """Here a query's tools are alternatives: any one of them is right."""
     pairs = [(q.relevant, a.ids) for q, a in zip(queries, answers, strict=True) if q.relevant]
     return [100 * fmean(not right.isdisjoint(ids[:k]) for right, ids in pairs) for k in (1, 5)]
 
 
-async def _api_tools(spec: Path, pack: str) -> list[Document]:
+async def api_tools(spec: Path, pack: str) -> list[Document]:
     """The tools that the gateway makes of a document, for the peers to search too."""
     async with api_gateway({pack: spec}) as gateway:
         await gateway.catalog.wait()
