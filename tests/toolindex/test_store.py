@@ -46,7 +46,7 @@ def test_gateways_with_different_catalogs_do_not_harm_each_other(open_index, cat
 
 
 def test_a_lost_collection_is_filled_again(open_index, catalog, server, monkeypatch):
-    monkeypatch.setattr("toolindex.model._identity", lambda files: "onnx/for-this-test-only")
+    monkeypatch.setattr("toolindex.model._unique_name", lambda files: "onnx/for-this-test-only")
     from toolindex import store
 
     client = store.connect(SearchSettings(**server))
