@@ -29,7 +29,7 @@ async def test_an_operator_logs_in_searches_runs_and_approves():
         await expect(page.locator("body")).to_have_css("background-color", "rgb(17, 20, 24)")
         assert await page.evaluate("document.cookie") == ""
 
-        await page.get_by_role("link", name="Search").click()
+        await page.get_by_role("link", name="Search", exact=True).click()
         await page.get_by_label("Request").fill("order an item")
         await press("Search")
         await page.get_by_role("link", name="shop__order").click()

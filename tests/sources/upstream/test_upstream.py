@@ -127,7 +127,10 @@ async def test_a_server_is_offered_only_what_the_one_client_can_answer(tmp_path,
     client = {"mode": mode} | {f"{name}_callback": never_asked for name in able}
     async with connected(servers=servers, client=client) as session:
         await session.call_tool("up__t", {})
-    assert list(json.loads(told.read_text())) == able
+    declared = json.loads(told.read_text())
+    # The gateway reads skills itself, whatever its client can do.
+    assert list(declared.pop("extensions")) == ["io.modelcontextprotocol/skills"]
+    assert list(declared) == able
 
 
 async def test_tools_past_the_last_page_that_is_read_are_reported(tmp_path, monkeypatch):
