@@ -36,6 +36,7 @@ class Catalog:
         self._is_shared = is_shared
         self._is_started = False
         self._generation = 0
+        self._all_known: Mapping[str, Mount] | None = None
         self._snapshot: Snapshot | None = None
         self._changed = anyio.Event()
         self._reported_clashes: set[str] = set()
@@ -67,8 +68,8 @@ class Catalog:
         """The same without the helpers of apps' pages."""
         return self.snapshot.for_models(caller)
 
-    def visible_packs(self, caller: Caller) -> list[Mount]:
-        return [mount for mount in self.mounts.values() if self.snapshot.shows(mount, caller)]
+    def visible_packs(self, caller: Caller) -> Sequence[Mount]:
+        return self.snapshot.visible_packs(caller)
 
     def apply(self, config: Config, recipes: Mapping[str, Recipe]) -> None:
         """Serve these sources from now on, in one step. Those that are unchanged go on running."""
@@ -111,10 +112,14 @@ class Catalog:
 
     async def settle(self, mounts: Iterable[Mount] | None = None, patience: float = 3) -> None:
         """Give each source until `patience` seconds after its start to become known."""
+        if self._all_known is self.mounts:  # Every search asks, and there may be hundreds.
+            return
         for mount in self._started(mounts):
             if not mount.known.is_set():
                 with anyio.CancelScope(deadline=(mount.started_at or 0) + patience):
                     await mount.known.wait()
+        if all(mount.started_at and mount.known.is_set() for mount in self.mounts.values()):
+            self._all_known = self.mounts
 
     async def change_from(self, seen: Snapshot) -> Snapshot:
         """The next snapshot. A burst of changes makes one."""

@@ -188,15 +188,17 @@ class Search:
             self._subsets[key] = frozenset(names) if len(names) < len(tools) else None
         return self._subsets[key]
 
-    def _packs_in_scope(self, name: str | None, caller: Caller) -> list[Mount]:
+    def _packs_in_scope(self, name: str | None, caller: Caller) -> Sequence[Mount]:
+        if not name:
+            return self._catalog.visible_packs(caller)
         packs = {pack.name: pack for pack in self._catalog.visible_packs(caller)}
-        if name and name not in packs:
+        if name not in packs:
             raise ToolError(
                 Code.INVALID_ARGUMENTS,
                 f"There is no pack named {shorten(name, 100)}.{did_you_mean(name, packs)}",
                 next=f"Leave pack out, or use one of: {enumerate_within(packs, 600)}.",
             )
-        return [packs[name]] if name else list(packs.values())
+        return [packs[name]]
 
     def _tools_of(self, pack: Mount, caller: Caller) -> list[Tool]:
         visible = self._catalog.for_models(caller)

@@ -1,6 +1,6 @@
 """The catalog at one moment: its config, its sources, their tools, and who may use which."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ class Snapshot:
         served = (mount for mount in mounts.values() if mount.state is not State.NOT_CONFIGURED)
         self._listings = {mount: mount.listing for mount in served}
         self._visible: dict[str, _Visible] = {}
+        self._packs: dict[str, list[Mount]] = {}
 
     @cached_property
     def tools(self) -> Mapping[str, Tool]:
@@ -51,6 +52,11 @@ class Snapshot:
     def for_models(self, caller: Caller) -> Collection[str]:
         """The same without the helpers of apps' pages."""
         return self._visible_to(caller).for_models
+
+    def visible_packs(self, caller: Caller) -> Sequence[Mount]:
+        if caller.role not in self._packs:
+            self._packs[caller.role] = [m for m in self.mounts.values() if self.shows(m, caller)]
+        return self._packs[caller.role]
 
     def shows(self, mount: Mount, caller: Caller) -> bool:
         if not mount.listing.tools or mount.state is State.NOT_CONFIGURED:

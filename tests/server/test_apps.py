@@ -8,6 +8,7 @@ from mcp_tools.tool import META_TOOL_NAMES
 from tests.support import (
     both_eras,
     call,
+    cli,
     connected,
     error,
     eventually,
@@ -18,6 +19,7 @@ from tests.support import (
     team_server,
     text,
     value,
+    write_config,
 )
 
 PAGE = "ui://widget/index.html"
@@ -164,6 +166,12 @@ async def test_two_apps_keep_their_own_pages_and_a_name_that_both_claim_is_repor
             await client.call_tool("refresh", {})
     assert caplog.text.count("sales and stock each have a tool named refresh") == 1
     assert "stock and the gateway each have a tool named read_result" in caplog.text
+
+
+def test_doctor_names_a_helper_that_two_apps_claim(tmp_path):
+    config = write_config(tmp_path, servers=SALES | {"stock": mock("app", "stock", "refresh")})
+    report = cli("doctor", "--json", "--timeout", 60, "--config", config).stdout
+    assert "sales and stock each have a tool named refresh" in report
 
 
 async def test_a_server_without_a_prefix_is_listed_once():
