@@ -91,6 +91,8 @@ class Call:
     """Fields that a model put beside `name`, where it should have put them in `arguments`."""
     parent: "Call | None" = None
     """The call or the script that is making this one."""
+    is_recheck: bool = False
+    """Whether it repeats a script's read, only to see if the result has changed."""
 
     began: float = field(init=False, default_factory=time.monotonic)
     snapshot: "Snapshot" = field(init=False)

@@ -146,6 +146,19 @@ class Context:
         return self._call.account.secret
 
     @property
+    def wants_all(self) -> bool:
+        """Whether the result goes to a script or another tool, rather than to a model.
+
+        A program cannot notice that a result was cut to a default length, so give it all or raise.
+        """
+        return self._call.parent is not None
+
+    @property
+    def is_recheck(self) -> bool:
+        """Whether the gateway repeats a read only to see if it has changed. No caller sees it."""
+        return self._call.is_recheck
+
+    @property
     def reserved(self) -> Reserved:
         return self._reserved()
 
