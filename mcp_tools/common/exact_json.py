@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 # with this mark, which no data can guess, and the mark and the quotes are then taken away.
 MARK = secrets.token_hex(8)
 _MARKED = re.compile(rf'"{MARK}([-+.\w]+)"')
+_LONG_NUMBER = re.compile(r"[0-9](?:[0-9.]{15}|[eE][-+]?[0-9]{3})")
+_LONG_NUMBER_IN_BYTES = re.compile(_LONG_NUMBER.pattern.encode())
 
 
 class Parsed(NamedTuple):
@@ -29,6 +31,13 @@ def number(digits: str) -> float | Decimal:
     if shortest == digits or Decimal(shortest) == Decimal(digits):
         return nearest
     return Decimal(digits)
+
+
+def may_round(text: str | bytes) -> bool:
+    """Whether JSON may hold a number that a float would round. It is quicker than parsing."""
+    if isinstance(text, bytes):
+        return _LONG_NUMBER_IN_BYTES.search(text) is not None
+    return _LONG_NUMBER.search(text) is not None
 
 
 def parse(text: str, fraction: Callable[[str], Any] = number) -> Parsed | None:

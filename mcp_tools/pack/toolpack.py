@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from mcp_tools.call import Call
-from mcp_tools.common.exact_json import loads
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.tool import Caller, Risk
 
@@ -167,28 +166,34 @@ class Context:
     ) -> None:
         await self._call.channel.progress(progress, total, message)
 
-    async def call(self, name: str, arguments: Mapping[str, Any] | None = None) -> Any:
+    async def call(
+        self, name: str, arguments: Mapping[str, Any] | None = None, *, raw: bool = False
+    ) -> Any:
         """Run another tool, as the same caller and at no more than this tool's own risk.
 
-        Returns its whole result as a JSON value, or as text where it is not JSON. Raises its
+        Returns its whole result as a value, or with `raw` as a `CallToolResult`. Raises its
         failure as a `ToolError`.
         """
+        # These load the SDK, which is slow.
         from mcp_tools.replies import split_note, text_of
+        from mcp_tools.results.value import left_out, value_of
 
         inner = self._nested.new_call(name, arguments)
         try:
             result, _ = split_note(await self._nested.run(inner))
         except ToolError as error:
-            error.states_executed = (
-                False  # That the other tool did not run says nothing of this one.
-            )
+            # That the other tool did not run says nothing of this one.
+            error.states_executed = False
             raise
+        if raw:
+            return result
+        for item in left_out(result):
+            note = f"{inner.tool.name} also gave {item['mimeType']}, which this tool did not read."
+            if note not in self._call.notes:
+                self._call.notes.append(note)
         if result.structured_content is not None:
             return result.structured_content
-        text = text_of(result)
-        if inner.tool.output_schema == {"type": "string"}:
-            return text
-        try:
-            return loads(text)
-        except ValueError:
-            return text
+        if len(result.content) > 1 and all(block.type == "text" for block in result.content):
+            joined = result.content[0].model_copy(update={"text": text_of(result)})
+            result = result.model_copy(update={"content": [joined]})
+        return value_of(result, inner.tool)

@@ -122,14 +122,14 @@ class Pending:
         found = await self._within(seconds, _Job(new_handle(), shown, reading), caller)
         return replace_text(rest, found) if rest and is_bare else found
 
-    async def value(self, result: CallToolResult | str, caller: Caller) -> Any:
+    async def value(self, handle: str, caller: Caller) -> Any:
         """`Results.value`, which also waits for a handle's call, and raises its failure."""
-        if isinstance(result, str) and (record := await self._wait_for(result, caller)):
-            rest = await self._rest_of(record, result, caller)
-            result = (record.get("reading") or {}).get("handle", result)
-            if rest.is_error and not await self._results.holds(result, caller):
+        if record := await self._wait_for(handle, caller):
+            rest = await self._rest_of(record, handle, caller)
+            handle = (record.get("reading") or {}).get("handle", handle)
+            if rest.is_error and not await self._results.holds(handle, caller):
                 raise ToolError(**rest.structured_content["error"])
-        return await self._results.value(result, caller)
+        return await self._results.value(handle, caller)
 
     async def _within(
         self, seconds: float, job: _Job, caller: Caller, channel: Channel | None = None

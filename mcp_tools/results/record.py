@@ -10,6 +10,7 @@ from mcp_tools.common.text import shorten
 from mcp_tools.replies import NOTE_CHARACTERS, split_note
 from mcp_tools.results.blocks import origin_of, shown_text
 from mcp_tools.results.text import decode, encode, size
+from mcp_tools.results.value import WRAPPER_KEYS, as_array, texts_of, unwrapped
 
 FORMAT_VERSION = 1
 
@@ -35,12 +36,18 @@ class Record:
         text = "\n".join(texts)
         structured = result.structured_content
         if structured is None:
-            return cls(expires, text, _as_array(texts) if len(texts) > 1 else None, front=front)
+            is_list = len(texts) > 1 or not result.content
+            return cls(expires, text, as_array(texts) if is_list else None, front=front)
 
-        if len(texts) == 1 and repeats(structured, text):
-            return cls(expires, text, None if parse(text) else dump(structured), front=front)
-        value = dump(structured)
-        if not text or (len(texts) > 1 and _lists_the_blocks(structured, texts)):
+        inner = unwrapped(structured, texts)
+        if inner is not structured and isinstance(inner, str):
+            # A string that holds an object or an array is read as that, so that it can be queried.
+            is_document = text.lstrip("\ufeff \t\r\n").startswith(("{", "[")) and parse(text)
+            return cls(expires, text, None if is_document else dump(structured), front=front)
+        if len(texts) == 1 and repeats(inner, text):
+            return cls(expires, text, None if parse(text) else dump(inner), front=front)
+        value = dump(inner)
+        if not text or inner is not structured:
             return cls(expires, value, front=front)
         if size(dump(front | {"summary": text})) <= small:
             return cls(expires, value, front=front | {"summary": text})
@@ -103,37 +110,23 @@ class Binary:
 
 
 def _texts(result: CallToolResult, small: int) -> tuple[list[str], dict[str, Any]]:
-    """The result's texts. A lone resource's URI goes in the header; others go before their text."""
-    found = [
-        (origin_of(block), text)
-        for block in result.content
-        if (text := shown_text(block)) is not None
-    ]
-    if len(found) == 1:
-        [(uri, text)] = found
+    """The result's texts, and its header. A lone resource's URI goes there, if it fits."""
+    texts = texts_of(result)
+    if len(texts) == 1:
+        [uri] = [origin_of(block) for block in result.content if shown_text(block) is not None]
         if uri and size(dump(uri)) < small:
-            return [text], {"uri": uri}
-    return [f"{dump({'uri': uri})}\n{text}" if uri else text for uri, text in found], {}
-
-
-def _as_array(texts: list[str]) -> str:
-    """Several blocks as one JSON array: those that are JSON as they are, the rest as strings."""
-    items = (text.removeprefix("\ufeff") if parse(text) else dump(text) for text in texts)
-    return "[" + ",".join(items) + "]"
+            return texts, {"uri": uri}
+        if uri:
+            return [f"{dump({'uri': uri})}\n{texts[0]}"], {}
+    return texts, {}
 
 
 def repeats(structured: Any, text: str) -> bool:
     """Whether the structured content is just the text, perhaps wrapped as `{"content": …}`."""
     forms = [structured]
     if isinstance(structured, dict) and len(structured) == 1:
-        forms += [structured[key] for key in ("content", "result", "text") if key in structured]
+        forms += [structured[key] for key in WRAPPER_KEYS if key in structured]
     if text in forms or [{"type": "text", "text": text}] in forms:
         return True
     # Many servers round the numbers in structured content, and keep them whole in the text.
     return any((parsed := parse(text, read)) and parsed.value in forms for read in (float, number))
-
-
-def _lists_the_blocks(structured: Any, texts: list[str]) -> bool:
-    """Servers made with the Python SDK send a list as a block an item, and whole as `result`."""
-    parsed = parse(_as_array(texts))
-    return bool(parsed and not parsed.has_repeated_keys and structured == {"result": parsed.value})

@@ -12,7 +12,7 @@ from mcp.types import CallToolResult
 from mcp_tools.common.exact_json import dump
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.replies import MAX_RESULT_BYTES, failure, note, split_note, text_of, too_large
-from mcp_tools.results.binary import decoded, encoded, has_binary, set_aside
+from mcp_tools.results.binary import has_binary, set_aside
 from mcp_tools.results.blocks import fits, replace_text, weight
 from mcp_tools.results.record import Binary, Record
 from mcp_tools.results.shorten import error_in, shorten
@@ -27,7 +27,6 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 MIN_PAGE_BYTES = 1_000
-QUICK_BYTES = 20_000
 HEAVY_BYTES = 1_000_000
 HEAVY_AT_ONCE = 2
 
@@ -122,20 +121,13 @@ class Results:
         self._views.put(handle, caller, view)
         return view.page(handle, page)
 
-    async def value(self, result: CallToolResult | str, caller: Caller) -> Any:
-        """The whole of a result, or of the stored one with this handle, for a program.
+    async def value(self, handle: str, caller: Caller) -> Any:
+        """The whole of a stored result, for a program.
 
         It is JSON, with a `Decimal` for each number that a float would round; or else text; or
         bytes, where the result is one binary block.
         """
-        if isinstance(result, str):
-            stored = await self._storage.load(result, caller)
-        elif len(result.content) == 1 and (found := encoded(result.content[0])):
-            return (await self._compute(len(found[1]), decoded, *found))[1]
-        elif fits(result, QUICK_BYTES):  # A thread would cost more than the work.
-            return Record.of(result, expires=0, page_bytes=self.page_bytes).whole_value()
-        else:
-            stored = await self._record(result)
+        stored = await self._storage.load(handle, caller)
         return await self._compute(stored.length, stored.whole_value)
 
     async def _compute(self, length: int, function: Callable[..., T], *arguments: Any) -> T:

@@ -18,9 +18,8 @@ from mcp.types import CallToolResult
 from mcp_tools.common.exact_json import dump
 from mcp_tools.common.text import digest, shorten
 from mcp_tools.errors import StoreError
-from mcp_tools.replies import split_note, text_of
-from mcp_tools.results.record import Record
 from mcp_tools.results.text import size
+from mcp_tools.results.value import WRAPPER_KEYS, Unparsed, declares_wrapper, unparsed_value
 from mcp_tools.schemas import Shape
 from mcp_tools.state import Store
 from mcp_tools.state.store import syncing_later
@@ -84,10 +83,12 @@ def declared_shape(tool: Tool) -> str | None:
         return None
     with suppress(AttributeError, TypeError):  # An output schema is not checked, and may be broken.
         shape = Shape.of(tool.output_schema)
-        if len(shape.properties) == 1 and shape.properties.keys() <= {"content", "result", "text"}:
-            [shape] = shape.properties.values()
-            if not (shape.properties or shape.item(0).properties):
+        if len(shape.properties) == 1 and shape.properties.keys() <= set(WRAPPER_KEYS):
+            [inner] = shape.properties.values()
+            if not (inner.properties or inner.item(0).properties):
                 return None
+            if declares_wrapper(tool.output_schema):
+                shape = inner
         text = shape_of(_example(shape, 6))
         return None if text in ("{}", "[{}]", "[]") else text
     return None
@@ -109,12 +110,12 @@ class Shapes:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._unlearned: dict[tuple[str, str, str], CallToolResult] = {}
+        self._unlearned: dict[tuple[str, str, str], tuple[CallToolResult, Tool]] = {}
         self._has_results = anyio.Event()
         self._learning = anyio.Lock()
 
     def note(self, caller: Caller, tool: Tool, result: CallToolResult) -> None:
-        self._unlearned[caller.id, tool.pack, tool.own_name] = result
+        self._unlearned[caller.id, tool.pack, tool.own_name] = result, tool
         self._has_results.set()
 
     async def of(self, caller: Caller, tool: Tool) -> str | None:
@@ -139,7 +140,7 @@ class Shapes:
             if not results:
                 return
             shapes = await anyio.to_thread.run_sync(
-                lambda: list(map(_shape_of_result, results.values()))
+                lambda: [_shape_of_result(*noted) for noted in results.values()]
             )
             with suppress(StoreError), syncing_later():
                 for whose, shape in zip(results, shapes, strict=True):
@@ -155,14 +156,21 @@ def _key(*whose: str) -> str:
     return f"shape:{digest(*whose)}"
 
 
-def _shape_of_result(result: CallToolResult) -> str:
-    data, _ = split_note(result)
-    text = text_of(data)
-    if len(text) > _SAMPLED_CHARACTERS:
-        with suppress(ValueError):
-            start = pydantic_core.from_json(text[:_SAMPLED_CHARACTERS], allow_partial=True)
-            return shape_of(start)
-        return "string"
-    if not text and data.structured_content is None and data.content:
-        return data.content[0].type
-    return shape_of(Record.of(data, expires=0, page_bytes=0).whole_value())
+def _shape_of_result(result: CallToolResult, tool: Tool) -> str:
+    value = unparsed_value(result, tool)
+    if isinstance(value, Unparsed):
+        return _shape_of_json(value.text) or "string"
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        inside = _shape_of_json(value)
+        return f"string of JSON: {inside}" if inside else "string"
+    return shape_of(value)
+
+
+def _shape_of_json(text: str) -> str | None:
+    """The shape of a JSON text, judged by its start. None if it is not JSON."""
+    start = text[:_SAMPLED_CHARACTERS].removeprefix("\ufeff")
+    try:
+        sample = pydantic_core.from_json(start, allow_partial=len(text) > _SAMPLED_CHARACTERS)
+    except (ValueError, TypeError):  # The latter is for a lone surrogate.
+        return None
+    return shape_of(sample)

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import anyio
+import anyio.to_thread
 from anyio.abc import TaskGroup
 from mcp.types import CallToolResult
 
 from mcp_tools.errors import StoreError, ToolError, passing_failure
 from mcp_tools.replies import split_note, text_of
+from mcp_tools.results.blocks import fits
 from mcp_tools.results.pending import Pending
+from mcp_tools.results.value import value_of
 from mcp_tools.scripts.failures import script_error
 from mcp_tools.scripts.inputs import Answer
 from mcp_tools.scripts.sending import Planned, Sender, StopError, TooEarlyError
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 AT_ONCE = 32
 """The rest wait here, where they use none of their timeout and can be dropped after a failure."""
 
+_QUICK_BYTES = 20_000
 _UNSEEN_IMAGE = "It also gave an image, which full=True shows."
 _USAGE = 'Write await call("pack__tool", {"name": value}), or await result("r_…").'
 
@@ -141,13 +145,10 @@ class ScriptCalls:
         """What `full=True` gives."""
         data, note = split_note(result)
         text, images = text_of(data), images_in(data)
-        value: Any
-        if images and len(images) == len(data.content):
-            value = images[0] if len(images) == 1 else images
-        elif tool.output_schema == {"type": "string"}:
-            value = text
+        if fits(data, _QUICK_BYTES):  # A thread would cost more than the work.
+            value = value_of(data, tool)
         else:
-            value = await self._pending.value(data, self._caller)
+            value = await anyio.to_thread.run_sync(value_of, data, tool)
         notes = [note] if note else []
         return {"value": value, "text": text, "notes": notes, "headers": headers, "images": images}
 

@@ -12,6 +12,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from mcp.types import CallToolResult
 
 from mcp_tools import Context, ToolPack
+from mcp_tools.results.value import value_of
 from tests.results.reading import ADA, LOG, result_of
 from tests.support import COMMAND, connected, error, gateway, mock, team_server, text, write_config
 
@@ -149,4 +150,4 @@ async def test_a_pack_reads_and_returns_every_digit(api):
 )
 async def test_the_whole_value_is_the_same_stored_or_not(results, result, expected):
     await results.keep(result, ADA, handle := "r_" + "1" * 32)
-    assert await results.value(result, ADA) == await results.value(handle, ADA) == expected
+    assert value_of(result, None) == await results.value(handle, ADA) == expected

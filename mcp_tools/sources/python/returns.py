@@ -1,8 +1,10 @@
 """What a function returned, as a tool result."""
 
 import base64
+import re
 from collections import abc
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, get_args, get_origin
 
 import pydantic_core
@@ -12,7 +14,8 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from mcp_tools.common.exact_json import map_scalars
 from mcp_tools.common.text import digest, shorten
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.replies import BYTES_META, MAX_RESULT_BYTES, text_of, too_large
+from mcp_tools.replies import BYTES_META, IS_JSON_META, MAX_RESULT_BYTES, text_of, too_large
+from mcp_tools.schemas import Shape
 from mcp_tools.sources.python.survey import Survey
 from mcp_tools.tool import Json
 
@@ -21,6 +24,7 @@ MAX_YIELDED = 1_000_000
 _STREAMS = (abc.Iterator, abc.Iterable, abc.Generator, abc.AsyncIterator, abc.AsyncGenerator)
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
 _BLOCKS = get_args(types.ContentBlock)
+_MAY_BE_JSON = re.compile(r'\ufeff?\s*([-0-9"{[]|true|false|null|NaN|Infinity)')
 
 
 class Returns:
@@ -51,13 +55,44 @@ class Returns:
         try:
             survey = Survey()
             survey.add(value)
-            return _as_result(self._adapter.validate_python(value), survey.files)
+            return self._as_result(self._adapter.validate_python(value), survey.files)
         except ValidationError as error:
             first = error.errors()[0]
             where = ".".join(map(str, ("result", *first["loc"])))
             raise _invalid(f"does not match its declared type. {where}: {first['msg']}") from None
         except (ValueError, RecursionError) as error:
             raise _invalid(f"cannot be written as JSON: {error}") from None
+
+    def _as_result(self, value: Any, files: list[bytes]) -> types.CallToolResult:
+        if isinstance(value, types.CallToolResult):
+            if value.is_error:  # As an error, it gets a code, is masked and is logged as a failure.
+                message = text_of(value) or "The tool failed."
+                raise ToolError(Code.TOOL_ERROR, message, executed="yes")
+            structured = map_scalars(value.structured_content, _json_scalar)
+            return value.model_copy(update={"structured_content": structured})
+        blocks = value if isinstance(value, list) and value else [value]
+        if all(isinstance(block, _BLOCKS) for block in blocks):
+            return types.CallToolResult(content=blocks)
+        block = _as_text(value, files)
+        if not block.meta and self._would_be_misread(value):
+            block.meta = {IS_JSON_META: not isinstance(value, str)}
+        return types.CallToolResult(content=[block])
+
+    def _would_be_misread(self, value: Any) -> bool:
+        """Whether a program that goes by the schema would take a string for JSON, or the reverse.
+
+        A date is sent in quotes though it is declared a string, and `str | None` may give "null".
+        """
+        if self._types == {"string"}:
+            return not isinstance(value, str)
+        if "string" in self._types and isinstance(value, str):
+            return _MAY_BE_JSON.match(value) is not None
+        return False
+
+    @cached_property
+    def _types(self) -> frozenset[str]:
+        schema = self.schema()
+        return Shape.of(schema).types if schema else frozenset()
 
 
 class Yielded:
@@ -72,18 +107,6 @@ class Yielded:
             raise _invalid(f"has more than {MAX_YIELDED:,} items")
         self._survey.add(item)
         self.items.append(item)
-
-
-def _as_result(value: Any, files: list[bytes]) -> types.CallToolResult:
-    if isinstance(value, types.CallToolResult):
-        if value.is_error:  # As an error, it gets a code, is masked and is logged as a failure.
-            raise ToolError(Code.TOOL_ERROR, text_of(value) or "The tool failed.", executed="yes")
-        structured = map_scalars(value.structured_content, _json_scalar)
-        return value.model_copy(update={"structured_content": structured})
-    blocks = value if isinstance(value, list) and value else [value]
-    if all(isinstance(block, _BLOCKS) for block in blocks):
-        return types.CallToolResult(content=blocks)
-    return types.CallToolResult(content=[_as_text(value, files)])
 
 
 def _json_scalar(value: Any) -> Any:

@@ -13,7 +13,7 @@ from typing import Any
 import anyio.to_thread
 from mcp.types import CallToolResult
 
-from mcp_tools.common.exact_json import MARK, compact, loads, map_scalars, number, parse
+from mcp_tools.common.exact_json import MARK, compact, loads, map_scalars, may_round, number, parse
 from mcp_tools.replies import MAX_RESULT_BYTES
 
 logger = logging.getLogger(__name__)
@@ -24,7 +24,6 @@ TOO_LARGE = "The reply is over the gateway's size limit."
 
 _QUICK_BYTES = 100_000
 _QUOTED_CHARACTERS = 1_000
-_LONG_NUMBER = re.compile(rb"\d(?:[\d.]{15}|[eE][-+]?\d{3})")
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 # A reply has its id either before its body or after it, so only its two edges are kept.
@@ -145,7 +144,7 @@ async def unseal_digits(result: CallToolResult) -> CallToolResult:
 def _prepared(message: bytes) -> bytes:
     # JavaScript cuts strings inside an emoji, and the SDK's parser refuses the half.
     has_surrogate = bool(_SURROGATE.search(message))
-    if not (has_surrogate or _LONG_NUMBER.search(message)):
+    if not (has_surrogate or may_round(message)):
         return message
     would_round = False
 
