@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tomllib
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,8 +10,10 @@ from types import SimpleNamespace
 import httpx2
 import pytest
 
-from tests.state.releases import installation, snapshots
-from tests.state.releases.installation import CLIENT_FILES, LOCAL, REMOTE
+from mcp_tools.config import load_config
+from tests.state.releases import installation, journals, snapshots
+from tests.state.releases.installation import CLIENT_FILES, LOCAL, PERSONAL, REMOTE, SECRET
+from tests.state.releases.journals import BUG, ENDING, send
 from tests.support import (
     at_terminal,
     call,
@@ -28,10 +31,27 @@ from tests.support import (
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the settings hold POSIX paths")
 
+RELEASES = ["0.1.0", "0.2.0"]
 
-@pytest.fixture(params=["0.1.0"])
-def release(request):
-    return Path(__file__).parent / "releases" / request.param
+
+def since(first):
+    """For what the releases before this one did not store."""
+    return pytest.mark.parametrize("version", RELEASES[RELEASES.index(first) :])
+
+
+@pytest.fixture(params=RELEASES)
+def version(request):
+    return request.param
+
+
+@pytest.fixture
+def release(version):
+    return Path(__file__).parent / "releases" / version
+
+
+@pytest.fixture
+def age():
+    return 10
 
 
 @pytest.fixture
@@ -41,17 +61,21 @@ async def redis_url(tmp_path):
 
 
 @pytest.fixture(params=["sqlite", "redis"])
-def old(request, release, tmp_path, home, monkeypatch):
-    """A store that the release left ten seconds ago, and what it gave to the user."""
+def old(request, release, age, tmp_path, home, monkeypatch):
+    """A store that the release left `age` seconds ago, and what it gave to the user."""
     given = json.loads((release / "given.json").read_bytes())[request.param]
     (dump,) = release.glob(f"{request.param}.*")
-    dumped = snapshots.aged(dump.read_text("utf-8"), given["written"], age=10)
+    dumped = snapshots.aged(dump.read_text("utf-8"), given["written"], age)
     if request.param == "redis":
         state = {"state": {"url": request.getfixturevalue("redis_url")}}
         snapshots.load_redis(dumped, state["state"]["url"])
+        if "key" in given:
+            state["state"]["key"] = given["key"]
     else:
         state = {}
         snapshots.load_sqlite(dumped, home / "state" / "state.db")
+        for key_file in release.glob("state.key"):
+            shutil.copy(key_file, home)
     move_in(tmp_path, monkeypatch)
     write_config(home, **LOCAL | state)
     pack, done = installation.shop()
@@ -186,6 +210,140 @@ async def test_the_log_goes_on_after_its_old_entries(old):
     assert "The last jam is gone." in cli("log", "--errors").stdout
 
 
+@since("0.2.0")
+async def test_a_pasted_secret_and_a_personal_login_serve_their_owner_alone(old):
+    with installation.remote_services() as server:
+        vars(server).update(old.issuer)
+        async with team_server(**PERSONAL | old.state) as team:
+            async with over_http(team.url, old.token) as ann:
+                for source in ("wiki", "forge"):
+                    assert text(await call(ann, f"{source}__read", size=1)) == "x"
+                    written = await call(ann, f"{source}__write", key=source, size=4)
+                    assert replayed(written) == "xxxx"
+                server.access = {SECRET: "read"}
+                for source in ("wiki", "forge"):
+                    assert text(await call(ann, f"{source}__read", size=2)) == "xx"
+            async with over_http(team.url, await team.token("ben")) as ben:
+                for source in ("wiki", "forge"):
+                    assert error(await call(ben, f"{source}__read"))["code"] == "AUTH_REQUIRED"
+    assert [server.seen[what] for what in ("refresh_token", "write")] == [1, 0]
+
+
+@since("0.2.0")
+async def test_searches_are_listed_with_the_calls_that_they_led_to(old):
+    async with connected(old.pack, **old.config) as client:
+        await client.call_tool("search_tools", {"query": "refund"})
+    found = [json.loads(line) for line in cli("searches", "--json").stdout.splitlines()]
+    called = {search["query"]: search["called"] for search in found}
+    assert called.keys() == {"the latest order", "météo à Zürich", "refund"}
+    assert "shop__latest" in called["the latest order"]
+    assert not called["météo à Zürich"]
+
+
+@since("0.2.0")
+async def test_the_log_has_each_script_and_its_writes(old):
+    def logged(tool):
+        lines = cli("log", "--tool", tool, "-n", 100, "--json").stdout.splitlines()
+        return [entry for entry in map(json.loads, lines) if entry["tool"] == tool]
+
+    posted = [entry for script in old.scripts.values() for entry in script["posted"]]
+    posted.remove("wire")  # The one that was under way when its process ended.
+    assert sorted(json.loads(e["arguments"])["entry"] for e in logged("bank__post")) == sorted(
+        posted
+    )
+    assert {"ok", "SCRIPT_ERROR", "cancelled"} <= {entry["outcome"] for entry in logged("script")}
+
+
+at_once_and_later = pytest.mark.parametrize("age", [10, 300])
+MUST_FINISH = {"two_writes", "large_read", "gathered_writes", "finished"}
+
+
+def mended(script):
+    return script["text"].replace(BUG, ENDING)
+
+
+def assert_nothing_ran_twice(name, script, bank):
+    posted = script["posted"] + bank.posted
+    assert len(posted) == len(set(posted)), (name, posted)
+
+
+def assert_finished_or_refused(name, result, bank):
+    if result.is_error:
+        assert error(result)["code"] not in ("SCRIPT_ERROR", "INTERNAL"), (
+            name,
+            error(result),
+        )
+    elif name == "finished":
+        assert (value(result), bank.posted) == ({"was": 100}, [])
+    else:
+        assert (text(result), bank.posted) == ("finished", ["closing"]), name
+
+
+@since("0.2.0")
+@at_once_and_later
+async def test_a_mended_script_goes_on_under_its_key_and_repeats_no_write(old):
+    bank = journals.bank()
+    async with connected(bank.pack, **old.config) as client:
+        for name, script in old.scripts.items():
+            bank.posted.clear()
+            for _ in range(2):
+                result = await send(client, mended(script), script["key"])
+                assert_nothing_ran_twice(name, script, bank)
+                assert_finished_or_refused(name, result, bank)
+                assert not (result.is_error and name in MUST_FINISH), (name, error(result))
+
+
+@since("0.2.0")
+@at_once_and_later
+@pytest.mark.parametrize("balance", [100, 90], ids=["same reads", "other reads"])
+async def test_no_write_runs_twice_whatever_is_sent_under_a_scripts_key(old, balance):
+    bank = journals.bank()
+    bank.balance = balance
+    async with connected(bank.pack, **old.config) as client:
+        for name, script in old.scripts.items():
+            bank.posted.clear()
+            await send(client, script["text"], script["key"])
+            assert_nothing_ran_twice(name, script, bank)
+            result = await send(client, f"# Once more.\n{mended(script)}", script["key"])
+            assert_nothing_ran_twice(name, script, bank)
+            if balance == 100:
+                assert_finished_or_refused(name, result, bank)
+
+
+@since("0.2.0")
+@at_once_and_later
+async def test_a_script_that_was_cut_short_is_refused_without_its_key(old):
+    bank = journals.bank()
+    async with connected(bank.pack, **old.config) as client:
+        for script in (old.scripts["cancelled"], old.scripts["killed"]):
+            refused = error(await send(client, script["text"]))
+            assert refused["code"] == "OUTCOME_UNKNOWN"
+            assert refused["details"]["idempotency_key"] == script["key"]
+    assert bank.posted == []
+
+
+@since("0.2.0")
+def test_a_config_that_commands_wrote_means_the_same(release, tmp_path, monkeypatch):
+    move_in(tmp_path, monkeypatch)
+    snapshots.load_files(json.loads((release / "config.json").read_bytes()), tmp_path)
+
+    def said(*words):
+        ended = cli("call", *words)
+        return ended.stdout + ended.stderr
+
+    config = load_config()
+    assert (config.pinned, config.servers["mail"].env["PRICE"]) == (["mail__send"], "${5}")
+    assert not config.packs["math"].enabled
+    with installation.remote_services() as server:
+        server.access[SECRET] = "read"
+        assert '"send"' in said("mail__send")
+        assert "CONFIRMATION_REQUIRED" in said("mail__draft")
+        assert "xxx" in said("crm__read", "size=3")
+        assert "AUTH_REQUIRED" in said("wiki__read")
+        assert "41" in said("billing__invoice")
+        assert "#!/bin/sh" in said("files__read_file", f"path={tmp_path}/bin/mail-server")
+
+
 def test_installed_servers_are_served_and_uninstall_gives_them_back(release, tmp_path, monkeypatch):
     move_in(tmp_path, monkeypatch)
     snapshots.load_files(json.loads((release / "install.json").read_bytes()), tmp_path)
@@ -197,3 +355,12 @@ def test_installed_servers_are_served_and_uninstall_gives_them_back(release, tmp
         assert (tmp_path / name).read_text("utf-8").split() == before.split()
     for config in ("config.toml", "codex.toml"):
         assert not tomllib.loads((tmp_path / "home" / config).read_text("utf-8")).get("servers")
+
+
+@since("0.2.0")
+def test_uninstall_restores_a_clients_file_to_the_byte(release, tmp_path, monkeypatch):
+    move_in(tmp_path, monkeypatch)
+    snapshots.load_files(json.loads((release / "install.json").read_bytes()), tmp_path)
+    for client in ("cursor", "codex"):
+        printed("uninstall", client)
+    assert {name: (tmp_path / name).read_text("utf-8") for name in CLIENT_FILES} == CLIENT_FILES

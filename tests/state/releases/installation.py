@@ -30,6 +30,22 @@ REMOTE = {
     "servers": {"crm": {"url": f"http://127.0.0.1:{PORT}/mcp", "cwd": "/"}},
     "apis": {"billing": {"spec": f"http://127.0.0.1:{PORT}/openapi"}},
 }
+PERSONAL = {
+    "servers": {
+        "wiki": REMOTE["servers"]["crm"] | {"per_caller": True},
+        "forge": REMOTE["servers"]["crm"]
+        | {"headers": {"Authorization": "Bearer ${caller.secret}"}},
+    }
+}
+SECRET = "not-a-real-secret-of-anns"
+
+OWN_CONFIG = """# Zoë's own.
+pinned = ["mail__send"]
+
+[tools."mail__dr*"]
+confirm = true
+"""
+"""What a person wrote, before commands added to it."""
 
 SEND = {"name": "send", "description": "Send a letter.", "annotations": {"destructiveHint": False}}
 REWORDED_DRAFT = {"name": "draft", "description": "Draft a letter, and copy it to the author."}

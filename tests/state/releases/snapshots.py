@@ -11,6 +11,7 @@ from datetime import datetime, timedelta
 from redis import Redis
 
 _MOMENT = re.compile(
+    r'(?P<readings>"clock": ?\[[^]]*])|'
     r"(?P<date>\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)|(?<![\w.-])(?P<seconds>\d{10})(?=(\d{3})?\b)"
 )
 _YEAR = 365 * 24 * 3600
@@ -21,6 +22,8 @@ def aged(text, written, age):
     shift = int(time.time() - age - written)
 
     def move(found):
+        if found["readings"]:  # A script's writes rest on these, and are known by a digest.
+            return found[0]
         if found["date"]:
             return (datetime.fromisoformat(found["date"]) + timedelta(seconds=shift)).isoformat()
         seconds = int(found["seconds"])
@@ -84,7 +87,11 @@ def dump_files(folder, names):
     """Each file's lines, with placeholders for the paths of this machine."""
 
     def portable(text):
-        return text.replace(sys.executable, "<python>").replace(str(folder), "<folder>")
+        text = text.replace(sys.executable, "<python>").replace(str(folder), "<folder>")
+        # An install record keeps the text around each edit, which may end in the middle of a path.
+        for length in range(len(sys.executable), 1, -1):
+            text = text.replace(f'"{sys.executable[:length]}"', f'"<python:{length}>"')
+        return text
 
     return {name: portable((folder / name).read_text("utf-8")).split("\n") for name in names}
 
@@ -92,5 +99,6 @@ def dump_files(folder, names):
 def load_files(files, folder):
     for name, lines in files.items():
         text = "\n".join(lines).replace("<python>", sys.executable).replace("<folder>", str(folder))
+        text = re.sub(r"<python:(\d+)>", lambda cut: sys.executable[: int(cut[1])], text)
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, "utf-8")
