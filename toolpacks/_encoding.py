@@ -51,12 +51,34 @@ class Decoded(NamedTuple):
     bom: bytes
 
 
-def decode(data: bytes, encoding: str, *, name: str, code: str, errors: str = "strict") -> Decoded:
-    """The text of the file `name`, or a ToolError with `code`. A byte-order mark wins."""
+def decode(
+    data: bytes,
+    encoding: str | None,
+    *,
+    name: str,
+    code: str,
+    setting: str = "utf-8",
+    errors: str = "strict",
+) -> Decoded:
+    """The text of the file `name`, or a ToolError with `code`.
+
+    A byte-order mark wins, then the call's `encoding`, then the pack's `setting`. A setting covers
+    many files, so a legacy one is not applied to a file that is valid UTF-8 too.
+    """
     from bs4.dammit import EncodingDetector
 
     body, marked = EncodingDetector.strip_byte_order_mark(data)
-    codec = marked or codec_of(encoding)
+    codec = marked or codec_of(encoding or setting)
+    if not (marked or encoding) and codec != "utf-8" and _is_utf8_beyond_ascii(body):
+        if errors == "strict":
+            position = len(body) - len(body.lstrip(bytes(range(128))))
+            raise ToolError(
+                code,
+                f"{name} is valid UTF-8, but the pack's encoding is set to {setting}.",
+                next=f"Give encoding utf-8, or {setting} if details.readings shows that it fits.",
+                details={"readings": _readings(body, position)},
+            )
+        codec = "ascii"  # The rest is then marked as unknown, rather than misread.
     try:
         text = body.decode(codec, errors)
     except UnicodeDecodeError as error:
@@ -68,13 +90,20 @@ def decode(data: bytes, encoding: str, *, name: str, code: str, errors: str = "s
         line = len(re.findall(rb"\r\n?|\n", body[: error.start])) + 1
         raise ToolError(
             code,
-            f"{name} is not {encoding} text: see line {line}.",
+            f"{name} is not {encoding or setting} text: see line {line}.",
             next="Give as encoding the one in details.readings that spells real words.",
             details={"readings": _readings(body, error.start)},
         ) from None
     if "\0" in text:
         raise _binary(name, code)
     return Decoded(text, codec, data[: len(data) - len(body)])
+
+
+def _is_utf8_beyond_ascii(data: bytes) -> bool:
+    try:
+        return b"\0" not in data and not data.decode().isascii()
+    except UnicodeDecodeError:
+        return False
 
 
 def _binary(name: str, code: str) -> ToolError:

@@ -3,6 +3,7 @@
 import os
 import subprocess
 from contextlib import asynccontextmanager
+from importlib import import_module
 
 import pytest
 
@@ -38,6 +39,16 @@ async def rooted(pack, *roots, config_in=None, packs=None):
     file = write_config(config_in or roots[0].parent, packs=tables)
     async with Gateway(file, packs=[pack]) as gateway:
         yield Tools(gateway, pack)
+
+
+@asynccontextmanager
+async def all_rooted(root, **settings):
+    """A gateway with every pack that reads no network. `settings` are for `files` and `data`."""
+    roots = {"roots": [str(root)]}
+    tables = {"files": roots | settings, "data": roots | settings, "git": roots}
+    packs = [import_module(f"toolpacks.{name}").pack for name in (*tables, "text", "math")]
+    async with Gateway(write_config(root.parent, packs=tables), packs=packs) as gateway:
+        yield gateway
 
 
 def fill(folder, files):

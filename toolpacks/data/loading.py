@@ -108,8 +108,10 @@ def _read(session: Session, source: Source, path: Path) -> Staged:
     if kind == "xlsx":
         return read_workbook(session, source, path)
     is_json = kind in ("json", "jsonl")
-    encoding = source.encoding or ("utf-8" if is_json else session.encoding)
-    text = decode(path.read_bytes(), encoding, name=source.path, code="INVALID_FILE").text
+    setting = "utf-8" if is_json else session.encoding
+    text = decode(
+        path.read_bytes(), source.encoding, setting=setting, name=source.path, code="INVALID_FILE"
+    ).text
     if is_json:
         return read_json(session, source, text)
     sheet = Sheet(Splitter(text, source.delimiter), source)

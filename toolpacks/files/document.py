@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from mcp_tools import ToolError
+from mcp_tools import Context, ToolError
 from toolpacks._encoding import codec_of, decode
 from toolpacks.files.disk import PATH_ERRORS, read_bytes
 
@@ -30,9 +30,10 @@ class Document:
     """The whole file, as it was read."""
 
     @classmethod
-    def read(cls, path: Path, encoding: str, errors: str = "strict") -> Self:
+    def read(cls, ctx: Context, path: Path, encoding: str | None, errors: str = "strict") -> Self:
         data = read_bytes(path)
-        decoded = decode(data, encoding, name=repr(path.name), code="NOT_TEXT", errors=errors)
+        name, setting = repr(path.name), ctx.settings.encoding
+        decoded = decode(data, encoding, setting=setting, name=name, code="NOT_TEXT", errors=errors)
         return cls(decoded.text, decoded.codec, decoded.bom, data)
 
     @classmethod

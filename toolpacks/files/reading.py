@@ -49,7 +49,7 @@ def read_file(
     """
     with explained(path):
         file = Roots(ctx).readable(path)
-        lines = Document.read(file, encoding or ctx.settings.encoding).lines()
+        lines = Document.read(ctx, file, encoding).lines()
     if start_line > max(len(lines), 1):
         raise ToolError(Code.INVALID_ARGUMENTS, f"{path} has only {len(lines)} lines.")
     return "".join(lines[start_line - 1 if start_line > 0 else start_line :][:line_count])

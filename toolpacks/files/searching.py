@@ -105,7 +105,7 @@ def search_text(
         for file in files:
             try:
                 with explained(roots.name(file)):
-                    lines = Document.read(file, encoding or ctx.settings.encoding, errors).lines()
+                    lines = Document.read(ctx, file, encoding, errors).lines()
             except ToolError as error:
                 unread[roots.name(file)] = error.code
                 continue

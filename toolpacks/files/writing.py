@@ -68,7 +68,7 @@ def append_to_file(
     """
     roots = Roots(ctx)
     with disk.changing(roots, path):
-        document = Document.read(file := roots.writable(path), encoding or ctx.settings.encoding)
+        document = Document.read(ctx, file := roots.writable(path), encoding)
         if document.text[-1:] not in "\r\n" and content[:1] not in "\r\n":
             content = f"\n{content}"
         content = document.with_own_line_ends(content, len(document.text))
@@ -102,7 +102,7 @@ def edit_file(
     """
     roots, counts = Roots(ctx), []
     with disk.changing(roots, path):
-        document = Document.read(file := roots.writable(path), encoding or ctx.settings.encoding)
+        document = Document.read(ctx, file := roots.writable(path), encoding)
         for number, edit in enumerate(edits, 1):
             text, count = _apply(edit, number, document)
             document = replace(document, text=text)
@@ -130,7 +130,7 @@ def overwrite_file(
     """
     roots = Roots(ctx)
     with disk.changing(roots, path):
-        document = Document.read(file := roots.writable(path), encoding or ctx.settings.encoding)
+        document = Document.read(ctx, file := roots.writable(path), encoding)
         text = document.with_own_line_ends(content)
         if text == document.text != content:
             raise ToolError(
