@@ -169,3 +169,27 @@ async def test_numbers_are_compared_by_value_when_they_are_known_to_be_numbers(d
     old = data.file(column("3.10"))
     assert await data.changes(old, data.file(column("3.1"), "b.csv", decimal=".")) == []
     assert await data.changes(old, data.file('[{"k": "r0", "v": 3.1}]', "b.json")) == []
+
+
+@pytest.mark.parametrize(
+    ("cells", "amounts"),
+    [
+        ([" $ 1,200.50 ", " $ -   ", " $ (5.25)"], [1200.5, 0, -5.25]),
+        (["$5", "$-", "$ –"], [5, 0, 0]),
+        ([" 1.200,50 € ", " -   € "], [1200.5, 0]),
+        ([" CHF -   ", " CHF -   "], [0, 0]),
+        ([" 1,200.50 ", " -   ", " (5.25)"], [1200.5, 0, -5.25]),
+        (["5", "-", " - "], [5, None, None]),
+    ],
+)
+async def test_an_accounting_dash_is_zero(data, cells, amounts):
+    rows = await data.query("SELECT v FROM t", data.file(column(*cells)))
+    assert rows == [[amount] for amount in amounts]
+
+
+async def test_an_accounting_dash_hides_no_total_and_makes_no_header(data):
+    file = data.file("k,a,b\nx, $ -   , $ -   \ny, $ 2.00 , $ -   \nz, $ 3.00 , $ 1.00 \n")
+    assert await data.query("SELECT sum(a), count(b) FROM t", file) == [[5, 3]]
+    file = data.file("k,a,b\nx, $ 2.00 , $ -   \ny, $ 3.00 , $ -   \n, $ 5.00 , $ -   \n")
+    with pytest.raises(ToolError, match="may be data, or a total"):
+        await data.query("SELECT sum(a) FROM t", file)

@@ -18,6 +18,8 @@ AMOUNT = re.compile(
     rf"[-−+(\s]*+({CURRENCY})?[-−(\s]*+(?P<digits>\.?\d[\d.,'’\s]*+)"
     rf"(?P<exponent>[eE][-+]?\d{{1,3}})?({CURRENCY}|%)?[-)\s]*"
 )
+ACCOUNTING_ZERO = rf" *(?:(?:{CURRENCY}) *[-–—]|[-–—] *(?:{CURRENCY})) *"
+"""How an accounting format shows zero: `$ -`."""
 _YEAR = re.compile(r"(19|20)\d\d")
 _DATE = re.compile(r"\d+[-/.]\d+[-/.]\d+.*")
 _SYMBOL = (
@@ -30,7 +32,10 @@ _LABEL = re.compile(r"|[-–—]|\(.*\)|\[.*]|units?:?|text|[ymdhs]+([-/.: ][ymd
 _REMARK = re.compile(r"^[*#©]|\w: ")
 _MAX_DETAILS = 12
 # Words, but not those that stand among numbers, such as N/A, #REF! or about 12.
-_NAME = re.compile(r"(?!\s*(n/?a|nan|null|-?inf(inity)?|#.*|-|.* [\d.,]+|)\s*$)\D.*", re.I | re.S)
+_NAME = re.compile(
+    rf"(?!\s*(n/?a|nan|null|-?inf(inity)?|#.*|-|{ACCOUNTING_ZERO}|.* [\d.,]+|)\s*$)\D.*",
+    re.I | re.S,
+)
 _AVERAGE = re.compile(
     r"(average|avg|mean|durchschnitt|mittelwert|moyenne|promedio|среднее|平均):?", re.I
 )

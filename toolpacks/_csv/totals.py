@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum, auto
 
-from toolpacks._csv.layout import AMOUNT, Record, Row
+from toolpacks._csv.layout import ACCOUNTING_ZERO, AMOUNT, Record, Row
 
 # Total, grand total and subtotal, in the languages that spreadsheets ship in.
 _SPACED_LABELS = """
@@ -31,6 +31,7 @@ _LABELS = {label.strip().casefold() for label in _SPACED_LABELS.split(",")}
 _UNSPACED = re.compile(_UNSPACED_LABELS)
 # One word of each label, by which most rows are passed over quickly.
 _WORDS = {max(label.split(), key=lambda word: (word in _LABELS, len(word))) for label in _LABELS}
+_NO_AMOUNT = re.compile(rf"\s*-?\s*|{ACCOUNTING_ZERO}")
 _MAX_LABEL = 60
 
 Key = tuple[int, str]
@@ -91,7 +92,7 @@ class Totals:
         return Verdict.TOTAL if is_named and adds_up else Verdict.UNCLEAR
 
     def is_sum_without_label(self, line: int, row: Row) -> bool:
-        if not all(map(AMOUNT.fullmatch, filter(str.strip, row))):
+        if not all(AMOUNT.fullmatch(cell) or _NO_AMOUNT.fullmatch(cell) for cell in row):
             return False
         self._add_rows_above(line)
         return self._adds_up(row, min_terms=2)

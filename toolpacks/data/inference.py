@@ -7,6 +7,7 @@ marked as unsettled, and no query computes with it until the caller has said wha
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
+from toolpacks._csv.layout import ACCOUNTING_ZERO
 from toolpacks.data._pack import Source
 from toolpacks.data.dates import LOOKS_DATED, as_dates
 from toolpacks.data.numerals import PLAIN, as_numbers, is_number
@@ -17,6 +18,9 @@ _NO_VALUE = "('', 'na', 'n/a', '#n/a', 'null', 'nan', '-')"
 _WHOLE = r"-?(0|[1-9]\d{0,17})"
 _WITH_UNIT = rf"[-+]?\d[\d.,]*( {LETTER}{{1,4}}| ?[a-zµ°]\S{{0,4}}|[KMB])"
 _DOTTED = r"\d+(\.\d+){2,}"
+_MAY_BE_TYPED = f"[0-9０-９]|^{ACCOUNTING_ZERO}$|(?i)^ *(true|false) *$"
+# With no currency, only this padding tells Excel's accounting zero from a dash for no value.
+_PADDED_AMOUNT = r" ?(-?[\d.,]+ |\([\d.,]+\)|-   )"
 _SAMPLE_ROWS = 10_000
 
 
@@ -50,7 +54,7 @@ class Inference:
         # Most columns are plain whole numbers or words, and one pass tells which.
         tests = [
             f"[bool_and({matches(column.written, _WHOLE)}), "
-            f"bool_or(regexp_matches({column.written}, '[0-9０-９]|(?i)^ *(true|false) *$')), "
+            f"bool_or(regexp_matches({column.written}, {literal(_MAY_BE_TYPED)})), "
             f"bool_or({self._is_gap(column.written)})]"
             for column in columns
         ]
@@ -65,7 +69,9 @@ class Inference:
             return replace(column, typed=f"{written}::BIGINT")
         as_written = Cells(self._session, self._relation, written)
         cells = as_written
-        if has_gaps:
+        if has_gaps and cells.all_match(_PADDED_AMOUNT):
+            cells, has_gaps = cells.but(f"replace({written}, '-   ', '0')"), False
+        elif has_gaps:
             cells = cells.but(f"if({self._is_gap(written)}, NULL, {written})")
         try:
             typed = self._reading(cells, column)

@@ -1,6 +1,6 @@
 """A column of text as numbers, if every cell is one, and in only one way."""
 
-from toolpacks._csv.layout import CURRENCY
+from toolpacks._csv.layout import ACCOUNTING_ZERO, CURRENCY
 from toolpacks.data.session import literal
 from toolpacks.data.staging import Cells, Column, Unsettled, matches
 
@@ -102,6 +102,7 @@ def _bare(cell: str) -> str:
     odd, usual = "０１２３４５６７８９．，－−’\u00a0\u202f", "0123456789.,--'  "
     text = f"trim(translate({cell}, {literal(odd)}, {literal(usual)}))"
     for pattern, replacement in [
+        (f"^{ACCOUNTING_ZERO}$", "0"),
         (rf"^([-+(]?) *(?:{_SIGN}) *| *(?:{_SIGN})(\)?)$", r"\1\2"),
         (r"^\((.*)\)$|^(\d.*)-$", r"-\1\2"),
         (r"^\+(\d{1,6}|.*[.,].*)$", r"\1"),  # A longer one may be a phone number.
