@@ -145,3 +145,81 @@ async def test_a_stray_cell_in_the_far_corner_is_refused(data):
         sheet.write("XFD1048576", "x")
     with pytest.raises(ToolError, match="TOO_LARGE"):
         await data.preview("a.xlsx")
+
+
+def formatted(data, *cells):
+    """A workbook whose column `v` has these pairs of a value and its number format."""
+    with xlsxwriter.Workbook(data.root / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["k", "v"])
+        for row, (stored, shown) in enumerate(cells, 1):
+            sheet.write(row, 0, f"r{row}")
+            sheet.write(row, 1, stored, book.add_format({"num_format": shown}))
+    return "a.xlsx"
+
+
+@pytest.mark.parametrize(
+    ("stored", "shown", "read"),
+    [
+        (2134, "00000", "02134"),
+        (2134, "[$-409]00000;@", "02134"),
+        (21341234, r"00000\-0000", "02134-1234"),
+        (21341234, r"[<=99999]00000;00000\-0000", "02134-1234"),
+        (12345678, "000-00-0000", "012-34-5678"),
+        (612345678, '0#" "##" "##" "##" "##', "06 12 34 56 78"),
+        (301234, r"\0#", "0301234"),
+        (90210, "00000", 90210),
+        (0, "0", 0),
+        (2.5, "00000", 2.5),
+        (-5, "000", -5),
+        (5, "00.00", 5),
+        (1234.567, '"$"#,##0.00', 1234.567),
+        (0.12, "0%", 0.12),
+    ],
+)
+async def test_a_format_gives_a_number_only_its_leading_zeros(data, stored, shown, read):
+    file = formatted(data, (stored, shown))
+    assert await data.query("SELECT max(v) FROM t", file) == [[read]]
+    assert json.loads(await data.convert(file, "b.json")) == [{"k": "r1", "v": read}]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "listed"),
+    [
+        ((5, '"$"#,##0.00'), (7.5, "[$€-407] #,##0.00"), ["5 $", "7.5 €"]),
+        ((5, 7), (7, r"#,##0\ [$CHF]"), ["5 $", "7 CHF"]),
+        ((5, "£0"), ("€7", "@"), ["5 £", "€7"]),
+        ((5, '0" kg"'), (7, '0" lb"'), ["5 kg", "7 lb"]),
+    ],
+)
+async def test_numbers_formatted_in_several_units_are_not_added(data, first, second, listed):
+    file = formatted(data, first, second)
+    with pytest.raises(ToolError, match=r"AMBIGUOUS.*mixes the units"):
+        await data.query("SELECT sum(v) FROM t", file)
+    source = Source(path=file, text_columns=["v"])
+    assert await data.query("SELECT v FROM t", source) == [[cell] for cell in listed]
+
+
+async def test_one_currency_in_several_formats_is_added(data):
+    accounting = '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_);_(@_)'
+    formats = [
+        accounting,
+        "[$$-409]#,##0.00;[Red]-[$$-409]#,##0.00",
+        r"\+$0",
+        '$0.0,"K"',
+        "General",
+    ]
+    file = formatted(data, *((2, shown) for shown in formats))
+    assert await data.query("SELECT sum(v) FROM t", file) == [[10]]
+
+
+async def test_one_format_has_one_unit(data):
+    days = '[=1]0" day";0" days"'
+    assert await data.query("SELECT sum(v) FROM t", formatted(data, (1, days), (2, days))) == [[3]]
+
+
+async def test_spaces_around_a_word_are_ignored_except_by_convert(data, save):
+    file = save([["name"], ["Ann "], [" Ann"], ["Ann\u00a0"]])
+    assert await data.query("SELECT count(*) FROM t WHERE name = 'Ann'", file) == [[3]]
+    assert json.loads(await data.convert(file, "b.json"))[0] == {"name": "Ann "}
+    assert await data.query("FROM t", data.file("name\nAnn\u00a0\n")) == [["Ann"]]

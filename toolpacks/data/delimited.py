@@ -25,6 +25,6 @@ def read_rows(
     columns = inference.typed(columns)
     for column in columns:
         is_text = not (column.typed or column.unsettled or column.name in source.text_columns)
-        if is_text and source.format != "xlsx":  # In a CSV, spaces around a word are padding.
-            column.typed, column.is_lossy = f"trim({column.written}, ' ')", True
+        if is_text:  # Spaces around a word are padding, or a slip that nobody can see.
+            column.typed, column.is_lossy = f"trim({column.written})", True
     return Staged(relation, columns, sheet.notes)

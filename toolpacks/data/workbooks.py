@@ -11,12 +11,13 @@ from zipfile import BadZipFile, ZipFile
 
 from mcp_tools import Code, ToolError
 from toolpacks._csv import Sheet
-from toolpacks._csv.layout import Row
+from toolpacks._csv.layout import AMOUNT, Row
 from toolpacks.data._pack import Source, invalid_file
 from toolpacks.data.delimited import read_rows
+from toolpacks.data.number_formats import shown
 from toolpacks.data.session import Session
 from toolpacks.data.staging import Staged, Unsettled
-from toolpacks.data.worksheet_xml import stored_cells, uncalculated_formulas
+from toolpacks.data.worksheet_xml import special_cells, stored_cells
 
 if TYPE_CHECKING:
     from python_calamine import CalamineWorkbook
@@ -27,9 +28,16 @@ MAX_UNPACKED_MEBIBYTES = 256
 class _Value(str):
     """A cell that the workbook does not store as text."""
 
+    unit = ""
+    """What its format shows beside it, such as a currency."""
 
-class _Fraction(str):
+
+class _Fraction(_Value):
     """A number that is not whole. Unlike the text 1.234, it has only one reading."""
+
+
+class _Code(str):
+    """A number that its format pads with zeros, such as the postcode 02134."""
 
 
 class _Formula(str):
@@ -51,12 +59,16 @@ def sheets(source: Source, path: Path) -> list[dict[str, Any]]:
 def read_workbook(session: Session, source: Source, path: Path) -> Staged:
     with _opened(source, path) as (book, archive):
         name = _chosen_sheet(source, book, archive)
-        formulas = uncalculated_formulas(session, archive, name)
+        special = special_cells(session, archive, name)
         worksheet = book.get_sheet_by_name(name, load_merged_cells=True)
         values: list[list[Any]] = worksheet.to_python(skip_empty_area=False, preserve_errors=True)
         grid = [list(map(_text, row)) for row in session.watched(values)]
         merged = worksheet.merged_cell_ranges
-    for row, column, formula in formulas:
+    for row, column, formula, format in session.watched(special):
+        if formula is None:
+            if row < len(values) and column < len(values[row]):
+                grid[row][column] = _formatted(values[row][column], format)
+            continue
         grid += [[] for _ in range(row + 1 - len(grid))]
         grid[row] += [""] * (column + 1 - len(grid[row]))
         grid[row][column] = _Formula(f"={formula}")
@@ -79,7 +91,10 @@ def _staged(session: Session, source: Source, grid: list[Row]) -> Staged:
             if type(cell) is not str:
                 first_of[type(cell)].setdefault(f"c{number}", cell)
     with_point = {*first_of[_Fraction], *first_of[_MergedNumber]}
-    staged = read_rows(session, source, sheet, rows, with_point)
+    mixed = _write_out_mixed_units(rows)
+    codes = [name for number, name in enumerate(sheet.names) if f"c{number}" in first_of[_Code]]
+    reading = source.model_copy(update={"text_columns": (*source.text_columns, *codes)})
+    staged = read_rows(session, reading, sheet, rows, with_point)
     for column in staged.columns:
         if column.name in source.text_columns:
             continue
@@ -92,7 +107,41 @@ def _staged(session: Session, source: Source, grid: list[Row]) -> Staged:
         elif cell := first_of[_MergedNumber].get(column.written, ""):
             cure = 'Give merged_numbers: "repeat" it in each row, or count it "once".'
             column.unsettled = Unsettled(f"holds {cell} in a cell that spans rows", cure)
+        elif units := mixed.get(column.written):
+            cause = f"mixes the units {' and '.join(map(repr, sorted(units)))}"
+            column.unsettled = Unsettled(cause, "As text, a cell has its number, then its unit.")
     return staged
+
+
+def _write_out_mixed_units(rows: list[Row]) -> dict[str, set[str]]:
+    """Add each number's unit to it in the columns that have several, and return their units."""
+    units: dict[int, set[str]] = defaultdict(set)
+    for row in rows:
+        for number, cell in enumerate(row):
+            if isinstance(cell, _Value) and cell.unit:
+                units[number].add(cell.unit)
+    mixed = {}
+    for number, found in units.items():
+        typed_in = (AMOUNT.fullmatch(row[number]) for row in rows if type(row[number]) is str)
+        found |= {amount[1] or amount[4] for amount in typed_in if amount} - {None}
+        if len(found) > 1:
+            mixed[f"c{number}"] = found
+            for row in rows:
+                cell = row[number]
+                if isinstance(cell, _Value) and cell.unit:
+                    row[number] = f"{cell} {cell.unit}"
+    return mixed
+
+
+def _formatted(value: object, format: str) -> str:
+    cell = _text(value)
+    if not isinstance(value, float) or not isinstance(cell, _Value):
+        return cell
+    code, unit = shown(value, format)
+    if code and code != cell:
+        return _Code(code)
+    cell.unit = unit
+    return cell
 
 
 def _fill_down(rows: list[Row], column: int, value: object, source: Source) -> None:

@@ -1,4 +1,4 @@
-"""What a worksheet's XML says and calamine does not: its size, and formulas with no result."""
+"""What a worksheet's XML says and calamine does not: its size, formats and stale formulas."""
 
 import posixpath
 from collections.abc import Iterator
@@ -8,9 +8,12 @@ from xml.etree import ElementTree
 from zipfile import ZipFile
 
 from mcp_tools import Code, ToolError
+from toolpacks.data.number_formats import adds_meaning
 from toolpacks.data.session import Session
 
 MAX_CELLS = 10_000_000
+# A file need not spell out the built-in formats. These are the ones with a currency.
+_BUILT_IN_FORMATS = dict.fromkeys(["5", "6", "7", "8", "42", "44"], "$0")
 
 
 class StoredCell(NamedTuple):
@@ -18,10 +21,14 @@ class StoredCell(NamedTuple):
     column: int
     uncalculated: str | None
     """Its formula, if the file holds no result of it."""
+    number_format: str
 
 
-def uncalculated_formulas(session: Session, archive: ZipFile, sheet: str) -> list[StoredCell]:
-    """Also refuses a vast sheet, for calamine would set memory aside for each of its blanks."""
+def special_cells(session: Session, archive: ZipFile, sheet: str) -> list[StoredCell]:
+    """The cells with an uncalculated formula, or with a format that adds to their meaning.
+
+    Also refuses a vast sheet, for calamine would set memory aside for each of its blanks.
+    """
     found, height, width = [], 0, 0
     for cell in session.watched(stored_cells(archive, sheet)):
         height, width = max(height, cell.row + 1), max(width, cell.column + 1)
@@ -32,7 +39,7 @@ def uncalculated_formulas(session: Session, archive: ZipFile, sheet: str) -> lis
                 f"which is past the limit of {MAX_CELLS:,} cells.",
                 next="Have stray cells deleted, or the sheet saved as CSV.",
             )
-        if cell.uncalculated is not None:
+        if cell.uncalculated is not None or cell.number_format:
             found.append(cell)
     return found
 
@@ -42,6 +49,7 @@ def stored_cells(archive: ZipFile, sheet: str) -> Iterator[StoredCell]:
     workbook = ElementTree.fromstring(archive.read("xl/workbook.xml"))
     # Libraries calculate nothing. They store no result, or 0, and ask for a calculation on load.
     is_stale = any(e.get("fullCalcOnLoad") in ("1", "true") for e in workbook.iterfind("{*}calcPr"))
+    formats = _number_formats(archive)
     row = -1
     with archive.open(_part_of(archive, workbook, sheet)) as part:
         for _, element in ElementTree.iterparse(part):
@@ -56,8 +64,21 @@ def stored_cells(archive: ZipFile, sheet: str) -> Iterator[StoredCell]:
                 is_missing = not result and cell.get("t") != "str"
                 if len(cell):
                     has_no_result = is_missing or (is_stale and result == "0")
-                    yield StoredCell(row, column, formula if has_no_result else None)
+                    format = formats.get(cell.get("s", "0"), "")
+                    yield StoredCell(row, column, formula if has_no_result else None, format)
             element.clear()
+
+
+def _number_formats(archive: ZipFile) -> dict[str, str]:
+    """The formats that add to a number's meaning, by the index of the style that has them."""
+    if "xl/styles.xml" not in archive.namelist():
+        return {}
+    styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
+    codes = dict(_BUILT_IN_FORMATS)
+    for entry in styles.iterfind("{*}numFmts/{*}numFmt"):
+        codes[entry.get("numFmtId", "")] = entry.get("formatCode", "")
+    used = (codes.get(style.get("numFmtId", ""), "") for style in styles.iterfind("{*}cellXfs/*"))
+    return {str(index): code for index, code in enumerate(used) if adds_meaning(code)}
 
 
 def _part_of(archive: ZipFile, workbook: ElementTree.Element, sheet: str) -> str:
