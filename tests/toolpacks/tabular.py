@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+from mcp_tools import Caller
 from toolpacks.data import comparing, exploring, exporting
 from toolpacks.data._pack import Source
 
@@ -12,6 +13,9 @@ class Data:
         self.ctx = SimpleNamespace(
             settings=SimpleNamespace(roots=[root], encoding=encoding),
             reserved=SimpleNamespace(private=(), read_only=()),
+            caller=Caller("test"),
+            wants_all=False,
+            is_recheck=False,
         )
 
     def file(self, content, name="a.csv", **options):

@@ -8,6 +8,7 @@ from pathlib import Path
 from mcp_tools import Code, ToolError
 from toolpacks._csv import Sheet, Splitter
 from toolpacks._encoding import decode
+from toolpacks._versions import reading
 from toolpacks.data._pack import Source, format_of, invalid_file
 from toolpacks.data.databases import read_sqlite
 from toolpacks.data.delimited import read_rows
@@ -40,7 +41,9 @@ def load(session: Session, files: Mapping[str, str | Source]) -> dict[str, list[
 def read(session: Session, file: str | Source) -> Staged:
     source = source_of(file)
     with blamed_on(source):
-        staged = _read(session, source, located(session, source.path))
+        path = located(session, source.path)
+        session.reads.enter_context(reading(session.ctx, path))
+        staged = _read(session, source, path)
     names = [column.name for column in staged.columns]
     if missing := set(source.text_columns) - set(names):
         message = f"{source.path} has no column {min(missing)!r}. It has {names}."
@@ -108,7 +111,7 @@ def _read(session: Session, source: Source, path: Path) -> Staged:
     if kind == "xlsx":
         return read_workbook(session, source, path)
     is_json = kind in ("json", "jsonl")
-    setting = "utf-8" if is_json else session.encoding
+    setting = "utf-8" if is_json else session.ctx.settings.encoding
     text = decode(
         path.read_bytes(), source.encoding, setting=setting, name=source.path, code="INVALID_FILE"
     ).text

@@ -4,6 +4,7 @@ import tempfile
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -25,10 +26,12 @@ class Session:
         self, db: "DuckDBPyConnection", ctx: Context, scratch: Path, ended: threading.Event
     ) -> None:
         self.db = db
+        self.ctx = ctx
         self.roots = Roots(ctx)
-        self.encoding: str = ctx.settings.encoding
         self.scratch = scratch
         self.ended = ended
+        self.reads = ExitStack()
+        """The files that count as read by the caller, once the call has succeeded."""
         self.notes: list[str] = []
         """What the reader of the reply must know about how the files were read or written."""
 
@@ -106,7 +109,8 @@ def _run(
         watcher = threading.Thread(target=_interrupt, args=[db, ended, finished], daemon=True)
         watcher.start()
         try:
-            return work(session) | ({"notes": session.notes} if session.notes else {})
+            with session.reads:
+                return work(session) | ({"notes": session.notes} if session.notes else {})
         except duckdb.OutOfMemoryException:
             raise ToolError(
                 Code.TOO_LARGE,

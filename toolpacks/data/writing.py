@@ -10,6 +10,7 @@ from mcp_tools import Code, ToolError
 from toolpacks._atomic import rename_new, staged, sync
 from toolpacks._csv import Writer
 from toolpacks._json import dumps, plain
+from toolpacks._versions import own_change
 from toolpacks.data._pack import Format, format_of
 from toolpacks.data.selecting import rows_of
 from toolpacks.data.session import Session, quoted
@@ -51,7 +52,7 @@ class Output:
         )
         rows = self._session.db.sql(f"FROM {_RESULT}")
         try:
-            with staged(self._path) as draft:
+            with own_change(self._session.ctx, self._path), staged(self._path) as draft:
                 self._fill(draft, rows)
                 sync(draft)
                 self._session.check()

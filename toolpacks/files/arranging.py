@@ -9,6 +9,7 @@ from mcp_tools import Code, Context, ToolError
 from toolpacks import _atomic
 from toolpacks._locks import LOCK_ERRORS
 from toolpacks._roots import Roots
+from toolpacks._versions import own_change, own_move, require_unchanged
 from toolpacks.files import disk
 from toolpacks.files._pack import pack
 
@@ -53,7 +54,7 @@ def copy(ctx: Context, source: str, destination: str) -> dict[str, Any]:
         original, target = roots.readable(source), roots.writable(destination)
         disk.expect(original, "file", "folder")
         _check_contents(roots, original)
-        with disk.explained(destination):
+        with disk.explained(destination), own_change(ctx, target):
             _check_target(roots, original, target)
             _copy(original, target)
     return {"copied": roots.name(original), "to": roots.name(target)}
@@ -77,10 +78,11 @@ def move(ctx: Context, source: str, destination: str) -> dict[str, Any]:
     with disk.changing(roots, source):
         original, target = _removable(roots, source), roots.writable(destination, follow=False)
         if _is_respelling(original, target):
-            _atomic.respell(original, target)
+            with own_move(ctx, original, target):
+                _atomic.respell(original, target)
             return {"moved": roots.name(original), "to": roots.name(target)}
         target = roots.writable(destination)
-        with disk.explained(destination):
+        with disk.explained(destination), own_move(ctx, original, target):
             _check_target(roots, original, target)
             _atomic.make_parents(target)
             try:
@@ -98,7 +100,10 @@ def move(ctx: Context, source: str, destination: str) -> dict[str, Any]:
     examples=["remove the old log file", "delete the build directory and everything in it"],
     errors=disk.PATH_ERRORS
     | LOCK_ERRORS
-    | {"NOT_EMPTY": "The folder has contents, and recursive is false."},
+    | {
+        "CONFLICT": "A file has changed since you read it.",
+        "NOT_EMPTY": "The folder has contents, and recursive is false.",
+    },
 )
 def delete(ctx: Context, path: str, recursive: bool = False) -> dict[str, Any]:
     """Delete a file or folder for good. It does not go to the trash.
@@ -116,8 +121,10 @@ def delete(ctx: Context, path: str, recursive: bool = False) -> dict[str, Any]:
         if not recursive and any(_contents(target)):
             advice = "Set recursive to delete it with all that is in it."
             raise ToolError("NOT_EMPTY", f"{path} is not empty.", next=advice)
-        # Unlike rmtree, rmdir fails if another program has just put something there.
-        target.rmdir() if _is_folder(target) and not recursive else _atomic.remove(target)
+        require_unchanged(ctx, target)
+        with own_change(ctx, target):
+            # Unlike rmtree, rmdir fails if another program has just put something there.
+            target.rmdir() if _is_folder(target) and not recursive else _atomic.remove(target)
     return {"deleted": roots.name(target)}
 
 

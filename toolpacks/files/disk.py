@@ -125,6 +125,7 @@ def _replace_if_same(path: Path, scratch: Path, was: bytes) -> None:
             Code.CONFLICT,
             f"Another program changed {path.name!r} during the call. Its version was kept.",
             next="Read the file again, then repeat the change.",
+            executed="no",
         )
     scratch.replace(path)
 

@@ -87,6 +87,11 @@ class Document:
         return last - 1 if self.text.endswith("\r\n", 0, last + 1) else last
 
 
+def is_never_text(error: ToolError) -> bool:
+    """Whether a file was refused as binary, rather than for its encoding."""
+    return error.code == "NOT_TEXT" and "readings" not in error.details
+
+
 def _lines(text: str) -> list[str]:
     """The lines as an editor counts them. `str.splitlines` would also split at a form feed."""
     return io.StringIO(text, newline="").readlines()

@@ -10,9 +10,10 @@ from pydantic import Field
 
 from mcp_tools import Code, Context, ToolError
 from toolpacks._roots import Roots
+from toolpacks._versions import forget, reading
 from toolpacks.files._pack import FileEncoding, pack
 from toolpacks.files.disk import PATH_ERRORS, expect, explained, read_bytes
-from toolpacks.files.document import TEXT_ERRORS, Document
+from toolpacks.files.document import TEXT_ERRORS, Document, is_never_text
 from toolpacks.files.patterns import PATTERN_ERRORS, time_limit
 from toolpacks.files.walking import GENERATED, Entry, not_searched, walk
 
@@ -47,11 +48,15 @@ def read_file(
             reads the last 50 lines.
         line_count: How many lines to read. Leave it out for all the rest.
     """
-    with explained(path):
-        file = Roots(ctx).readable(path)
-        lines = Document.read(ctx, file, encoding).lines()
-    if start_line > max(len(lines), 1):
-        raise ToolError(Code.INVALID_ARGUMENTS, f"{path} has only {len(lines)} lines.")
+    with explained(path), reading(ctx, file := Roots(ctx).readable(path)):
+        try:
+            lines = Document.read(ctx, file, encoding).lines()
+        except ToolError as error:
+            if error.code == Code.TOO_LARGE or is_never_text(error):
+                forget(ctx, file)  # Or else it could never be deleted.
+            raise
+        if start_line > max(len(lines), 1):
+            raise ToolError(Code.INVALID_ARGUMENTS, f"{path} has only {len(lines)} lines.")
     return "".join(lines[start_line - 1 if start_line > 0 else start_line :][:line_count])
 
 

@@ -8,6 +8,7 @@ from mcp_tools import Code, Context, ToolError
 from toolpacks._encoding import Encoding
 from toolpacks._locks import LOCK_ERRORS
 from toolpacks._roots import Roots
+from toolpacks._versions import own_change, require_unchanged
 from toolpacks.files import disk
 from toolpacks.files._pack import FileEncoding, pack
 from toolpacks.files.document import LINE_END, TEXT_ERRORS, Document
@@ -46,7 +47,9 @@ def create_file(
     roots = Roots(ctx)
     data = Document.empty(encoding or ctx.settings.encoding).saved_with(content)
     with disk.changing(roots, path):
-        disk.create(file := roots.writable(path), data)
+        file = roots.writable(path)
+        with own_change(ctx, file):
+            disk.create(file, data)
     return {"created": roots.name(file), "bytes": len(data)}
 
 
@@ -72,7 +75,8 @@ def append_to_file(
         if document.text[-1:] not in "\r\n" and content[:1] not in "\r\n":
             content = f"\n{content}"
         content = document.with_own_line_ends(content, len(document.text))
-        disk.append(file, data := document.encode(content))
+        with own_change(ctx, file):
+            disk.append(file, data := document.encode(content))
     return {"appended": roots.name(file), "bytes": len(data)}
 
 
@@ -107,7 +111,8 @@ def edit_file(
             text, count = _apply(edit, number, document)
             document = replace(document, text=text)
             counts.append(count)
-        disk.replace(file, document.saved_with(document.text), was=document.data)
+        with own_change(ctx, file):
+            disk.replace(file, document.saved_with(document.text), was=document.data)
     return {"edited": roots.name(file), "replacements": counts}
 
 
@@ -115,7 +120,10 @@ def edit_file(
     risk="destructive",
     examples=["replace the whole file with this new version", "rewrite config.yaml from scratch"],
     errors=_REPLACE_ERRORS
-    | {"NO_CHANGE": "Only the line ends differ, and the file keeps its own."},
+    | {
+        "CONFLICT": "The file has changed since you read it.",
+        "NO_CHANGE": "Only the line ends differ, and the file keeps its own.",
+    },
 )
 def overwrite_file(
     ctx: Context, path: str, content: str, encoding: FileEncoding = None
@@ -131,6 +139,7 @@ def overwrite_file(
     roots = Roots(ctx)
     with disk.changing(roots, path):
         document = Document.read(ctx, file := roots.writable(path), encoding)
+        require_unchanged(ctx, file)
         text = document.with_own_line_ends(content)
         if text == document.text != content:
             raise ToolError(
@@ -138,7 +147,8 @@ def overwrite_file(
                 f"{path} already has this text, apart from its line ends, which it keeps.",
                 next=r'To change them with edit_file, replace "\r\n" by "\n", or the reverse.',
             )
-        disk.replace(file, data := document.saved_with(text), was=document.data)
+        with own_change(ctx, file):
+            disk.replace(file, data := document.saved_with(text), was=document.data)
     return {"overwritten": roots.name(file), "bytes": len(data)}
 
 

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from mcp_tools import Code, Context, ToolError
 from toolpacks._locks import LOCK_ERRORS
+from toolpacks._versions import own_change
 from toolpacks.git._pack import Repo, Word, pack
 from toolpacks.git.repository import REPO_ERRORS, REVISION_ERRORS, Repository, changing
 from toolpacks.git.skipped import FILTER_ERRORS, hooks, refuse_filtered
@@ -98,7 +99,8 @@ def switch_branch(ctx: Context, name: Word, repo: Repo = ".") -> dict[str, Any]:
         with TemporaryDirectory() as folder:  # The new branch may bring attributes of its own.
             repository.raw("read-tree", tip, index=(index := Path(folder, "index")))
             refuse_filtered(repository, names, index)
-        repository.run("switch", "--quiet", "--no-guess", "--no-overwrite-ignore", "--", name)
+        with own_change(ctx, repository.top):
+            repository.run("switch", "--quiet", "--no-guess", "--no-overwrite-ignore", "--", name)
         return {"branch": name, "commit": tip} | _skipped(repository, "post-checkout")
 
 
