@@ -94,7 +94,7 @@ def test_csv_for_a_program():
     arguments = {"text": "a\n007\n=1", "from_format": "csv", "to_format": "csv"}
     assert convert_format(**arguments)["text"] == 'a\r\n"=""007"""\r\n\'=1\r\n'
     plain = convert_format(**arguments, csv=CsvOptions(for_spreadsheet=False))
-    assert plain == {"text": "a\r\n007\r\n=1\r\n"}
+    assert plain == {"text": "a\r\n007\r\n=1\r\n", "notes": []}
 
 
 def test_text_written_to_csv_stays_text():
@@ -192,7 +192,6 @@ def test_validation():
     assert validate_json("a = 1", format="toml") == {"valid": True, "problems": []}
     assert "line 2" in validate_json('{\n"a": }')["problems"][0]["message"]
     assert not validate_json('"nobody"', {"format": "email"})["valid"]
-    assert validate_json(json.dumps([0] * 130), {"items": {"type": "string"}})["more"] == 30
 
 
 def test_a_schema_reads_no_other_document(tmp_path):

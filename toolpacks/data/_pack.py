@@ -25,7 +25,7 @@ READ_ERRORS = AMBIGUOUS | {
     "PERMISSION_DENIED": "A path is outside the roots, or is reserved.",
     "NOT_FOUND": "No such file, table or column.",
     "INVALID_FILE": "The file cannot be read as a table; the message says where and why.",
-    "TOO_LARGE": "A file is past the size limit, or the work is past the memory limit.",
+    "TOO_LARGE": "A file, the result or the memory for the work is past its limit.",
 }
 SQL_ERRORS = READ_ERRORS | {
     "INVALID_SQL": "The query failed; details.tables lists the columns that there are.",

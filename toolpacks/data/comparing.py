@@ -7,6 +7,7 @@ from pydantic import Field
 
 from mcp_tools import Code, Context, ToolError
 from toolpacks._json import plain
+from toolpacks._limits import Limit, limit_for, take
 from toolpacks.data._pack import READ_ERRORS, Source, pack
 from toolpacks.data.loading import blamed_on, read, source_of
 from toolpacks.data.selecting import rows_of
@@ -27,7 +28,7 @@ async def compare(
     old: str | Source,
     new: str | Source,
     key: Annotated[list[str], Field(min_length=1)],
-    limit: Annotated[int, Field(ge=0, le=1_000)] = 20,
+    limit: Limit | None = None,
 ) -> dict[str, Any]:
     """Find the rows that were added, removed or changed between two data files, matched by a key.
 
@@ -38,8 +39,10 @@ async def compare(
         old: The earlier file's path, or an object with the path and how to read it.
         new: The later file, in the same way.
         key: The columns that identify a row, such as ["id"].
-        limit: The most rows to show of each kind. The counts cover all rows.
+        limit: The most rows to show of each kind. If left out, 20, or all in a script. The counts
+            cover all rows.
     """
+    most = limit_for(ctx, limit, default=20)
 
     def work(session: Session) -> dict[str, Any]:
         _load_alike(session, source_of(old), source_of(new))
@@ -53,17 +56,16 @@ async def compare(
 
         def only(table: str, other: str, names: list[str]) -> dict[str, Any]:
             sql = f"FROM {table} ANTI JOIN {other} ON {match} ORDER BY {order}"
-            found = _sample(session, sql, limit)
-            return found | {"rows": [dict(zip(names, row, strict=True)) for row in found["rows"]]}
+            return _sample(session, sql, most, lambda row: dict(zip(names, row, strict=True)))
 
         cells = [f"{same[name]}, o.{quoted(name)}, n.{quoted(name)}" for name in shared]
         changed = _sample(
             session,
             f"SELECT {', '.join(keys + cells)} FROM old o JOIN new n ON {match} "
             f"WHERE NOT ({' AND '.join(same.values())}) ORDER BY {', '.join(keys)}",
-            limit,
+            most,
+            lambda row: _change(row, key, shared),
         )
-        changed["rows"] = [_change(row, key, shared) for row in changed["rows"]]
         added = only("new n", "old o", list(after))
         return {
             "added": added,
@@ -148,10 +150,13 @@ def _same(session: Session, name: str, before: str, after: str) -> str:
     return f"({cells[0]} IS NOT DISTINCT FROM {cells[1]})"
 
 
-def _sample(session: Session, sql: str, limit: int) -> dict[str, Any]:
+def _sample(
+    session: Session, sql: str, limit: int, describe: Callable[[list[Any]], dict[str, Any]]
+) -> dict[str, Any]:
     [count] = session.one(f"SELECT count(*) FROM ({sql})")
-    rows = plain(list(rows_of(session.db.sql(sql).limit(limit))))
-    return {"count": count, "rows": rows, "truncated": count > limit}
+    found = (describe(plain(row)) for row in rows_of(session.db.sql(sql).limit(limit + 1)))
+    rows, truncated = take(session.ctx, found, limit)
+    return {"count": count, "rows": rows, "truncated": truncated}
 
 
 def _change(row: list[Any], key: list[str], shared: list[str]) -> dict[str, Any]:

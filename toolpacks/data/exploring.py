@@ -4,6 +4,7 @@ from pydantic import Field
 
 from mcp_tools import Context
 from toolpacks._json import plain
+from toolpacks._limits import Limit, limit_for, take
 from toolpacks.data._pack import READ_ERRORS, SQL_ERRORS, Source, Tables, pack
 from toolpacks.data.databases import schema
 from toolpacks.data.loading import load, located, source_of
@@ -25,7 +26,7 @@ from toolpacks.data.workbooks import sheets
 async def preview(
     ctx: Context,
     file: str | Source,
-    limit: Annotated[int, Field(ge=0, le=1_000)] = 10,
+    limit: Limit | None = None,
     offset: Annotated[int, Field(ge=0, le=10**12)] = 0,
 ) -> dict[str, Any]:
     """Show the columns, row count and first rows of a CSV, Excel, JSON, Parquet or SQLite table.
@@ -34,14 +35,16 @@ async def preview(
 
     Args:
         file: The file's path, or an object with the path and how to read it.
-        limit: How many rows to show.
+        limit: How many rows to show. If left out, 10, or all in a script.
         offset: How many rows to skip first.
     """
 
     def work(session: Session) -> dict[str, Any]:
         load(session, {"data": file})
         rows = session.db.sql(f"FROM data OFFSET {offset}")
-        return {"total_rows": session.count("data")} | as_reply(rows, limit)
+        return {"total_rows": session.count("data")} | as_reply(
+            ctx, rows, limit_for(ctx, limit, default=10)
+        )
 
     return await in_session(ctx, work)
 
@@ -55,7 +58,7 @@ async def preview(
     ],
     errors=READ_ERRORS,
 )
-async def profile(ctx: Context, file: str | Source) -> dict[str, Any]:
+async def profile(ctx: Context, file: str | Source, limit: Limit | None = None) -> dict[str, Any]:
     """Summarise every column of a data file: missing and distinct values, range, mean, top values.
 
     Use it to judge a dataset's quality; it also counts duplicate rows. The figures are exact, over
@@ -64,6 +67,8 @@ async def profile(ctx: Context, file: str | Source) -> dict[str, Any]:
     Args:
         file: A CSV, Excel, JSON, Parquet or SQLite file's path, or an object with the path and how
             to read it.
+        limit: How many of each column's repeated values to list. If left out, 5, or all in a
+            script.
     """
 
     def work(session: Session) -> dict[str, Any]:
@@ -71,7 +76,8 @@ async def profile(ctx: Context, file: str | Source) -> dict[str, Any]:
         total = session.count("data")
         [unique] = session.one("SELECT count(*) FROM (SELECT DISTINCT * FROM data)")
         types = session.columns("data")
-        columns = [_summary(session, column, types[column.name]) for column in loaded]
+        top = limit_for(ctx, limit, default=5)
+        columns = [_summary(session, column, types[column.name], top) for column in loaded]
         return {"total_rows": total, "duplicate_rows": total - unique, "columns": columns}
 
     return await in_session(ctx, work)
@@ -87,7 +93,7 @@ async def profile(ctx: Context, file: str | Source) -> dict[str, Any]:
     errors=SQL_ERRORS,
 )
 async def query(
-    ctx: Context, sql: str, tables: Tables, limit: Annotated[int, Field(ge=1, le=10_000)] = 200
+    ctx: Context, sql: str, tables: Tables, limit: Limit | None = None
 ) -> dict[str, Any]:
     """Run a read-only SQL SELECT over CSV, Excel, JSON, Parquet and SQLite files, and return rows.
 
@@ -99,12 +105,13 @@ async def query(
             column->>'key'.
         tables: The name in the SQL for each file, such as {"sales": "sales.csv", "users":
             {"path": "app.db", "table": "users"}}.
-        limit: The most rows to return. The reply says if there were more.
+        limit: The most rows to return. If left out, 200, or all in a script. The reply says if
+            there were more.
     """
 
     def work(session: Session) -> dict[str, Any]:
         with selected(session, sql, load(session, tables)) as relation:
-            reply = as_reply(relation, limit)
+            reply = as_reply(ctx, relation, limit_for(ctx, limit, default=200))
         if reply["truncated"]:
             session.notes.append(
                 f"Only the first {len(reply['rows'])} rows are here. "
@@ -140,7 +147,7 @@ async def list_tables(ctx: Context, path: str) -> dict[str, Any]:
     return await in_session(ctx, work)
 
 
-def _summary(session: Session, column: Column, kind: str) -> dict[str, Any]:
+def _summary(session: Session, column: Column, kind: str, limit: int) -> dict[str, Any]:
     name = column.name
     figures = {"missing": "count(*) - count(v)", "distinct": "count(DISTINCT v)"}
     has_order = not kind.endswith(("JSON", "BLOB", "VARIANT", "]")) and "STRUCT" not in kind
@@ -157,7 +164,8 @@ def _summary(session: Session, column: Column, kind: str) -> dict[str, Any]:
     [row] = rows_of(session.db.sql(f"SELECT {', '.join(figures.values())} FROM {values}"))
     common = session.db.sql(
         f"SELECT v, count(*) AS n FROM {values} WHERE v IS NOT NULL "
-        "GROUP BY v HAVING n > 1 ORDER BY n DESC, v LIMIT 5"
+        f"GROUP BY v HAVING n > 1 ORDER BY n DESC, v LIMIT {limit}"
     )
-    top = [{"value": plain(value), "count": count} for value, count in rows_of(common)]
+    counted = ({"value": plain(value), "count": count} for value, count in rows_of(common))
+    top, _ = take(session.ctx, counted, limit)
     return {"name": name, "type": kind, **dict(zip(figures, plain(row), strict=True)), "top": top}

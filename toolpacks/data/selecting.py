@@ -6,16 +6,15 @@ from contextlib import contextmanager
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from mcp_tools import ToolError
+from mcp_tools import Context, ToolError
 from toolpacks._json import plain
+from toolpacks._limits import take
 from toolpacks.data.session import Session
 from toolpacks.data.staging import Column, distinct
 from toolpacks.data.unsettled import guard
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation as Relation
-
-MAX_REPLY_CHARACTERS = 8_000_000
 
 # Other table functions read files, run SQL from a string, or change settings despite the lock.
 _TABLE_FUNCTIONS = {"range", "generate_series", "unnest", "json_each", "json_tree"}
@@ -81,15 +80,9 @@ def rows_of(relation: "Relation", *, keep_bytes: bool = False) -> Iterator[list[
         yield row
 
 
-def as_reply(relation: "Relation", limit: int) -> dict[str, Any]:
+def as_reply(ctx: Context, relation: "Relation", limit: int) -> dict[str, Any]:
     """At most `limit` rows, and whether there were more."""
-    rows: list[Any] = []
-    size, truncated = 0, False
-    for row in rows_of(relation.limit(limit + 1)):
-        size += len(str(row))
-        if truncated := len(rows) == limit or size > MAX_REPLY_CHARACTERS:
-            break
-        rows.append(plain(row))
+    rows, truncated = take(ctx, map(plain, rows_of(relation.limit(limit + 1))), limit)
     columns = dict(zip(distinct(relation.columns), map(str, relation.types), strict=True))
     return {"columns": columns, "rows": rows, "truncated": truncated}
 

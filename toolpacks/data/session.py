@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import anyio.to_thread
 
 from mcp_tools import Code, Context, ToolError
+from toolpacks._limits import optional
 from toolpacks._roots import Roots
 
 if TYPE_CHECKING:
@@ -110,7 +111,7 @@ def _run(
         watcher.start()
         try:
             with session.reads:
-                return work(session) | ({"notes": session.notes} if session.notes else {})
+                return work(session) | optional(ctx, notes=session.notes)
         except duckdb.OutOfMemoryException:
             raise ToolError(
                 Code.TOO_LARGE,

@@ -2,20 +2,21 @@ import base64
 import hashlib
 import re
 import stat
-from itertools import islice
+from pathlib import Path
 from typing import Annotated, Any
 
 from mcp.types import ImageContent
 from pydantic import Field
 
 from mcp_tools import Code, Context, ToolError
+from toolpacks._limits import Limit, limit_for, take
 from toolpacks._roots import Roots
 from toolpacks._versions import forget, reading
 from toolpacks.files._pack import FileEncoding, pack
 from toolpacks.files.disk import PATH_ERRORS, expect, explained, read_bytes
 from toolpacks.files.document import TEXT_ERRORS, Document, is_never_text
 from toolpacks.files.patterns import PATTERN_ERRORS, time_limit
-from toolpacks.files.walking import GENERATED, Entry, not_searched, walk
+from toolpacks.files.walking import GENERATED, WALK_ERRORS, Entry, SkipUnreadable, Unread, walk
 
 _MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, which is what models' APIs take.
 _IMAGE_SIGNATURES = {
@@ -85,13 +86,14 @@ def view_image(ctx: Context, path: str) -> ImageContent:
 @pack.tool(
     risk="read",
     examples=["what is in this directory", "show the project's folder tree"],
-    errors=PATH_ERRORS,
+    errors=WALK_ERRORS,
 )
 def list_folder(
     ctx: Context,
     path: str = ".",
     depth: Annotated[int, Field(ge=1, le=20)] = 1,
-    limit: Annotated[int, Field(ge=1, le=50_000)] = 1_000,
+    limit: Limit | None = None,
+    skip_unreadable: SkipUnreadable = False,
 ) -> dict[str, Any]:
     """List the files and subfolders of a directory, with sizes and dates, or its whole tree.
 
@@ -101,27 +103,31 @@ def list_folder(
     Args:
         path: The folder: absolute, or relative to the first root.
         depth: How many levels to list. It does not enter .git, node_modules, .venv or __pycache__.
-        limit: The most entries to list. The shallowest are kept.
+        limit: The most entries to list. If left out, 1,000, or all in a script. The shallowest
+            are kept.
     """
     roots = Roots(ctx)
-    unread: dict[str, str] = {}
+    unread = Unread(ctx, skip_unreadable)
     with explained(path):
         entries = walk(roots, roots.readable(path), unread, depth=depth, closed=GENERATED)
-        found = list(islice(entries, limit + 1))
+        described = (entry.describe(roots) for entry in entries)
+        found, more = take(ctx, described, limit_for(ctx, limit, default=1_000))
     return {
         "roots": roots.folders,
-        "entries": [entry.describe(roots) for entry in sorted(found[:limit])],
-        "more": len(found) > limit,
-        **not_searched(unread),
+        "entries": sorted(found, key=lambda entry: Path(entry["path"])),
+        "more": more,
+        **unread.report(),
     }
 
 
 @pack.tool(
     risk="read",
     examples=["how much disk space does this folder take", "sha256 checksum of a downloaded file"],
-    errors=PATH_ERRORS | {"TIMEOUT": PATTERN_ERRORS["TIMEOUT"]},
+    errors=WALK_ERRORS | {"TIMEOUT": PATTERN_ERRORS["TIMEOUT"]},
 )
-def file_info(ctx: Context, path: str, checksum: bool = False) -> dict[str, Any]:
+def file_info(
+    ctx: Context, path: str, checksum: bool = False, skip_unreadable: SkipUnreadable = False
+) -> dict[str, Any]:
     """Get a file's size, modification time, permissions and checksum, or a folder's total size.
 
     Use it to check one path without reading it. For each entry of a folder, use list_folder.
@@ -131,7 +137,7 @@ def file_info(ctx: Context, path: str, checksum: bool = False) -> dict[str, Any]
         checksum: Also compute a file's SHA-256.
     """
     roots = Roots(ctx)
-    unread: dict[str, str] = {}
+    unread = Unread(ctx, skip_unreadable)
     with explained(path), time_limit() as deadline:
         target = roots.readable(path)
         entry = Entry(target, target.lstat())
@@ -148,4 +154,4 @@ def file_info(ctx: Context, path: str, checksum: bool = False) -> dict[str, Any]
                 if inner.kind == "file":
                     info["files"] += 1
                     info["bytes"] += inner.status.st_size
-    return info | not_searched(unread)
+    return info | unread.report()

@@ -1,22 +1,21 @@
 import heapq
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from mcp_tools import Context, ToolError
+from toolpacks._limits import Limit, limit_for, take
 from toolpacks._roots import Roots
 from toolpacks.files._pack import FileEncoding, pack
-from toolpacks.files.disk import PATH_ERRORS, expect, explained
-from toolpacks.files.document import Document
+from toolpacks.files.disk import expect, explained
+from toolpacks.files.document import Document, is_never_text
 from toolpacks.files.patterns import PATTERN_ERRORS, Pattern, time_limit
-from toolpacks.files.walking import GENERATED, Entry, not_searched, walk
+from toolpacks.files.walking import GENERATED, WALK_ERRORS, Entry, SkipUnreadable, Unread, walk
 
 Expression = Annotated[str, Field(min_length=1, max_length=1_000)]
-Limit = Annotated[int, Field(ge=1, le=10_000)]
 
 _LINE_WIDTH = 400
 _ORDERS: dict[str, Callable[[Entry], Any]] = {
@@ -29,15 +28,16 @@ _ORDERS: dict[str, Callable[[Entry], Any]] = {
 @pack.tool(
     risk="read",
     examples=["find all PDFs in my documents", "which files are largest or were modified last"],
-    errors=PATH_ERRORS | PATTERN_ERRORS,
+    errors=WALK_ERRORS | PATTERN_ERRORS,
 )
 def find_files(
     ctx: Context,
     glob: Expression = "*",
     path: str = ".",
     order: Literal["name", "newest", "largest"] = "name",
-    limit: Limit = 200,
+    limit: Limit | None = None,
     include_generated: bool = False,
+    skip_unreadable: SkipUnreadable = False,
 ) -> dict[str, Any]:
     """Find files and folders by name or glob pattern, at any depth.
 
@@ -48,17 +48,17 @@ def find_files(
             it is matched against names; with one, against paths from the folder.
         path: The folder to search: absolute, or relative to the first root.
         order: Which come first.
-        limit: The most entries to return.
+        limit: The most entries to return. If left out, 200, or all in a script.
         include_generated: Also look in .git, node_modules, .venv and __pycache__.
     """
     roots = Roots(ctx)
-    unread: dict[str, str] = {}
+    unread = Unread(ctx, skip_unreadable)
     with explained(path), time_limit() as deadline:
         names = Pattern.glob(glob, deadline)
         found = list(_named(roots, roots.readable(path), names, include_generated, unread))
-    first = heapq.nsmallest(limit, found, key=_ORDERS[order])
+    first = heapq.nsmallest(limit_for(ctx, limit, default=200), found, key=_ORDERS[order])
     entries = [entry.describe(roots) for entry in first]
-    return {"entries": entries, "total": len(found), **not_searched(unread)}
+    return {"entries": entries, "total": len(found), **unread.report()}
 
 
 @pack.tool(
@@ -68,7 +68,7 @@ def find_files(
         "which files mention this function",
         "where is this word or name mentioned",
     ],
-    errors=PATH_ERRORS | PATTERN_ERRORS,
+    errors=WALK_ERRORS | PATTERN_ERRORS,
 )
 def search_text(
     ctx: Context,
@@ -78,9 +78,10 @@ def search_text(
     is_regex: bool = False,
     ignore_case: bool = True,
     context_lines: Annotated[int, Field(ge=0, le=20)] = 0,
-    limit: Limit = 100,
+    limit: Limit | None = None,
     include_generated: bool = False,
     encoding: FileEncoding = None,
+    skip_unreadable: SkipUnreadable = False,
 ) -> dict[str, Any]:
     """Search inside files for text or a regular expression, like grep, and list matching lines.
 
@@ -93,13 +94,14 @@ def search_text(
         is_regex: Read the query as a regular expression, in Python's syntax.
         ignore_case: Treat upper and lower case alike.
         context_lines: How many lines to show before and after each match.
-        limit: The most lines to return.
+        limit: The most lines to return. If left out, 100, or all in a script.
         include_generated: Also look in .git, node_modules, .venv and __pycache__.
     """
     roots = Roots(ctx)
-    unread: dict[str, str] = {}
+    unread = Unread(ctx, skip_unreadable)
     # ASCII is found whatever a file's encoding is. Other text would be missed in silence.
     errors = "replace" if query.isascii() else "strict"
+    width = limit_for(ctx, default=_LINE_WIDTH)
 
     def matches(files: Iterable[Path], pattern: Pattern) -> Iterator[dict[str, Any]]:
         for file in files:
@@ -107,9 +109,9 @@ def search_text(
                 with explained(roots.name(file)):
                     lines = Document.read(ctx, file, encoding, errors).lines()
             except ToolError as error:
-                unread[roots.name(file)] = error.code
+                unread.add(roots.name(file), error.code, may_matter=not is_never_text(error))
                 continue
-            for match in _matching_lines(lines, pattern, context_lines):
+            for match in _matching_lines(lines, pattern, context_lines, width):
                 yield {"path": roots.name(file), **match}
 
     with explained(path), time_limit() as deadline:
@@ -120,32 +122,38 @@ def search_text(
         if Entry(top, expect(top, "file", "folder")).kind == "folder":
             entries = _named(roots, top, Pattern.glob(glob, deadline), include_generated, unread)
             files = (entry.path for entry in entries if entry.kind == "file")
-        found = list(islice(matches(files, pattern), limit + 1))
-    return {"matches": found[:limit], "more": len(found) > limit, **not_searched(unread)}
+        found, more = take(ctx, matches(files, pattern), limit_for(ctx, limit, default=100))
+    return {"matches": found, "more": more, **unread.report()}
 
 
 def _named(
-    roots: Roots, top: Path, glob: Pattern, include_generated: bool, unread: dict[str, str]
+    roots: Roots, top: Path, glob: Pattern, include_generated: bool, unread: Unread
 ) -> Iterator[Entry]:
     for entry in walk(roots, top, unread, closed=() if include_generated else GENERATED):
         if glob.matches("/".join(entry.path.parts[len(top.parts) :])):
             yield entry
 
 
-def _matching_lines(lines: list[str], pattern: Pattern, context: int) -> Iterator[dict[str, Any]]:
+def _matching_lines(
+    lines: list[str], pattern: Pattern, context: int, width: int
+) -> Iterator[dict[str, Any]]:
     for index, line in enumerate(lines):
         if (column := pattern.find(line.rstrip("\r\n"))) is None:
             continue
-        match: dict[str, Any] = {"line": index + 1, "text": _excerpt(line, column)}
+        match: dict[str, Any] = {"line": index + 1, "text": _excerpt(line, width, column)}
         if context:
-            match["before"] = list(map(_excerpt, lines[max(index - context, 0) : index]))
-            match["after"] = list(map(_excerpt, lines[index + 1 : index + 1 + context]))
+            match["before"] = [
+                _excerpt(near, width) for near in lines[max(index - context, 0) : index]
+            ]
+            match["after"] = [
+                _excerpt(near, width) for near in lines[index + 1 : index + 1 + context]
+            ]
         yield match
 
 
-def _excerpt(line: str, column: int = 0) -> str:
+def _excerpt(line: str, width: int, column: int = 0) -> str:
     """The part of a long line around a column: one minified file must not fill the reply."""
     line = line.rstrip("\r\n")
-    start = max(0, min(column - _LINE_WIDTH // 4, len(line) - _LINE_WIDTH))
-    end = start + _LINE_WIDTH
+    start = max(0, min(column - width // 4, len(line) - width))
+    end = start + width
     return f"{'…' if start else ''}{line[start:end]}{'…' if end < len(line) else ''}"

@@ -6,14 +6,22 @@ from collections.abc import Collection, Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
-from mcp_tools import Code
+from pydantic import Field
+
+from mcp_tools import Code, Context, ToolError
+from toolpacks._limits import limit_for
 from toolpacks._roots import Roots
-from toolpacks.files.disk import Kind, expect, kind_of
+from toolpacks.files.disk import PATH_ERRORS, Kind, expect, kind_of
 
 GENERATED = frozenset({".git", "node_modules", ".venv", "__pycache__"})
+WALK_ERRORS = PATH_ERRORS | {"INCOMPLETE": "In a script, a file or folder could not be read."}
 _EPOCH = datetime.fromtimestamp(0, UTC)
+
+SkipUnreadable = Annotated[
+    bool, Field(description="In a script, list what cannot be read in not_searched, and go on.")
+]
 
 
 class Entry(NamedTuple):
@@ -31,10 +39,35 @@ class Entry(NamedTuple):
         return {"path": name, "kind": self.kind, **size, "modified": modified.isoformat()}
 
 
+class Unread:
+    """What a call could not look at. It stops a script, unless that has chosen to go on."""
+
+    def __init__(self, ctx: Context, may_skip: bool) -> None:
+        self._ctx = ctx
+        self._may_skip = may_skip or not ctx.wants_all
+        self._codes: dict[str, str] = {}
+
+    def add(self, name: str, code: str, *, may_matter: bool = True) -> None:
+        if may_matter and not self._may_skip:
+            raise ToolError(
+                "INCOMPLETE",
+                f"{name} cannot be read ({code}), so the result would be incomplete.",
+                next="Narrow the request, give a text file's encoding, or set skip_unreadable.",
+            )
+        self._codes[name] = code
+
+    def report(self) -> dict[str, Any]:
+        """The part of a reply that says what it leaves out."""
+        if not self._codes and not self._ctx.wants_all:
+            return {}
+        first = dict(islice(self._codes.items(), limit_for(self._ctx, default=5)))
+        return {"not_searched": {"total": len(self._codes), "first": first}}
+
+
 def walk(
     roots: Roots,
     top: Path,
-    unread: dict[str, str],
+    unread: Unread,
     *,
     depth: int | None = None,
     closed: Collection[str] = (),
@@ -56,10 +89,4 @@ def walk(
         except FileNotFoundError:
             continue
         except PermissionError:
-            unread[roots.name(path)] = Code.PERMISSION_DENIED
-
-
-def not_searched(unread: dict[str, str]) -> dict[str, Any]:
-    """The part of a reply that says what it leaves out, if anything."""
-    first = dict(islice(unread.items(), 5))
-    return {"not_searched": {"total": len(unread), "first": first}} if unread else {}
+            unread.add(roots.name(path), Code.PERMISSION_DENIED)

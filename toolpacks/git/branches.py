@@ -3,6 +3,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 from mcp_tools import Code, Context, ToolError
+from toolpacks._limits import optional
 from toolpacks._locks import LOCK_ERRORS
 from toolpacks._versions import own_change
 from toolpacks.git._pack import Repo, Word, pack
@@ -69,7 +70,7 @@ def create_branch(
             raise ToolError(Code.CONFLICT, f"The branch {name} already exists.")
         commit = repository.commit(start)
         repository.run("branch", "--no-track", "--", name, commit)
-        return {"created": name, "commit": commit} | _skipped(repository)
+        return {"created": name, "commit": commit} | _skipped(ctx, repository)
 
 
 @pack.tool(
@@ -101,7 +102,7 @@ def switch_branch(ctx: Context, name: Word, repo: Repo = ".") -> dict[str, Any]:
             refuse_filtered(repository, names, index)
         with own_change(ctx, repository.top):
             repository.run("switch", "--quiet", "--no-guess", "--no-overwrite-ignore", "--", name)
-        return {"branch": name, "commit": tip} | _skipped(repository, "post-checkout")
+        return {"branch": name, "commit": tip} | _skipped(ctx, repository, "post-checkout")
 
 
 def _tip(repository: Repository, name: str) -> str | None:
@@ -113,6 +114,6 @@ def _tip(repository: Repository, name: str) -> str | None:
     return repository.ask("show-ref", "--verify", "--hash", ref)
 
 
-def _skipped(repository: Repository, *events: str) -> dict[str, Any]:
+def _skipped(ctx: Context, repository: Repository, *events: str) -> dict[str, Any]:
     found = hooks(repository, "reference-transaction", *events)
-    return {"skipped": [f"{event} hook" for event in found]} if found else {}
+    return optional(ctx, skipped=[f"{event} hook" for event in found])

@@ -4,14 +4,16 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import Field
 
 from mcp_tools import Code, Context, ToolError
+from toolpacks._limits import optional
 from toolpacks._roots import printable
 from toolpacks.git._pack import Paths, Repo, Word, pack
 from toolpacks.git.process import DIFF_OPTIONS
 from toolpacks.git.repository import REPO_ERRORS, REVISION_ERRORS, Repository
-from toolpacks.git.skipped import filtered
+from toolpacks.git.skipped import FILTER_ERRORS, filtered
 
 _VERBS = {"M": "modified", "A": "added", "D": "deleted", "T": "type changed"}
 _MAX_LEFT_OUT = 200  # Each is named on git's command line.
+_SUMMARY = ["--stat=10000", "--stat-graph-width=100"]  # So wide that no path is shortened.
 _UNDER_WAY = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
@@ -55,8 +57,8 @@ def patch(
     # A hard link to a private file can have any name.
     names = repository.changed(*compared, *repository.pathspec(paths))
     pathspec = repository.pathspec(paths, without=[*without, *filter(repository.is_private, names)])
-    form = "--stat=200" if summary else f"--unified={context_lines}"
-    return repository.run("diff", *DIFF_OPTIONS, "--find-renames", form, *compared, *pathspec)
+    form = _SUMMARY if summary else [f"--unified={context_lines}"]
+    return repository.run("diff", *DIFF_OPTIONS, "--find-renames", *form, *compared, *pathspec)
 
 
 @pack.tool(
@@ -70,7 +72,7 @@ def status(ctx: Context, repo: Repo = ".") -> dict[str, Any]:
     Use it to see where a working tree stands. For the changed lines themselves, use diff.
     """
     repository = Repository(ctx, repo)
-    found = changes(repository, untracked="normal")
+    found = changes(repository, untracked="all" if ctx.wants_all else "normal")
     tracked = [change for change in found if change.staged != "?" and not change.is_conflict]
     unstaged = {change.name: change.unstaged for change in tracked if change.unstaged != " "}
     unsure = filtered(repository, [name for name, letter in unstaged.items() if letter == "M"])
@@ -90,16 +92,14 @@ def status(ctx: Context, repo: Repo = ".") -> dict[str, Any]:
     for marker, operation in _UNDER_WAY.items():
         if (repository.git_dir / marker).exists():
             answer.setdefault("in_progress", operation)
-    if unsure:
-        answer["not_compared"] = list(map(printable, unsure))
-        answer["note"] = _not_compared(unsure)
-    return answer
+    note = _not_compared(unsure) if unsure else ""
+    return answer | optional(ctx, not_compared=list(map(printable, unsure)), note=note)
 
 
 @pack.tool(
     risk="read",
     examples=["what lines have I changed since the last commit", "compare my branch with main"],
-    errors=REVISION_ERRORS,
+    errors=REVISION_ERRORS | FILTER_ERRORS,
 )
 def diff(
     ctx: Context,
@@ -133,10 +133,15 @@ def diff(
     if not staged and ".." not in (revision or ""):
         names = repository.changed("--diff-filter=d", *compared, *repository.pathspec(paths))
         unsure = filtered(repository, [name for name in names if not repository.is_private(name)])
+    if unsure and ctx.wants_all:
+        advice = "Give paths that need none. status lists the others in not_compared."
+        raise ToolError("FILTER_NEEDED", _not_compared(unsure), next=advice)
     if len(unsure) > _MAX_LEFT_OUT:
         raise ToolError(Code.TOO_LARGE, _not_compared(unsure), next="Give paths that need none.")
     found = patch(repository, compared, paths, summary, context_lines, without=unsure)
-    return found + _not_compared(unsure) if unsure else found or "No differences."
+    if unsure:
+        return found + _not_compared(unsure)
+    return found if found or ctx.wants_all else "No differences."
 
 
 def _not_compared(names: Sequence[str]) -> str:

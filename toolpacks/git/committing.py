@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from mcp_tools import Code, Context, ToolError
+from toolpacks._limits import optional
 from toolpacks._locks import LOCK_ERRORS
 from toolpacks._roots import printable
 from toolpacks.git._pack import Paths, Repo, pack
@@ -48,10 +49,8 @@ def stage(ctx: Context, paths: Paths, repo: Repo = ".") -> dict[str, Any]:
         repository.names("update-index", "--force-remove", "-z", "--stdin", given=gone)
         options = ["--add", "--remove", "--replace", "-z", "--stdin"]
         repository.names("update-index", *options, given=present)
-        answer: dict[str, Any] = {"staged": [printable(change.name) for change in pending]}
-        if not pending:
-            answer["note"] = "These paths are unchanged, already staged, or ignored."
-        return answer
+        note = "" if pending else "These paths are unchanged, already staged, or ignored."
+        return {"staged": [printable(change.name) for change in pending]} | optional(ctx, note=note)
 
 
 @pack.tool(
@@ -125,7 +124,7 @@ def commit(
             "branch": repository.branch(),
             "files": list(map(printable, names)),
         }
-        return answer | ({"skipped": skipped} if skipped else {})
+        return answer | optional(ctx, skipped=skipped)
 
 
 def _ready(repository: Repository) -> list[str]:

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from mcp_tools import Code, Context, ToolError
 from toolpacks._encoding import Encoding, decode
+from toolpacks._limits import Limit, limit_for
 from toolpacks.git._pack import Paths, Repo, Word, pack
 from toolpacks.git.changes import patch
 from toolpacks.git.process import DIFF_OPTIONS
@@ -32,7 +33,7 @@ def log(
     changed_text: Word | None = None,
     since: date | None = None,
     until: date | None = None,
-    limit: Annotated[int, Field(ge=1, le=5_000)] = 20,
+    limit: Limit | None = None,
 ) -> dict[str, Any]:
     """List commits, newest first, filtered by file, author, message, date or changed text.
 
@@ -47,8 +48,9 @@ def log(
         changed_text: Only commits that added or removed this text in a file.
         since: Only commits made on or after this day, in local time.
         until: Only commits made on or before this day, in local time.
-        limit: The most commits to list.
+        limit: The most commits to list. If left out, 20, or all in a script.
     """
+    limit = limit_for(ctx, limit, default=20)
     repository = Repository(ctx, repo)
     if revision == "HEAD" and not repository.find("HEAD"):
         return {"commits": [], "more": False}

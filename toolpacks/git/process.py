@@ -104,7 +104,9 @@ def _output(command: list[str], environment: dict[str, str], stdin: bytes) -> by
         complaint = complaints.read(2_000).decode(errors="replace").strip()
     if len(output) > MAX_BYTES:
         message = f"Git's output is over {MAX_BYTES:,} bytes."
-        raise ToolError(Code.TOO_LARGE, message, next="Ask for fewer paths, or for a summary.")
+        raise ToolError(
+            Code.TOO_LARGE, message, next="Ask for fewer paths or commits, or a summary."
+        )
     if process.returncode and overdue.is_set():
         raise ToolError(Code.TIMEOUT, f"Git took over {MAX_SECONDS:g} seconds.", executed="unknown")
     if process.returncode:

@@ -39,7 +39,7 @@ def statistics(
     values = sorted(numbers, key=lambda number: (float(number), number))  # Floats compare faster.
     count, variance = len(values), stats.pvariance(values)
     sample_variance = variance * count / (count - 1) if count > 1 else None
-    common = Counter(values).most_common(10)
+    common = Counter(values).most_common()
     percents = map(as_written, percentiles or (25, 75))
     summary = {
         "count": count,

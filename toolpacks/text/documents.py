@@ -1,6 +1,5 @@
 """Tools for JSON, YAML, TOML and CSV. Isolated, since a short input can ask for endless work."""
 
-from itertools import islice
 from typing import Annotated, Any, NoReturn
 
 from pydantic import Field
@@ -9,12 +8,11 @@ from mcp_tools import ToolError
 from toolpacks import _json
 from toolpacks._csv import AMBIGUOUS
 from toolpacks._json import QUERY_ERRORS, Query
+from toolpacks._limits import check_size
 from toolpacks.text import formats
 from toolpacks.text._pack import TIMEOUT, pack
 from toolpacks.text.formats import FORMAT_ERRORS, CsvOptions, Format
 from toolpacks.text.formats.tables import check_numerals
-
-_MAX_PROBLEMS = 100
 
 
 @pack.tool(
@@ -48,7 +46,7 @@ def convert_format(
     notes: list[str] = []
     data = formats.read(text, from_format, notes, csv)
     converted = formats.write(data, to_format, notes, csv, indent=indent, sort_keys=sort_keys)
-    return {"text": converted} | ({"notes": list(dict.fromkeys(notes))} if notes else {})
+    return {"text": converted, "notes": list(dict.fromkeys(notes))}
 
 
 @pack.tool(
@@ -123,13 +121,14 @@ def validate_json(
         if error.code != "INVALID_DOCUMENT":
             raise
         return {"valid": False, "problems": [{"message": error.message}]}
-    errors = iter(validator.iter_errors(data) if schema else ())
-    problems = [
-        {"path": formats.path_of(error.instance_path), "message": error.message[:500]}
-        for error in islice(errors, _MAX_PROBLEMS)
-    ]
-    more = sum(1 for _ in errors)
-    return {"valid": not problems, "problems": problems} | ({"more": more} if more else {})
+    problems, size = [], 0
+    for problem in validator.iter_errors(data) if schema else ():
+        size += len(problem.message)
+        check_size(size)
+        problems.append(
+            {"path": formats.path_of(problem.instance_path), "message": problem.message}
+        )
+    return {"valid": not problems, "problems": problems}
 
 
 def _fetch_nothing(uri: str) -> NoReturn:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field
 
 from mcp_tools import ToolError
-from toolpacks._limits import check_size
+from toolpacks._limits import Limit, check_size
 from toolpacks._regex import compile_pattern, ending_before_returns, pattern_errors
 from toolpacks.text._pack import TIMEOUT, pack
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import regex
 
 MATCH_SECONDS = 2
+_FIELD_CHARACTERS = 16  # What a match or a group adds to a result, even an empty one.
 
 Pattern = Annotated[str, Field(min_length=1, max_length=5_000)]
 Flag = Literal["ignore_case", "multiline", "dot_all", "literal"]
@@ -42,7 +43,7 @@ def regex_find(
     text: str,
     pattern: Pattern,
     flags: list[Flag] | None = None,
-    limit: Annotated[int, Field(ge=0, le=10_000)] = 100,
+    limit: Limit | None = None,
 ) -> dict[str, Any]:
     r"""Find, count and extract the matches of a regular expression, with their lines and groups.
 
@@ -53,21 +54,21 @@ def regex_find(
         pattern: In Python's syntax, with Unicode classes such as \p{L}.
         flags: "multiline" makes ^ and $ match at each line, "dot_all" lets . match a line break,
             and "literal" takes the pattern as plain text.
-        limit: How many matches to list. All are counted.
+        limit: List only the first so many matches. All are counted.
     """
     matches: list[dict[str, Any]] = []
     total, size, line, position = 0, 0, 1, 0
     with _failures():
         for match in _compile(pattern, flags or []).finditer(text, timeout=MATCH_SECONDS):
             total += 1
-            if total > limit:
+            if limit is not None and total > limit:
                 continue
             line += text.count("\n", position, match.start())
             position = match.start()
             names = {number: name for name, number in match.re.groupindex.items()}
             groups = {}
             for number in range(match.re.groups + 1):
-                check_size(size := size + 1 + len(match[number] or ""))
+                check_size(size := size + _FIELD_CHARACTERS + len(match[number] or ""))
                 groups[names.get(number, str(number))] = match[number]
             found = {"text": groups.pop("0"), "line": line, "offset": position}
             matches.append(found | ({"groups": groups} if groups else {}))
