@@ -180,6 +180,9 @@ class Catalog:
         mount = tool and self.mounts[tool.pack]
         if not mount or not mount.prefix or mount.settings.is_personal:
             await self._wait_for_owners(name, caller)
+        if name not in self.seen_by(caller).tools:
+            for owner in self.owners(name, caller):
+                await owner.catch_up()
         seen = self.seen_by(caller)
         if name not in seen.tools:
             raise await self._why_missing(name, caller)

@@ -35,6 +35,8 @@ _FIRST_PAUSE = 0.5
 _LONGEST_PAUSE = 300.0
 _HANDOVER_SECONDS = 2.0
 """How long a source waits for the one that it replaces, which may hold a port or a lock."""
+_ANNOUNCEMENT_SECONDS = 0.25
+"""How long after a call's reply a server's notice of new tools may still arrive."""
 
 
 class State(StrEnum):
@@ -208,6 +210,20 @@ class Mount:
         await self._is_running.wait()
         await self.known.wait()
         await self._list()
+
+    async def catch_up(self) -> None:
+        """List it now if it has announced a change, or is about to.
+
+        A notice may travel apart from the reply of the call that caused it, and arrive later.
+        """
+        if self.state is not State.READY:
+            return
+        if isinstance(self.source, Relaying):
+            version = self._listed_version
+            with anyio.move_on_after(_ANNOUNCEMENT_SECONDS - self.calls.idle_seconds):
+                while self._version == version:
+                    await anyio.sleep(0.01)
+        await self.wake()
 
     async def _run(self) -> None:
         try:

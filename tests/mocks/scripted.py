@@ -61,6 +61,9 @@ for line in sys.stdin.buffer:
         continue
     if handler := HANDLERS.get(request["method"]):
         send(id=request["id"], result=handler(request.get("params") or {}))
+        if request.get("params", {}).get("name") == "announce_late":
+            time.sleep(0.02)
+            send(method="notifications/tools/list_changed")
     elif script().get("exit_on_probe"):
         sys.exit(1)
     else:

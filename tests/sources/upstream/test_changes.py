@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from mcp_tools import Gateway
 from tests.server.console.browsing import logged_in
 from tests.support import (
@@ -8,6 +10,7 @@ from tests.support import (
     error,
     eventually,
     gateway,
+    mock,
     scripted,
     value,
     write_config,
@@ -107,3 +110,28 @@ async def test_a_reworded_tool_is_marked_until_a_person_has_seen_the_change(tmp_
     review = at_terminal("approve", "up", "--config", config, typing="yes")
     assert f'-  "description": "{OLD["description"]}"' in review.stderr
     assert await marked_after(NEW) == []
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_a_script_can_call_a_tool_as_soon_as_it_is_announced(mode):
+    async with gateway(servers={"up": mock("upstream", mode=mode)}) as opened:
+        result = await opened.run_script("await call('up__grow')\nawait call('up__sprout')")
+    assert result.content[0].text == "new"
+
+
+@pytest.mark.parametrize("announce", ["announce", "announce_late"])
+async def test_a_new_tool_runs_whether_it_is_announced_before_the_reply_or_after(
+    tmp_path, announce
+):
+    async with gateway(servers={"up": scripted(tmp_path, announce)}) as opened:
+        await opened.ready()
+        scripted(tmp_path, announce, "new")
+        await opened.call(f"up__{announce}")
+        assert value(await opened.call("up__new"))["name"] == "new"
+
+
+async def test_a_mistyped_name_does_not_list_the_server_again(tmp_path):
+    async with gateway(servers={"up": scripted(tmp_path, "old")}) as opened:
+        await opened.call("up__old")
+        scripted(tmp_path, "old", "unannounced")
+        assert error(await opened.call("up__unannounced"))["code"] == "TOOL_NOT_FOUND"
