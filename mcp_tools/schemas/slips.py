@@ -25,6 +25,7 @@ _NUMBERS = (
 _FLAGS = ("additionalProperties", "uniqueItems", "nullable", "readOnly", "writeOnly", "required")
 _OBJECTS = ("properties", "patternProperties", "additionalProperties", "$defs", "definitions")
 _QUOTED_VALUE = re.compile(r"true|false|-?(0|[1-9][0-9]{0,20})(\.[0-9]+)?")
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _DEFINITION = re.compile(r"#/(\$defs|definitions)/([^/]+)")
 
 
@@ -36,6 +37,8 @@ def mend_slips(schema: Json) -> None:
         _types,
         _required_names,
         _annotations,
+        _enum_of_items,
+        _mistyped_values,
         _fragment_id,
     ):
         mend(schema)
@@ -124,6 +127,41 @@ def _annotations(schema: Json) -> None:
             schema["description"] = f"{schema.get('description', '')} Deprecated: {reason}".strip()
     if not isinstance(schema.get("examples", []), list):
         schema["examples"] = [schema["examples"]]
+
+
+def _enum_of_items(schema: Json) -> None:
+    """An array's `enum` that lists no array is meant for its items."""
+    choices, items = schema.get("enum"), schema.get("items", {})
+    if schema.get("type") != "array" or not isinstance(choices, list) or not choices:
+        return
+    if isinstance(items, dict) and not any(isinstance(each, list | None) for each in choices):
+        schema["items"] = {"enum": schema.pop("enum"), **items}
+
+
+def _mistyped_values(schema: Json) -> None:
+    """Give values their declared type. No argument could match `type: string, enum: [1, 2]`."""
+    for keyword in ("default", "const"):
+        if keyword in schema:
+            schema[keyword] = _as_declared(schema[keyword], schema)
+    for keyword in ("enum", "examples"):
+        if isinstance(schema.get(keyword), list):
+            schema[keyword] = [_as_declared(value, schema) for value in schema[keyword]]
+
+
+def _as_declared(value: Any, schema: Json) -> Any:
+    declared = schema.get("type")
+    types = declared if isinstance(declared, list) else [declared]
+    if isinstance(value, list) and isinstance(schema.get("items"), dict):
+        return [_as_declared(item, schema["items"]) for item in value]
+    if isinstance(value, str) and "string" not in types:
+        if "boolean" in types and value.lower() in _BOOLEANS:
+            return _BOOLEANS[value.lower()]
+        is_number = _QUOTED_VALUE.fullmatch(value) and value not in _BOOLEANS
+        if is_number and ("integer" in types or "number" in types):
+            return json.loads(value)
+    if isinstance(value, bool | int | float) and types in (["string"], ["string", "null"]):
+        return json.dumps(value)
+    return value
 
 
 def _fragment_id(schema: Json) -> None:
