@@ -17,7 +17,7 @@ MAX_RESULT_BYTES = 64 * 2**20
 BYTES_META = "mcp-tools/bytes"
 """In the `_meta` of a block of JSON: the digests of its strings that are bytes, in base64."""
 IS_JSON_META = "mcp-tools/is-json"
-"""In the `_meta` of a text block whose tool's output schema would give the wrong answer."""
+"""In the `_meta` of a text block where its tool's output schema does not tell, or misleads."""
 INLINE_BYTES = 1_024
 """Inside JSON, a shorter value is a hash or an id rather than a file, and stays in place."""
 NOTE_CHARACTERS = 400

@@ -75,7 +75,7 @@ def read_body(declared: Json, document: Document) -> tuple[Body | None, list[Par
 
 
 def _sendable(content: Json, document: Document) -> dict[str, Encoding]:
-    found = {name: _encoding(name, media or {}, document) for name, media in content.items()}
+    found = {name: encoding_of(name, media or {}, document) for name, media in content.items()}
     if not (sendable := {name: encoding for name, encoding in found.items() if encoding}):
         raise DocumentError(f"its body is {next(iter(content))}, which cannot be sent")
     return sendable
@@ -91,7 +91,7 @@ def _is_list(media: Json | None, document: Document) -> bool:
     return any(part.get("type") == "array" for part in parts)
 
 
-def _encoding(media_type: str, media: Json, document: Document) -> Encoding | None:
+def encoding_of(media_type: str, media: Json, document: Document) -> Encoding | None:
     kind = media_type.partition(";")[0].strip().lower()
     if _is_file(Shape([media.get("schema")], document.root)):
         return Encoding.BINARY

@@ -5,8 +5,6 @@ from enum import StrEnum
 
 from mcp_tools.tool import Json, Risk
 
-ANY_ANSWER = "application/json, */*;q=0.8"
-
 
 class Place(StrEnum):
     """Where an argument goes. In a clash of names, the earlier place keeps its own."""
@@ -59,9 +57,12 @@ class Operation:
     description: str
     arguments: dict[str, Parameter] = field(default_factory=dict)
     body: Body | None = None
-    accept: str = ANY_ANSWER
+    headers: dict[str, str] = field(default_factory=dict)
+    """Those that are sent unless the caller or the config sets them, in lower case."""
     answer_headers: frozenset[str] = frozenset()
     """The headers that the document declares for a success, in lower case."""
+    text_answers: frozenset[str] = frozenset()
+    """The media types in which a success is declared to be a string."""
 
     @property
     def risk(self) -> Risk:

@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from mcp_tools.sources.openapi import swagger
-from mcp_tools.sources.openapi.answers import accepted_type, declared_headers
+from mcp_tools.sources.openapi.answers import accepted_type, declared_headers, text_answers
 from mcp_tools.sources.openapi.bodies import read_body
 from mcp_tools.sources.openapi.document import Document, is_true
+from mcp_tools.sources.openapi.headers import NEGOTIATED, with_declared_headers
 from mcp_tools.sources.openapi.operation import Operation, Parameter, Place
 from mcp_tools.sources.openapi.parsing import DocumentError
 from mcp_tools.sources.openapi.routes import Route
@@ -18,7 +19,7 @@ _NOT_THE_CALLERS = {
     ("header", name)
     for name in (
         *("authorization", "proxy-authorization", "cookie", "host"),
-        *("accept", "content-type", "content-length", "transfer-encoding"),
+        *("content-length", "transfer-encoding"),
     )
 }
 # A variable of several segments, as RFC 6570, Google, AWS and routers write one: {+name},
@@ -46,17 +47,21 @@ def read_operation(
     several = {first or second for first, second in _SEGMENTS.findall(path)}
     path = _SEGMENTS.sub(r"{\1\2}", path)
     outside = [_parameter(p) for p in declared if (p["in"], str(p["name"]).lower()) not in hidden]
+    negotiated = [p for p in outside if p.place is Place.HEADER and p.name.lower() in NEGOTIATED]
+    outside = [p for p in outside if p not in negotiated]
     body, fields = read_body(document.follow(request_body), document)
     arguments = _named([*_with_whole_path(outside, path, several), *fields])
-    return Operation(
+    operation = Operation(
         route.method,
         path,
         _description(route),
         arguments,
         body,
-        accept=accepted_type(route, document, body),
+        headers={"accept": accepted_type(route, document, body)},
         answer_headers=declared_headers(route, document),
+        text_answers=text_answers(route, document),
     )
+    return with_declared_headers(operation, negotiated, document)
 
 
 def _template(path: str, in_query: Collection[str]) -> tuple[str, list[str]]:
@@ -83,6 +88,8 @@ def _parameter(declared: Json) -> Parameter:
         schema, style = media.get("schema") or {}, "json" if "json" in media_type else style
     if style not in STYLES:
         raise DocumentError(f"its parameter {declared['name']} has the unknown style {style}")
+    if str(declared["name"]).lower() in NEGOTIATED and "example" in declared:
+        schema = {"example": declared["example"]} | schema
     return Parameter(
         str(declared["name"]),
         place,

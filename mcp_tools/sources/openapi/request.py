@@ -43,7 +43,7 @@ def build_request(
     if query := "&".join(filter(None, [_query(given(Place.QUERY), configured), configured])):
         url += f"?{query}"
 
-    headers = httpx2.Headers({"accept": operation.accept, "user-agent": f"mcp-tools/{VERSION}"})
+    headers = httpx2.Headers({"user-agent": f"mcp-tools/{VERSION}", **operation.headers})
     headers.update({p.name: _header(p, value) for p, value in given(Place.HEADER)})
     headers.update(settings.headers_for(account))
     if cookies := _form(given(Place.COOKIE), "; "):

@@ -11,7 +11,7 @@ from mcp import types
 from mcp_tools.common.http import proxy_note
 from mcp_tools.common.text import shorten
 from mcp_tools.errors import TRY_AGAIN, Code, Executed, ToolError
-from mcp_tools.replies import compact, note
+from mcp_tools.replies import IS_JSON_META, compact, note
 from mcp_tools.sources.openapi.operation import Operation, Place
 from mcp_tools.sources.openapi.transfer import Answer
 from mcp_tools.sources.retry_after import retry_after
@@ -53,7 +53,8 @@ def to_result(answer: Answer, operation: Operation) -> types.CallToolResult:
         raise failure(answer, may_write=operation.risk is not Risk.READ)
     headers = _telling_headers(response, operation)
     if answer.content and response.status_code != 303:
-        content = [_block(answer), *([note(f"Headers: {compact(headers)}")] if headers else [])]
+        content = [_block(answer, operation)]
+        content += [note(f"Headers: {compact(headers)}")] if headers else []
     else:
         content = [_status(response, headers)]
     if link := _next_link(response):
@@ -99,12 +100,13 @@ def _status(response: httpx2.Response, telling: dict[str, str]) -> types.TextCon
     return types.TextContent(text=compact({"status": response.status_code} | telling | headers))
 
 
-def _block(answer: Answer) -> types.ContentBlock:
+def _block(answer: Answer, operation: Operation) -> types.ContentBlock:
     response = answer.response
     named = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     media_type = named or "application/octet-stream"
     if not _NEVER_TEXT.match(media_type) and (text := _text(answer)) is not None:
-        return types.TextContent(text=text)
+        meta = {IS_JSON_META: False} if media_type in operation.text_answers else None
+        return types.TextContent(text=text, _meta=meta)
     data = base64.b64encode(answer.content).decode()
     if media_type.startswith("image/"):
         return types.ImageContent(data=data, mime_type=media_type)

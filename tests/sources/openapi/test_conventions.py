@@ -51,6 +51,66 @@ async def test_the_type_that_the_document_names_is_asked_for(api, offered, accep
     assert (await sent(api(one(), swagger="2.0", produces=offered)))["headers"]["accept"] == accept
 
 
+def header(name, required=True, **schema):
+    return {"name": name, "in": "header", "required": required, "schema": TEXT | schema}
+
+
+@pytest.mark.parametrize(
+    ("declared", "expected"),
+    [
+        (header("Accept", default=NEW), NEW),
+        (header("accept", enum=[NEW]), NEW),
+        (header("Accept", enum=["text/csv", NEW]), NEW),
+        (header("Accept") | {"example": NEW}, NEW),
+        (header("Accept", False, default=NEW), NEW),
+        (header("Accept", False, default="text/xml"), "application/json, */*;q=0.8"),
+        (header("Accept"), "application/json, */*;q=0.8"),
+        (header("Content-Type", default="application/json"), "application/json"),
+        (header("X-Api-Version", default="2"), "2"),
+        (header("X-Api-Version", False, default="2"), None),
+    ],
+)
+async def test_a_header_that_the_document_gives_a_value_is_sent(api, declared, expected):
+    name, old = declared["name"].lower(), declared | declared["schema"]
+    assert (await sent(api(one(parameters=[declared]))))["headers"].get(name) == expected
+    assert (await sent(api(one(parameters=[old]), swagger="2.0")))["headers"].get(name) == expected
+
+
+async def test_a_caller_chooses_among_declared_answers_unless_the_config_has(api):
+    paths = one(parameters=[header("Accept", enum=["text/csv", NEW], default=NEW)])
+    assert (await sent(api(paths), Accept="text/csv"))["headers"]["accept"] == "text/csv"
+    assert (await sent(api(paths, {"headers": {"Accept": OLD}})))["headers"]["accept"] == OLD
+
+
+@pytest.mark.parametrize(
+    ("declared", "expected"),
+    [
+        ({"default": NEW}, NEW),
+        ({"enum": ["text/xml", MERGE_PATCH]}, MERGE_PATCH),
+        ({"enum": [NEW, "application/json"]}, "application/json"),
+        ({"default": "multipart/form-data"}, "application/json"),
+    ],
+)
+async def test_a_declared_content_type_is_sent_if_the_body_is_of_its_kind(api, declared, expected):
+    parameters = [header("Content-Type", **declared)]
+    paths = one("post", parameters=parameters, requestBody=content("application/json"))
+    assert (await sent(api(paths), body={}))["headers"]["content-type"] == expected
+
+
+@pytest.mark.parametrize(
+    ("media_type", "declared", "expected"),
+    [("text/plain", "string", "str"), ("text/plain", "number", "float")],
+)
+async def test_an_answer_that_is_declared_a_string_stays_one(api, media_type, declared, expected):
+    paths = one(responses={"200": content(media_type, schema={"type": declared})})
+    async with (
+        serving(Response("3.10", media_type=media_type)) as url,
+        api(paths, {"base_url": url}) as opened,
+    ):
+        result = await opened.run_script("type(await call('api__op')).__name__")
+    assert result.content[0].text == expected
+
+
 async def test_a_body_and_its_answer_are_of_one_version(api):
     paths = one("post", requestBody=content(NEW), responses={"200": content(OLD, NEW)})
     headers = (await sent(api(paths), body={}))["headers"]
