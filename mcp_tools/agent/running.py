@@ -1,6 +1,5 @@
 """Running one turn's calls. Each gets a result, whatever becomes of it."""
 
-import json
 import math
 import time
 from collections.abc import Awaitable, Callable
@@ -16,6 +15,7 @@ from mcp_tools.agent.strict import adds_nulls, without_added_nulls
 from mcp_tools.agent.trace import CallStep
 from mcp_tools.agent.turn import Answer, Stop, ToolCall, Turn
 from mcp_tools.call import Call, Channel
+from mcp_tools.common.exact_json import loads
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.gateway import Gateway
 from mcp_tools.meta.definitions import SCHEMAS
@@ -128,8 +128,8 @@ def parsed_arguments(call: ToolCall) -> Json:
     arguments = call.arguments
     if isinstance(arguments, str):
         try:
-            arguments = json.loads(arguments.strip() or "{}")
-        except (ValueError, RecursionError) as error:
+            arguments = loads(arguments.strip() or "{}")
+        except (ValueError, ArithmeticError, RecursionError) as error:
             raise _malformed(f"The arguments are not valid JSON: {error}.") from None
     if not isinstance(arguments, dict | None):
         raise _malformed("The arguments must be one JSON object.")

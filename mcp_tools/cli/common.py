@@ -1,6 +1,5 @@
 """What the commands share: options, and a gateway for the length of one command."""
 
-import json
 import logging
 import sys
 from collections.abc import Awaitable, Callable
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from mcp_tools.cli.display import printable
+from mcp_tools.common.exact_json import spaced
 from mcp_tools.errors import Code, ToolError
 
 if TYPE_CHECKING:
@@ -87,4 +87,4 @@ async def require_sources(gateway: "Gateway") -> None:
 
 
 def print_json(value: Any) -> None:
-    typer.echo(json.dumps(value, ensure_ascii=False, indent=2))
+    typer.echo(spaced(value, indent=2))

@@ -83,6 +83,11 @@ def compact(value: Any) -> str:
     return unmark(_ENCODER.encode(value))
 
 
+def spaced(value: Any, indent: int | None = None) -> str:
+    """JSON with the spaces that `json.dumps` writes."""
+    return unmark(json.dumps(value, ensure_ascii=False, indent=indent, default=mark))
+
+
 def dump(value: Any) -> str:
     """Like `compact`, with a lone surrogate as its escape, since UTF-8 cannot carry one."""
     text = compact(value)
@@ -104,7 +109,7 @@ def scalars(value: Any, *, keys: bool = False) -> Iterator[Any]:
     for item in waiting:
         if isinstance(item, dict):
             waiting += [*item, *item.values()] if keys else item.values()
-        elif isinstance(item, list):
+        elif isinstance(item, list | tuple | set | frozenset):
             waiting += item
         else:
             yield item

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable
+from decimal import Decimal
 from difflib import get_close_matches
 
 
@@ -46,4 +47,10 @@ def estimate_tokens(text: str) -> int:
 
 def digest(*values: object) -> str:
     """The same for equal JSON values, whatever the order of their keys."""
-    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()
+    text = json.dumps(values, sort_keys=True, default=_stand_in)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _stand_in(value: object) -> str:
+    """Text for a value that json cannot write. A number differs from the string of its digits."""
+    return repr(value) if isinstance(value, Decimal) else str(value)

@@ -3,18 +3,27 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
+from decimal import Decimal
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
 import jsonschema_rs
 
+from mcp_tools.common.exact_json import may_round
 from mcp_tools.common.text import did_you_mean, shorten
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.schemas.extent import multiplies
 from mcp_tools.schemas.normalize import SchemaError, compile_schema
 from mcp_tools.schemas.patterns import holds_disputed_text, in_any_dialect
-from mcp_tools.schemas.repair import Path, exact_json, repair, too_deep, without_stray_nulls
+from mcp_tools.schemas.repair import (
+    LostDigitsError,
+    Path,
+    exact_json,
+    repair,
+    too_deep,
+    without_stray_nulls,
+)
 from mcp_tools.schemas.shape import Shape, json_type
 from mcp_tools.schemas.signature import fields, signature
 from mcp_tools.secrets import hide_named_secrets, is_secret_argument
@@ -25,6 +34,7 @@ _MAX_PROBLEMS = 50
 _MAX_OBJECTS = 3
 _FULLY_EXPLAINED_BYTES = 200_000
 _EMPTY_VALUES = {"string": '""', "array": "[]", "object": "{}"}
+_SHORTEN = "Round to 15 significant digits, or send a string if the schema takes one."
 _Kind = jsonschema_rs.ValidationErrorKind
 _Path = Sequence[str | int]
 
@@ -53,8 +63,12 @@ class Checker:
 
     def check(self, arguments: Any) -> Checked:
         """Raises `INVALID_ARGUMENTS` or `TOO_LARGE`."""
-        is_large = self._size(arguments) > _FULLY_EXPLAINED_BYTES
+        size, has_decimals = self._measure(arguments)
         repaired = repair({} if arguments in (None, "") else arguments, self._shape)
+        if has_decimals:
+            too_long = list(islice(_too_long_numbers(repaired, ()), _MAX_PROBLEMS))
+            if too_long:
+                raise self.refusal([*too_long, _SHORTEN])
         if isinstance(repaired, str):
             try:
                 exact_json(repaired)
@@ -67,7 +81,7 @@ class Checker:
         checked = without_stray_nulls(repaired, self._shape, nulls)
         problems = list(islice(_unknown_fields(checked, self._shape, ()), _MAX_PROBLEMS))
         unknown = " ".join(problems)
-        invalid = self._invalid(checked, first_only=is_large)
+        invalid = self._invalid(checked, first_only=size > _FULLY_EXPLAINED_BYTES)
         problems += (p for p in islice(invalid, _MAX_PROBLEMS) if p not in unknown)
         problems += _fields_of_objects(problems, self._shape)
         # Where the default is null, leaving the field out says the same.
@@ -118,9 +132,20 @@ class Checker:
         except SchemaError:  # A reference points into a rule that was given up.
             return self._validator
 
-    def _size(self, arguments: Any) -> int:
+    def _measure(self, arguments: Any) -> tuple[int, bool]:
+        """Their size as JSON, and whether they hold a `Decimal`."""
+        has_decimals = False
+
+        def digits(value: object) -> str:
+            nonlocal has_decimals
+            if not (isinstance(value, Decimal) and value.is_finite()):
+                raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+            has_decimals = True
+            return str(value)
+
         try:
-            size = len(json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode())
+            text = json.dumps(arguments, ensure_ascii=False, allow_nan=False, default=digits)
+            size = len(text.encode())
         except RecursionError:
             raise too_deep() from None
         except (TypeError, ValueError) as error:
@@ -131,7 +156,16 @@ class Checker:
                 f"The arguments take {size:,} bytes; the limit is {MAX_BYTES:,}.",
                 next="Send less in one call.",
             )
-        return size
+        return size, has_decimals
+
+
+def _too_long_numbers(value: Any, path: _Path) -> Iterator[str]:
+    """After repair, only a number that neither an int nor a float can hold is still a `Decimal`."""
+    if isinstance(value, Decimal):
+        yield f"{_name(path)} would lose digits."
+    elif isinstance(value, list | dict):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _too_long_numbers(item, (*path, step))
 
 
 def _unknown_fields(value: Any, shape: Shape, path: _Path) -> Iterator[str]:
@@ -154,7 +188,7 @@ def _explain(error: jsonschema_rs.ValidationError) -> Iterator[str]:
     if isinstance(kind, _Kind.Required):
         yield f"{_name([*path, kind.property])} is required."
     elif isinstance(kind, _Kind.Type):
-        yield _mismatch(error, " or ".join(map(_with_article, kind.types)))
+        yield _wrong_type(error, kind.types)
     elif isinstance(kind, _Kind.Enum):
         yield _mismatch(error, f"one of {_show(kind.options, 600)}")
     elif isinstance(kind, _Kind.AdditionalProperties):
@@ -179,7 +213,7 @@ def _explain_alternatives(
             yield from _explain(nearest)
     else:
         types = dict.fromkeys(name for branch in branches for name in types_wanted(branch))
-        yield _mismatch(error, " or ".join(map(_with_article, types)))
+        yield _wrong_type(error, types)
 
 
 def _fields_of_objects(problems: Sequence[str], root: Shape) -> list[str]:
@@ -206,6 +240,19 @@ def _no_null(name: str, field: Shape) -> str:
 
 def _unknown(path: _Path) -> str:
     return f"{_name(path)} is not a known field."
+
+
+def _wrong_type(error: jsonschema_rs.ValidationError, wanted: Collection[str]) -> str:
+    """Text is not decoded if that would round a number in it, so then the number is the fault."""
+    if isinstance(error.instance, str) and may_round(error.instance):
+        try:
+            exact_json(error.instance)
+        except LostDigitsError:
+            name = _name(error.instance_path)
+            return f"{name} would lose digits. Round to 15 significant digits."
+        except (ValueError, ArithmeticError, RecursionError):
+            pass
+    return _mismatch(error, " or ".join(map(_with_article, wanted)))
 
 
 def _mismatch(error: jsonschema_rs.ValidationError, wanted: str) -> str:

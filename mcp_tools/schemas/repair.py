@@ -4,21 +4,32 @@ import json
 from decimal import Decimal
 from typing import Any
 
+from mcp_tools.common.exact_json import number
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.schemas.shape import Shape, json_type
 from mcp_tools.schemas.walk import MAX_DEPTH, TOO_DEEP
 
 _LARGEST_EXACT_FLOAT = 2**53
+_MAX_WHOLE_DIGITS = 100
 
 Path = tuple[str | int, ...]
 
 
+class LostDigitsError(ValueError):
+    """A number that a float would round."""
+
+
 def repair(value: Any, shape: Shape, depth: int = 0) -> Any:
-    """Decode JSON strings where the schema takes no string, and make 5.0 a 5."""
+    """Decode JSON strings where the schema takes no string, and make 5.0 a 5.
+
+    A `Decimal` becomes an int or a float where one is equal to it.
+    """
     if depth > MAX_DEPTH:
         raise too_deep()
     if isinstance(value, str) and "string" not in shape.types:
         value = _decoded(value, shape)
+    if isinstance(value, Decimal):
+        value = _plain_number(value)
     if isinstance(value, float) and "number" not in shape.types and value.is_integer():
         if _is_whole(value):
             return int(value)
@@ -64,8 +75,14 @@ def _is_optional_but_not_nullable(shape: Shape, name: str) -> bool:
     return field is not None and name not in shape.required and "null" not in field.types
 
 
-def _is_whole(number: float) -> bool:
-    return number.is_integer() and abs(number) < _LARGEST_EXACT_FLOAT
+def _plain_number(value: Decimal) -> int | float | Decimal:
+    if value.adjusted() < _MAX_WHOLE_DIGITS and value == value.to_integral_value():
+        return int(value)
+    return number(str(value))
+
+
+def _is_whole(value: float) -> bool:
+    return value.is_integer() and abs(value) < _LARGEST_EXACT_FLOAT
 
 
 def exact_json(text: str) -> Any:
@@ -89,10 +106,10 @@ def _decoded(text: str, shape: Shape) -> Any:
 
 
 def _exact_float(text: str) -> float:
-    number = float(text)
-    if Decimal(repr(number)) != Decimal(text):
-        raise ValueError(f"{text} would lose digits")
-    return number
+    value = number(text)
+    if isinstance(value, Decimal):
+        raise LostDigitsError(f"{text} would lose digits")
+    return value
 
 
 def _refuse(constant: str) -> None:

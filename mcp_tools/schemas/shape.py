@@ -1,6 +1,7 @@
 """What a schema wants at one place in a value, seen through its references and alternatives."""
 
 from collections.abc import Collection, Sequence
+from decimal import Decimal
 from functools import cached_property
 from itertools import chain
 from typing import Any, Self
@@ -13,6 +14,7 @@ _TYPE_NAMES = {
     str: "string",
     int: "integer",
     float: "number",
+    Decimal: "number",
     bool: "boolean",
     list: "array",
     dict: "object",

@@ -1,30 +1,68 @@
-"""Sending the long numbers of structured content as numbers, which the SDK cannot.
+"""Long numbers in arguments and in structured content, which the SDK cannot carry.
 
-Left alone, it writes a `Decimal` as a string. That is what a client in the same process gets.
+Left alone, it reads each as a float, and writes a `Decimal` as a string. That is what a client in
+the same process gets.
 """
 
+from decimal import Decimal
 from typing import Any
 
 from mcp import types
 from mcp.server import Server, ServerRequestContext
 from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from mcp_tools.common.exact_json import MARK, unmark
+from mcp_tools.common.exact_json import MARK, dump, loads, may_round, parse, scalars, unmark
 from mcp_tools.replies import with_marked_numbers
 
 
 def marking_numbers(server: Server) -> Server:
-    """The server, for a transport that passes what it sends through `unmark`."""
+    """The server, for a transport that passes what it sends through `unmark`.
+
+    One that is not HTTP also passes what it receives through `sealing_arguments`.
+    """
     entry = server.get_request_handler("tools/call")
     assert entry is not None
 
     async def call_tool(context: ServerRequestContext, params: types.CallToolRequestParams) -> Any:
+        params.arguments = await _exact_arguments(context, params.arguments)
         result = await entry.handler(context, params)
         return with_marked_numbers(result) if isinstance(result, types.CallToolResult) else result
 
     server.add_request_handler("tools/call", types.CallToolRequestParams, call_tool)
     return server
+
+
+def sealing_arguments(line: str) -> str:
+    """The message, with a call's arguments inside a string if the SDK would round any."""
+    message = _call_that_would_round(line)
+    if message is None:
+        return line
+    params = message["params"]
+    params["arguments"] = {MARK: dump(params["arguments"])}
+    return dump(message)
+
+
+async def _exact_arguments(context: ServerRequestContext, arguments: Any) -> Any:
+    if arguments and MARK in arguments:
+        return loads(arguments[MARK])
+    if isinstance(context.request, Request):
+        body = await context.request.body()  # The transport has read it, and it is kept.
+        if message := _call_that_would_round(body.decode(errors="replace")):
+            return message["params"]["arguments"]
+    return arguments
+
+
+def _call_that_would_round(text: str) -> Any:
+    """The message with every digit, if it is a call whose arguments need that. Otherwise None."""
+    if not (may_round(text) and (parsed := parse(text))):
+        return None
+    match parsed.value:
+        case {"method": "tools/call", "params": {"arguments": dict(arguments)}}:
+            if any(isinstance(item, Decimal) for item in scalars(arguments)):
+                return parsed.value
+    return None
 
 
 class UnmarkingApp:

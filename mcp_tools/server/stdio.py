@@ -15,7 +15,7 @@ from mcp_tools.common.exact_json import unmark
 from mcp_tools.common.sdk_internals import rebind_std_handle_to_fd
 from mcp_tools.gateway import Gateway
 from mcp_tools.server.app import create_server
-from mcp_tools.server.digits import marking_numbers
+from mcp_tools.server.digits import marking_numbers, sealing_arguments
 from mcp_tools.state import require_durable
 
 logger = logging.getLogger(__name__)
@@ -27,13 +27,13 @@ _HEAD_START = 0.25
 
 
 class _Input(io.TextIOWrapper):
-    """The SDK's own would read a line of any length."""
+    """The SDK's own would read a line of any length, and round the numbers in it."""
 
     def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
         if len(line := super().readline(MAX_LINE_CHARACTERS + 1)) > MAX_LINE_CHARACTERS:
             logger.error("Closing: a message is over %s characters.", f"{MAX_LINE_CHARACTERS:,}")
             return ""
-        return line
+        return sealing_arguments(line)
 
 
 class _Output(anyio.AsyncFile[str]):

@@ -66,7 +66,7 @@ async def test_lossless_slips_are_repaired(servers, sent, received):
         ({"limit": 3.7}, "limit must be an integer, got 3.7."),
         ({"limit": "007"}, 'limit must be an integer, got "007".'),
         ({"limit": True}, "limit must be an integer, got true."),
-        ({"ratio": "0.12345678901234567890123"}, "ratio must be a number"),
+        ({"ratio": "0.12345678901234567890123"}, "ratio would lose digits"),
         ({"ratio": "NaN"}, "ratio must be a number"),
         ({"ratio": float("nan")}, "not valid JSON"),
         ({"owner": '{"id": 1, "id": 2}'}, "owner must be an object"),

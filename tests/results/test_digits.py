@@ -12,9 +12,20 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from mcp.types import CallToolResult
 
 from mcp_tools import Context, ToolPack
+from mcp_tools.common.exact_json import dump
 from mcp_tools.results.value import value_of
 from tests.results.reading import ADA, LOG, result_of
-from tests.support import COMMAND, connected, error, gateway, mock, team_server, text, write_config
+from tests.support import (
+    COMMAND,
+    connected,
+    error,
+    gateway,
+    mock,
+    scripted,
+    team_server,
+    text,
+    write_config,
+)
 
 LONG = "1.123456789012345678"
 NUMBERS = f'{{"x":{LONG},"id":123456789012345678901234567890,"vast":1e999,"plain":0.5}}'
@@ -43,7 +54,7 @@ async def raw_stdio(folder, is_modern, **config):
         lines = BufferedByteReceiveStream(process.stdout)
 
         async def send(message):
-            await process.stdin.send(json.dumps(message).encode() + b"\n")
+            await process.stdin.send(dump(message).encode() + b"\n")
             while "id" in message:
                 if "id" in (reply := exactly(await lines.receive_until(b"\n", 1_000_000))):
                     return reply
@@ -56,6 +67,7 @@ async def raw_stdio(folder, is_modern, **config):
 async def raw_http(folder, is_modern, **config):
     async with team_server(**config) as team, httpx2.AsyncClient(timeout=60) as client:
         client.headers["authorization"] = f"Bearer {await team.token('ann')}"
+        client.headers["content-type"] = "application/json"
         client.headers["accept"] = "application/json, text/event-stream"
 
         async def send(message):
@@ -63,7 +75,7 @@ async def raw_http(folder, is_modern, **config):
                 client.headers["mcp-protocol-version"] = MODERN
                 client.headers["mcp-method"] = message["method"]
                 client.headers["mcp-name"] = message["params"]["name"]
-            response = await client.post(f"{team.url}/mcp", json=message)
+            response = await client.post(f"{team.url}/mcp", content=dump(message))
             if session := response.headers.get("mcp-session-id"):
                 client.headers["mcp-session-id"] = session
             return exactly(response.text.rpartition("data: ")[2] or "null")
@@ -90,6 +102,33 @@ async def test_a_client_is_sent_every_digit(tmp_path, wire, is_modern):
         total = await call("read_result", handle=header["handle"], select="sum(rows[].x)")
     assert small["structuredContent"] == rows[0] == exactly(NUMBERS)
     assert total["content"][1]["text"] == "1123.456789012345678000"
+
+
+@pytest.mark.parametrize("is_modern", [True, False], ids=["modern", "legacy"])
+@pytest.mark.parametrize("wire", [raw_stdio, raw_http])
+async def test_a_clients_number_arrives_exactly_or_is_refused(tmp_path, wire, is_modern):
+    echo = {"name": "echo", "inputSchema": {"properties": {"n": {"type": "number"}}}}
+    async with wire(tmp_path, is_modern, servers={"up": scripted(tmp_path, echo)}) as send:
+
+        async def call(tool, arguments):
+            params = {"name": tool, "arguments": arguments, "_meta": STAMP if is_modern else {}}
+            request = {"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": params}
+            return exactly((await send(request))["result"]["content"][0]["text"])
+
+        if not is_modern:
+            await send({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO})
+            await send({"jsonrpc": "2.0", "method": "notifications/initialized"})
+        for number in [Decimal("0.1"), 10**30 + 1, Decimal("9007199254740993.0")]:
+            assert (await call("up__echo", {"n": number}))["arguments"] == {"n": number}
+        for digits in ["1.000000000000000001", "1e-400", "1e999"]:
+            given = {"n": Decimal(digits)}
+            for reply in [
+                await call("up__echo", given),
+                await call("call_read_tool", {"name": "up__echo", "arguments": given}),
+                await call("call_read_tool", {"name": "up__echo", "arguments": dump(given)}),
+            ]:
+                assert "would lose digits" in reply["error"]["message"]
+                assert reply["error"]["executed"] == "no"
 
 
 async def test_an_upstreams_digits_are_kept_on_every_transport(upstream):

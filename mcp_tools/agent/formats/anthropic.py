@@ -7,7 +7,7 @@ from typing import Any
 
 from mcp import types
 
-from mcp_tools.agent.formats.base import Format, Stream
+from mcp_tools.agent.formats.base import Format, Stream, create
 from mcp_tools.agent.formats.content import text_and_images
 from mcp_tools.agent.turn import Answer, Stop, ToolCall, Turn
 from mcp_tools.tool import Json
@@ -56,8 +56,7 @@ class AnthropicMessages(Format):
         return request | self._offer(tools, choice, parallel=parallel)
 
     def send(self, client: Any, request: Json, *, stream: bool) -> Awaitable[Any]:
-        sending: Awaitable[Any] = client.messages.create(**request, stream=stream)
-        return sending
+        return create(client.messages, request | {"stream": stream})
 
     def read(self, response: Json) -> Turn:
         blocks = response.get("content") or []

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, Protocol
 from mcp import types
 
 from mcp_tools.agent.turn import Answer, ToolCall, Turn
+from mcp_tools.common.exact_json import loads
 from mcp_tools.tool import Json
 
 Vendor = Literal["openai", "anthropic"]
@@ -82,3 +83,14 @@ def plain(value: Any) -> Json:
     """An SDK's object as the JSON that the service sent."""
     found: Json = value if isinstance(value, dict) else value.to_dict(mode="json", warnings=False)
     return found
+
+
+async def create(endpoint: Any, request: Json) -> Any:
+    """Send a request to an SDK's endpoint. Returns its stream, or else the response as JSON.
+
+    The SDK's own reading of a response would round the long numbers in a call's arguments.
+    """
+    if request.get("stream"):
+        return await endpoint.create(**request)
+    raw = await endpoint.with_raw_response.create(**request)
+    return loads(raw.http_response.content)

@@ -5,7 +5,7 @@ from typing import Any
 
 from mcp import types
 
-from mcp_tools.agent.formats.base import MODES, Format, Stream
+from mcp_tools.agent.formats.base import MODES, Format, Stream, create
 from mcp_tools.agent.formats.content import accepted_name, data_url, json_text, text_and_images
 from mcp_tools.agent.turn import Answer, Stop, ToolCall, Turn, new_call_id
 from mcp_tools.tool import Json
@@ -43,8 +43,7 @@ class OpenAIChat(Format):
 
     def send(self, client: Any, request: Json, *, stream: bool) -> Awaitable[Any]:
         streaming = {"stream": True, "stream_options": {"include_usage": True}} if stream else {}
-        sending: Awaitable[Any] = client.chat.completions.create(**streaming | request)
-        return sending
+        return create(client.chat.completions, streaming | request)
 
     def read(self, response: Json) -> Turn:
         first: Json = next(iter(response.get("choices") or ()), {})

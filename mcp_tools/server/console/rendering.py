@@ -1,6 +1,5 @@
 """Templates, and the headers that every page carries."""
 
-import json
 from datetime import UTC, datetime
 from typing import Any
 
@@ -8,7 +7,7 @@ import jinja2
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from mcp_tools.catalog.describe import summarize
-from mcp_tools.common.exact_json import mark, unmark
+from mcp_tools.common.exact_json import spaced
 from mcp_tools.common.text import spelt
 from mcp_tools.schemas import signature
 
@@ -24,7 +23,7 @@ _HEADERS = {
 
 
 def indented(value: Any) -> str:
-    return unmark(json.dumps(value, ensure_ascii=False, indent=2, default=mark))
+    return spaced(value, indent=2)
 
 
 def milliseconds(ms: float | None) -> str:

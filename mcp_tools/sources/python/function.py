@@ -3,13 +3,15 @@
 import inspect
 import json
 import re
+from decimal import Decimal
 from functools import partial
 from typing import Annotated, Any, get_args, get_type_hints
 
 import docstring_parser
-from pydantic import Field, ValidationError, create_model
+from pydantic import BaseModel, Field, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
+from mcp_tools.common.exact_json import number, scalars
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.pack.toolpack import Context, Declaration
 from mcp_tools.schemas import signature
@@ -38,8 +40,8 @@ class FunctionTool:
         self._names = [parameter.name for parameter in parameters]
         # Numbered fields with aliases: a parameter may be called `schema`, `json` or `_id`.
         fields: dict[str, Any] = {
-            f"field_{number}": _field(p, hints.get(p.name, Any), described.get(p.name))
-            for number, p in enumerate(parameters)
+            f"field_{place}": _field(p, hints.get(p.name, Any), described.get(p.name))
+            for place, p in enumerate(parameters)
         }
         self._model = create_model(declaration.name, **fields)
         self.returns = Returns(hints.get("return", Any))
@@ -56,16 +58,34 @@ class FunctionTool:
     def bind(self, arguments: Json, context: Context | None) -> dict[str, Any]:
         """The function's keyword arguments. Catches what JSON Schema cannot, such as a bad date."""
         try:
-            values = [value for _, value in self._model.model_validate(arguments)]
+            model = self._model.model_validate(arguments)
         except ValidationError as error:
-            raise ToolError(
-                Code.INVALID_ARGUMENTS,
-                " ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors()),
-                next="Call again with arguments that fit details.signature.",
-                details={"signature": signature(self.definition.input_schema, limit=1_000)},
-            ) from None
+            problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors())
+            raise self._refusal(" ".join(problems)) from None
+        if name := _rounded_parameter(arguments, model):
+            raise self._refusal(f"{name} would lose digits. Round to 15 significant digits.")
+        values = [value for _, value in model]
         contexts = dict.fromkeys(self._context_names, context)
         return dict(zip(self._names, values, strict=True)) | contexts
+
+    def _refusal(self, message: str) -> ToolError:
+        return ToolError(
+            Code.INVALID_ARGUMENTS,
+            message,
+            next="Call again with arguments that fit details.signature.",
+            details={"signature": signature(self.definition.input_schema, limit=1_000)},
+        )
+
+
+def _rounded_parameter(arguments: Json, model: BaseModel) -> str | None:
+    """The parameter, if any, in which a long integer has become a float that is not equal to it."""
+    long = [str(n) for n in scalars(arguments) if type(n) is int and abs(n) > 2**53]
+    rounded = {float(digits) for digits in long if isinstance(number(digits), Decimal)}
+    if rounded:
+        for name, value in model.model_dump(by_alias=True, warnings=False).items():
+            if any(type(item) is float and item in rounded for item in scalars(value)):
+                return name
+    return None
 
 
 def _is_context(hint: Any) -> bool:

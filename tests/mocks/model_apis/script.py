@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass
 from itertools import count
 
+from mcp_tools.common.exact_json import mark, unmark
+
 _serial = count(1)
 
 
@@ -33,7 +35,7 @@ def new_id(prefix):
 
 
 def as_text(arguments):
-    return arguments if isinstance(arguments, str) else json.dumps(arguments)
+    return arguments if isinstance(arguments, str) else unmark(json.dumps(arguments, default=mark))
 
 
 def fragments(text):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tests.mocks.model_apis import chat, messages, responses
 from tests.mocks.model_apis.rules import Refused, require
-from tests.mocks.model_apis.script import Reply
+from tests.mocks.model_apis.script import Reply, as_text
 
 APIS = ("openai-chat", "openai-responses", "anthropic")
 _ENDPOINTS = {"/v1/chat/completions": chat, "/v1/responses": responses, "/v1/messages": messages}
@@ -90,7 +90,7 @@ class ModelApi:
         response = endpoint.respond(request.body, reply)
         self._sent[request.path].append(response)
         if not request.body.get("stream"):
-            return 200, "application/json", json.dumps(response), reply.drops
+            return 200, "application/json", as_text(response), reply.drops
         events = list(endpoint.events(request.body, response))[: reply.events]
         return 200, "text/event-stream", "".join(map(_frame, events)), reply.drops
 

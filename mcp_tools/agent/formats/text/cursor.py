@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcp_tools.agent.turn import ToolCall, new_call_id
+from mcp_tools.common.exact_json import number
 
 _SPACE = re.compile(r"\s*")
-_DECODER = json.JSONDecoder()
+_DECODER = json.JSONDecoder(parse_float=number)
 _CALL_KEYS = {"name", "arguments", "parameters", "id", "type"}
 
 
@@ -52,7 +53,7 @@ class Cursor:
         self._skip_space()
         try:
             value, self.at = _DECODER.raw_decode(self.text, self.at)
-        except (ValueError, RecursionError) as error:
+        except (ValueError, ArithmeticError, RecursionError) as error:
             raise MalformedCallError(f"its JSON is not valid ({error})") from None
         return value
 

@@ -1,11 +1,10 @@
 """Calls as JSON objects: bare, fenced, or after Llama's or Mistral's token."""
 
-import json
-
 from mcp_tools.agent.formats.text.base import TextFormat
 from mcp_tools.agent.formats.text.cursor import Cursor
 from mcp_tools.agent.formats.text.syntax import LINE_START
 from mcp_tools.agent.turn import ToolCall
+from mcp_tools.common.exact_json import spaced
 from mcp_tools.tool import Json
 
 # Loose enough for Python's quotes, and for a call inside a JSON string.
@@ -43,7 +42,7 @@ class JsonCalls(TextFormat):
         return f"```json\n{self._object(name, 'arguments', arguments)}\n```"
 
     def _object(self, name: str, key: str, arguments: Json) -> str:
-        written = self.escape(json.dumps(arguments, ensure_ascii=False))
+        written = self.escape(spaced(arguments))
         return f'{{"name": "{name}", "{key}": {written}}}'
 
 

@@ -1,11 +1,10 @@
 """ReAct: Thought, Action, Action Input, Observation, and at last a Final Answer."""
 
-import json
-
 from mcp_tools.agent.formats.text.base import TextFormat
 from mcp_tools.agent.formats.text.cursor import Cursor, MalformedCallError
 from mcp_tools.agent.formats.text.syntax import LINE_START, Parsed
 from mcp_tools.agent.turn import ToolCall
+from mcp_tools.common.exact_json import spaced
 from mcp_tools.tool import Json
 
 
@@ -48,7 +47,7 @@ class ReAct(TextFormat):
         return [call]
 
     def write(self, name: str, arguments: Json) -> str:
-        written = self.escape(json.dumps(arguments, ensure_ascii=False))
+        written = self.escape(spaced(arguments))
         return f"Action: {name}\nAction Input: {written}"
 
     def example(self) -> str:

@@ -1,14 +1,13 @@
 """The formats that ask for <tool_call> tags."""
 
-import json
-
 from mcp_tools.agent.formats.text.base import TextFormat
+from mcp_tools.common.exact_json import spaced
 from mcp_tools.tool import Json
 
 
 class Hermes(TextFormat):
     def write(self, name: str, arguments: Json) -> str:
-        call = json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False)
+        call = spaced({"name": name, "arguments": arguments})
         return f"<tool_call>\n{self.escape(call)}\n</tool_call>"
 
 
@@ -21,5 +20,5 @@ class Glm(TextFormat):
         return f"<tool_call>{name}\n{pairs}</tool_call>"
 
     def _bare(self, value: object) -> str:
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        text = value if isinstance(value, str) else spaced(value)
         return self.escape(text)
