@@ -104,6 +104,8 @@ class Call:
     arguments: Json = field(init=False)
     """Set by the arguments stage: repaired, and valid."""
     replayed: bool = field(init=False, default=False)
+    also_ran_at: float | None = field(init=False, default=None)
+    """When the same write last succeeded, if that was just before this one did."""
     approval: "Approval | None" = field(init=False, default=None)
     """Set by the confirmation stage, and spent as the call is sent."""
     deadline: float = field(init=False, default=math.inf)

@@ -30,7 +30,7 @@ from mcp_tools.results import Results
 from mcp_tools.results.pending import Pending
 from mcp_tools.results.shapes import Shapes
 from mcp_tools.results.views import Query
-from mcp_tools.scripts import Scripts
+from mcp_tools.scripts import Image, Scripts
 from mcp_tools.sources import Host, Source
 from mcp_tools.sources.accounts import Accounts
 from mcp_tools.sources.configured import recipes
@@ -131,7 +131,10 @@ class Gateway(anyio.AsyncContextManagerMixin):
             self.shapes,
             self.searcher.pairing,
         )
-        scripts = Scripts(self.catalog, self.store, self.results, self.pending, self.run)
+        self._image = Image(self.home.cache)
+        scripts = Scripts(
+            self._image, self.catalog, self.store, self.log, self.results, self.pending, self.run
+        )
         self._script_pipeline = script_pipeline(self.log, scripts)
         closing.push_async_callback(scripts.aclose)
         self.apply(self.config)
@@ -161,11 +164,13 @@ class Gateway(anyio.AsyncContextManagerMixin):
         return f"run `{self.config.command('approve', id)}` in their own terminal"
 
     def start(self) -> None:
-        """List every source and fill the index in the background, without waiting for a need."""
+        """List every source, fill the index and build the sandbox, all in the background."""
         if not self._is_started:
             self._is_started = True
             self.catalog.start()
             self.tasks.start_soon(self.searcher.keep_following)
+            if self.config.limits.scripts:
+                self.tasks.start_soon(self._image.prepare)
 
     def follow_config(self) -> None:
         """Apply every later change to the config file, if the config came from one."""

@@ -1,9 +1,16 @@
 import gc
 import os
+import sys
+from functools import cache
 
+import anyio
 import pytest
 from hypothesis import settings
 from platformdirs import user_cache_path
+
+from mcp_tools.scripts import Image
+
+SHARED = user_cache_path("mcp-tools-tests")
 
 # Hundreds of processes are started, and each would compile the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -26,13 +33,22 @@ def pytest_collection_finish():
     gc.freeze()  # Every library is loaded by now, and need not be searched for garbage again.
 
 
+@cache
+def sandbox_image():
+    return anyio.run(Image(SHARED).file)
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
-    """Each test has its own config, state and caches, and shares one download of the model."""
+    """Each test has its own config, state and caches, but shares the model and the sandbox."""
     folder = tmp_path / "home"
-    models = user_cache_path("mcp-tools-tests") / "models"
-    models.mkdir(parents=True, exist_ok=True)
     (folder / "cache").mkdir(parents=True)
-    (folder / "cache" / "models").symlink_to(models, target_is_directory=True)
+    if sys.platform == "win32":  # A symbolic link takes a privilege there.
+        (folder / "cache" / "sandbox").mkdir()
+        (folder / "cache" / "sandbox" / sandbox_image().name).hardlink_to(sandbox_image())
+    else:
+        for shared in (SHARED / "models", sandbox_image().parent):
+            shared.mkdir(exist_ok=True)
+            (folder / "cache" / shared.name).symlink_to(shared, target_is_directory=True)
     monkeypatch.setenv("MCP_TOOLS_HOME", str(folder))
     return folder

@@ -46,12 +46,14 @@ async def start_gateway(
 async def fresh_home(
     cache: Path, servers: Mapping[str, Json], **config: object
 ) -> AsyncIterator[dict[str, str]]:
-    """The environment of a gateway that has the model, this config, and nothing else yet."""
+    """The environment of a new gateway that has the model, the sandbox and this config."""
     async with Gateway(Config(), home=cache) as gateway:
         await gateway.ready()  # Downloads the model, the first time.
+        await gateway.run_script("1")  # And this builds the sandbox.
     with TemporaryDirectory() as folder:
         home = Home.under(Path(folder))
-        shutil.copytree(Home.under(cache).cache / "models", home.cache / "models")
+        for name in ("models", "sandbox"):
+            shutil.copytree(Home.under(cache).cache / name, home.cache / name)
         home.config_file.write_text(tomlkit.dumps({"servers": servers, **config}), encoding="utf-8")
         yield {"MCP_TOOLS_HOME": folder}
 

@@ -53,11 +53,14 @@ class Idempotency:
                 await claim.settle(outcome)
 
 
-async def ending_of(store: Store, caller: Caller, key: str) -> Ending | None:
-    """What became of the call with this key. None if it never ran."""
-    if (record := await store.get(_record_key(caller, key))) is None:
-        return None
-    return "unknown" if "lease" in record else "failed" if "error" in record else "succeeded"
+async def ending_of(store: Store, caller: Caller, key: str) -> tuple[Ending | None, str]:
+    """What became of the call with this key, or None if it never ran, and that call's attempt."""
+    record = await store.get(_record_key(caller, key))
+    if record is None:
+        return None, ""
+    if "lease" in record:
+        return "unknown", record["attempt"]
+    return "failed" if "error" in record else "succeeded", record["attempt"]
 
 
 def _record_key(caller: Caller, key: str | None) -> str:

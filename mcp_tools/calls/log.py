@@ -28,6 +28,8 @@ logger = logging.getLogger(__name__)
 _FLUSH_SECONDS = 0.2
 _MAX_UNWRITTEN = 10_000
 _MAX_TEXT_BYTES = 500
+_MOST_READ_BACK = 4_000
+"""Half of these is a margin, since processes write in batches and so only roughly in order."""
 _as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 
 
@@ -81,6 +83,13 @@ class CallLog:
         )
         await self._write()
 
+    async def since(self, start: float) -> list[Json] | None:
+        """The entries of calls that have ended since then, or None if they are too many to read."""
+        await self._write()
+        entries = await self.history.latest(_MOST_READ_BACK)
+        ended = [entry for entry in entries if _end_of(entry) >= start]
+        return None if len(ended) > _MOST_READ_BACK // 2 else ended
+
     async def write_behind(self) -> None:
         while True:
             await self._has_entries.wait()
@@ -118,6 +127,11 @@ def pack_of(name: str, snapshot: Snapshot) -> str | None:
         return tool.pack
     owners = [m for m in snapshot.mounts.values() if m.prefix and may_own(m.prefix, name)]
     return max(owners, key=lambda mount: len(mount.prefix)).name if owners else None
+
+
+def _end_of(entry: Json) -> float:
+    milliseconds: float = entry["ms"] + entry.get("waited_ms", 0) + 1  # `at` is rounded down.
+    return datetime.fromisoformat(entry["at"]).timestamp() + milliseconds / 1_000
 
 
 def _entry(call: Call, at: datetime, seconds: float, ending: Json) -> Json:

@@ -54,8 +54,10 @@ class Outcome:
         finally:
             in_doubt = call.sent and executed == "unknown"
             ran_at = await self._end(call, checked if call.sent else [], in_doubt, has_succeeded)
-            if has_succeeded and not call.idempotency_key and began - ran_at < REPEAT_SECONDS:
-                call.notes.append(_also_ran(ran_at))
+            if has_succeeded and began - ran_at < REPEAT_SECONDS:
+                call.also_ran_at = ran_at
+                if not call.idempotency_key:
+                    call.notes.append(also_ran_note("This same call", ran_at))
 
     async def _begin(self, call: Call) -> list[str]:
         """Record the attempt, and return those in doubt that the caller says it has checked."""
@@ -64,7 +66,7 @@ class Outcome:
         def enter(attempts: Attempts) -> Attempts:
             others = attempts.keys() - self._running - {_LAST_SUCCESS}
             in_doubt[:] = [n for n, lease in attempts.items() if n in others and has_lapsed(lease)]
-            if in_doubt and call.idempotency_key not in {_retry_key(name) for name in in_doubt}:
+            if in_doubt and call.idempotency_key not in {retry_key(name) for name in in_doubt}:
                 message = "Not run: an earlier call with these arguments did not finish."
                 raise outcome_unknown(message, in_doubt[-1])
             # Another process is making the same call, or has just died in it. Its lease will tell.
@@ -115,13 +117,13 @@ class Outcome:
         return await self._store.update(f"write:{call.intent}", on_recent, HOLD_SECONDS) or {}
 
 
-def _also_ran(at: float) -> str:
+def also_ran_note(what: str, at: float) -> str:
     when = f"{datetime.fromtimestamp(at, UTC):%H:%M:%S} UTC, {time.time() - at:.0f} s ago"
-    return f"This same call also ran at {when}. If once was meant, tell the user."
+    return f"{what} also ran at {when}. If once was meant, tell the user."
 
 
 def outcome_unknown(message: str, attempt: str, **details: str) -> ToolError:
-    key = _retry_key(attempt)
+    key = retry_key(attempt)
     return ToolError(
         Code.OUTCOME_UNKNOWN,
         f"{message} It may have taken effect.",
@@ -132,5 +134,6 @@ def outcome_unknown(message: str, attempt: str, **details: str) -> ToolError:
     )
 
 
-def _retry_key(attempt: str) -> str:
+def retry_key(attempt: str) -> str:
+    """The key with which a caller says that it has checked this attempt, and wants another."""
     return f"retry-{attempt}"

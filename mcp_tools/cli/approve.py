@@ -78,6 +78,17 @@ def _history(approval: "Approval") -> str:
 class TerminalChannel(Channel):
     """Asks the person who started the command, if there is one."""
 
+    _has_explained_the_wait = False
+
+    async def progress(
+        self, progress: float, total: float | None = None, message: str | None = None
+    ) -> None:
+        from mcp_tools.scripts.runner import PREPARING
+
+        if message == PREPARING and not self._has_explained_the_wait:
+            self._has_explained_the_wait = True
+            print(message, file=sys.stderr)
+
     async def confirm(self, call: Call, question: str, token: str) -> bool | None:
         return await confirm_at_terminal(question)
 

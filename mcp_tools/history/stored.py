@@ -60,6 +60,9 @@ class History:
         await self._refresh()
         return [*chain.from_iterable(self._parts.values()), *self._recent]
 
+    async def latest(self, count: int) -> list[Json]:
+        return [entry for _, entry in await self._store.read(STREAM, last=count)]
+
     async def entries(self, numbers: Sequence[int]) -> dict[int, Json]:
         """The whole entries, by number. One that has left meanwhile is missing."""
         if not numbers:

@@ -28,8 +28,8 @@ _SCRIPT = (
     "Python, in place of name and arguments. Use it to loop, count, or pass data between tools "
     'without reading it. rows = await call("pack__tool", {...}) gives the whole result, parsed if '
     "it is JSON, and raises if it fails; with full=True, {value,text,notes,headers,images}. "
-    "await result(handle) gives a stored one whole. The last expression is returned. Has "
-    "asyncio.gather, json, re, csv, io, datetime, collections; no files or network."
+    "await result(handle) gives a stored one whole. The last expression is returned. It is "
+    "real CPython, with asyncio.gather and the standard library, but no files or network."
 )
 
 

@@ -155,7 +155,7 @@ class Context:
     @property
     def is_recheck(self) -> bool:
         """Whether the gateway repeats a read only to see if it has changed. No caller sees it."""
-        return self._call.is_recheck
+        return any(call.is_recheck for call in (self._call, *self._call.ancestors))
 
     @property
     def reserved(self) -> Reserved:

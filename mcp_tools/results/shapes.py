@@ -140,7 +140,7 @@ class Shapes:
             if not results:
                 return
             shapes = await anyio.to_thread.run_sync(
-                lambda: [_shape_of_result(*noted) for noted in results.values()]
+                lambda: [shape_of_result(*noted) for noted in results.values()]
             )
             with suppress(StoreError), syncing_later():
                 for whose, shape in zip(results, shapes, strict=True):
@@ -156,7 +156,7 @@ def _key(*whose: str) -> str:
     return f"shape:{digest(*whose)}"
 
 
-def _shape_of_result(result: CallToolResult, tool: Tool) -> str:
+def shape_of_result(result: CallToolResult, tool: Tool) -> str:
     value = unparsed_value(result, tool)
     if isinstance(value, Unparsed):
         return _shape_of_json(value.text) or "string"

@@ -1,187 +1,281 @@
-"""What a script waits for: its requests are queued, run side by side, and answered with values."""
+"""What a script waits for, and when each request starts.
 
-from collections import Counter, deque
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+Reads run side by side. The writes to one source run one at a time, in the order asked. A rerun gets
+its recorded answers one by one, in their old order, and a new call waits until its source has no
+write left to replay.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import anyio
+import anyio.lowlevel
 import anyio.to_thread
 from anyio.abc import TaskGroup
-from mcp.types import CallToolResult
 
+from mcp_tools.call import Call
 from mcp_tools.errors import StoreError, ToolError, passing_failure
-from mcp_tools.replies import split_note, text_of
 from mcp_tools.results.blocks import fits
 from mcp_tools.results.pending import Pending
-from mcp_tools.results.value import value_of
-from mcp_tools.scripts.failures import script_error
+from mcp_tools.scripts.failures import StopError, conflict, over_budget, script_error
 from mcp_tools.scripts.inputs import Answer
-from mcp_tools.scripts.sending import Planned, Sender, StopError, TooEarlyError
-from mcp_tools.scripts.values import as_arguments, images_in
-from mcp_tools.tool import Caller, Json, Tool
+from mcp_tools.scripts.journal import Journal
+from mcp_tools.scripts.messages import Request, Wait
+from mcp_tools.scripts.rechecks import Rechecks
+from mcp_tools.scripts.report import Report
+from mcp_tools.scripts.sending import Planned, Sender
+from mcp_tools.scripts.trail import Entry
+from mcp_tools.scripts.values import arguments_of, error_message, result_message, value_message
+from mcp_tools.tool import Tool
 
-if TYPE_CHECKING:
-    from mcp_tools.scripts.sandbox import Request
+T = TypeVar("T")
 
 AT_ONCE = 32
 """The rest wait here, where they use none of their timeout and can be dropped after a failure."""
 
 _QUICK_BYTES = 20_000
-_UNSEEN_IMAGE = "It also gave an image, which full=True shows."
-_USAGE = 'Write await call("pack__tool", {"name": value}), or await result("r_…").'
+"""For less than this, a thread would cost more than the work."""
+_PLANS_PER_TURN = 100
 
 
-@dataclass(eq=False)
-class _Job:
-    request: "Request"
-    call: Planned | None = None
-    """None for a `result` or a `sleep`."""
-    is_full: bool = False
-    answer: Answer | None = None
+class _Done(NamedTuple):
+    request: Request
+    message: list[str]
+    call: tuple[Planned, Answer] | None = None
 
 
 class ScriptCalls:
     """The sandbox's `Outside`."""
 
-    def __init__(self, sender: Sender, pending: Pending, caller: Caller) -> None:
-        self.sender = sender
-        self.failures: Counter[str] = Counter()
-        self.last_values: dict[str, Any] = {}
-        """By tool, the latest last."""
-        self.unread_notes: dict[str, str] = {}
-        self.queued: deque[_Job] = deque()
+    def __init__(
+        self,
+        script: Call,
+        journal: Journal,
+        sender: Sender,
+        rechecks: Rechecks,
+        report: Report,
+        pending: Pending,
+    ) -> None:
         self.tasks: TaskGroup
+        self._script = script
+        self._journal = journal
+        self._sender = sender
+        self._rechecks = rechecks
+        self._report = report
         self._pending = pending
-        self._caller = caller
-        self._running = 0
-        self._done: list[_Job] = []
-        self._too_early: list[_Job] = []
+        self._open: set[int] = set()
+        """The requests that the script still waits for."""
+        self._asked: deque[tuple[Request, int]] = deque()
+        self._held: dict[str, deque[Planned]] = {}
+        """By digest. They are on the trail, or it is not yet known whether they may start."""
+        self._queues: defaultdict[str | None, deque[Planned]] = defaultdict(deque)
+        """The writes to each source, and under None the calls that may overlap."""
+        self._running: dict[int, anyio.CancelScope | None] = {}
+        """A write has no scope, since it is never cancelled."""
+        self._busy_sources: set[str] = set()
+        self._is_replaying = False
+        self._done: list[_Done] = []
+        self._failures: dict[int, ToolError] = {}
         self._stop: ToolError | None = None
         self._changed = anyio.Event()
-        self._has_ended = anyio.Event()
 
     @property
     def seed(self) -> int:
-        return self.sender.journal.key.seed
+        return self._journal.key.seed
 
     def now(self) -> float:
-        return self.sender.journal.now()
+        return self._journal.now()
 
-    def submit(self, request: "Request") -> None:
-        """It starts when the script waits, so the calls of one `gather` are all known by then."""
-        if request.function == "call":
-            name, arguments, is_full = _parameters(request)
-            self.queued.append(_Job(request, self.sender.plan(name, arguments), is_full))
-        else:
-            self.queued.append(_Job(request))
+    def failure_of(self, request: int) -> ToolError | None:
+        return self._failures.get(request)
 
-    async def answered(self) -> "list[Request]":
-        self.queued.extendleft(reversed(self._too_early))
-        self._too_early.clear()
-        while not (self._done or self._stop):
-            while self.queued and self._running < AT_ONCE:
-                self._running += 1
-                self.tasks.start_soon(self._work_on, self.queued.popleft())
-            if not self._running:
-                raise self._conflict(self._too_early[0])
-            self._changed = anyio.Event()
-            await self._changed.wait()
+    async def answer(self, wait: Wait) -> list[str]:
+        """Calls start only while the script waits, so it sees a failure before the next write."""
+        self._accept(wait)
+        with anyio.move_on_after(wait.seconds):
+            await self._plan_asked()
+            while not (self._done or self._stop):
+                self._changed = anyio.Event()
+                self._start_next(wait)
+                await self._changed.wait()
         if self._stop:
             raise self._stop
         done, self._done = self._done, []
-        for job in done:
-            if job.call and job.answer:
-                self.sender.note_given(job.call, job.answer)
-        return [job.request for job in done]
+        return [text for each in done for text in self._give(each)]
 
-    def stop_waiting(self) -> None:
-        """The script has ended. Its calls are left to settle, but its pauses need not."""
-        self._has_ended.set()
+    def end(self) -> None:
+        """The script has ended. Its writes are left to settle, and its reads are cancelled."""
+        answered = {each.request.id for each in self._done}
+        self._report.not_started = len(self._open - self._running.keys() - answered)
+        self._cancel(list(self._running))
 
-    async def _work_on(self, job: _Job) -> None:
+    def _accept(self, wait: Wait) -> None:
+        self._cancel(wait.cancelled)
+        self._open.update(request.id for request in wait.requests)
+        self._asked.extend((request, self._journal.inputs.count) for request in wait.requests)
+        if self._open:
+            return
+        if wait.seconds is None:
+            message = "The script waits for something that can never happen."
+            raise script_error(message, None, "Look for a lock, queue or event that nothing frees.")
+        if anyio.current_time() + wait.seconds > anyio.current_effective_deadline():
+            raise over_budget(f"{self._script.snapshot.config.limits.script_timeout:g} s")
+
+    def _cancel(self, ids: list[int]) -> None:
+        self._open.difference_update(ids)
+        for id in ids:
+            if scope := self._running.get(id):
+                scope.cancel()
+
+    async def _plan_asked(self) -> None:
+        """In the order asked, even where a tool's source has yet to start."""
+        while self._asked:
+            request, inputs_seen = self._asked[0]
+            if request.is_handle:
+                self._start(request, partial(self._read_result, request), is_write=False)
+            else:
+                arguments = await _in_thread_if(
+                    len(request.arguments) > _QUICK_BYTES, partial(arguments_of, request)
+                )
+                planned = await self._sender.plan(request, arguments, inputs_seen)
+                self._held.setdefault(planned.digest, deque()).append(planned)
+            self._asked.popleft()
+            if len(self._asked) % _PLANS_PER_TURN == _PLANS_PER_TURN - 1:
+                await anyio.lowlevel.checkpoint()
+
+    def _start_next(self, wait: Wait) -> None:
+        if self._is_replaying or self._replay_next(may_skip=False):
+            return
+        self._queue_new_calls()
+        for source, queue in self._queues.items():
+            while queue and len(self._running) < AT_ONCE and source not in self._busy_sources:
+                self._start_new(queue.popleft(), source)
+        # While anything else goes on, the script may yet ask for what comes next on the trail.
+        if self._held and not (self._running or wait.is_sleep or self._replay_next(may_skip=True)):
+            raise self._conflict()
+
+    def _replay_next(self, *, may_skip: bool) -> bool:
+        while entry := self._journal.trail.next_among(self._held, may_skip=may_skip):
+            planned = self._held[entry.digest].popleft()
+            if not self._held[entry.digest]:
+                del self._held[entry.digest]
+            if planned.request.id in self._open:
+                self._journal.trail.take(entry.id)
+                self._is_replaying = True
+                self._start(planned.request, partial(self._replay, planned, entry), is_write=True)
+                return True
+        return False
+
+    def _queue_new_calls(self) -> None:
+        if not self._held:
+            return
+        trail = self._journal.trail
+        behind = {write.source for write in trail.writes()}
+        held, self._held = self._held_in_order(), {}
+        for planned in held:
+            if trail.has(planned.digest) or not behind.isdisjoint({planned.source, None}):
+                self._held.setdefault(planned.digest, deque()).append(planned)
+            elif self._sender.may_overlap(planned):
+                self._queues[None].append(planned)
+            else:
+                self._queues[planned.source].append(planned)
+
+    def _held_in_order(self) -> list[Planned]:
+        held = (planned for same in self._held.values() for planned in same)
+        wanted = (planned for planned in held if planned.request.id in self._open)
+        return sorted(wanted, key=lambda planned: planned.request.id)
+
+    def _conflict(self) -> ToolError:
+        request = self._held_in_order()[0].request
+        skipped = self._journal.trail.writes()
+        return conflict(
+            f"This call of {request.name} is new or has moved, and comes before {len(skipped)} "
+            "writes that have already run. It would not meet the state that the script expects.",
+            line=request.line,
+            not_repeated=[write.shown() for write in skipped[:10]],
+        )
+
+    def _start_new(self, planned: Planned, source: str | None) -> None:
+        if planned.request.id not in self._open:
+            return
+        if source is not None:
+            self._busy_sources.add(source)
+        self._start(planned.request, partial(self._make, planned, source), planned.is_write)
+
+    def _start(
+        self, request: Request, work: Callable[[], Awaitable[_Done]], is_write: bool
+    ) -> None:
+        scope = anyio.CancelScope()
+        self._running[request.id] = None if is_write else scope
+        self.tasks.start_soon(self._work_on, request, work, scope)
+
+    async def _work_on(
+        self, request: Request, work: Callable[[], Awaitable[_Done]], scope: anyio.CancelScope
+    ) -> None:
         try:
-            job.request.value = await self._value(job)
-        except TooEarlyError:
-            self._too_early.append(job)
+            with scope:
+                done = await work()
+                self._done.append(done)
         except StopError as stop:
-            self._stop = self._stop or _with_details(stop.error, line=job.request.line)
-        except ToolError as error:
-            self._fail(job, error)
+            self._stop = self._stop or _with_details(stop.error, line=request.line)
         except StoreError as error:
-            self._fail(job, passing_failure(str(error)))
-        else:
-            self._done.append(job)
+            self._stop = self._stop or _with_details(passing_failure(str(error)), line=request.line)
         finally:
-            self._running -= 1
+            del self._running[request.id]
             self._changed.set()
 
-    def _fail(self, job: _Job, error: ToolError) -> None:
-        self.failures[error.code] += 1
-        job.answer = Answer(error, {})
-        if job.call:
-            error = _with_details(error, tool=job.call.name, arguments=job.call.arguments_in_short)
-        job.request.failure = error
-        self._done.append(job)
+    async def _make(self, planned: Planned, source: str | None) -> _Done:
+        try:
+            await self._rechecks.before(planned)
+            return await self._answered(planned, await self._sender.make(planned))
+        finally:
+            self._busy_sources.discard(source or "")
 
-    async def _value(self, job: _Job) -> Any:
-        request = job.request
-        if job.call:
-            tool, job.answer = await self.sender.answer(job.call)
-            outcome, headers = job.answer
-            if isinstance(outcome, ToolError):
-                raise outcome
-            parts = await self._parts(tool, outcome, headers)
-            self._remember(tool, parts, job.is_full)
-            return parts if job.is_full else parts["value"]
-        if request.function == "result":
-            handle = str(next(iter([*request.args, *request.kwargs.values()]), ""))
-            self.last_values["result()"] = value = await self._pending.value(handle, self._caller)
-            return value
-        with anyio.move_on_after(request.args[0]):
-            await self._has_ended.wait()
-        return None
+    async def _replay(self, planned: Planned, entry: Entry) -> _Done:
+        try:
+            return await self._answered(planned, await self._sender.replay(planned, entry))
+        finally:
+            self._is_replaying = False
 
-    async def _parts(self, tool: Tool, result: CallToolResult, headers: dict[str, str]) -> Json:
-        """What `full=True` gives."""
-        data, note = split_note(result)
-        text, images = text_of(data), images_in(data)
-        if fits(data, _QUICK_BYTES):  # A thread would cost more than the work.
-            value = value_of(data, tool)
-        else:
-            value = await anyio.to_thread.run_sync(value_of, data, tool)
-        notes = [note] if note else []
-        return {"value": value, "text": text, "notes": notes, "headers": headers, "images": images}
+    async def _answered(self, planned: Planned, answer: Answer) -> _Done:
+        request, (outcome, headers) = planned.request, answer
+        if isinstance(outcome, ToolError):
+            details = {"tool": request.name, "arguments": planned.arguments_in_short}
+            return _Done(request, self._fail(request, outcome, **details), (planned, answer))
+        assert isinstance(planned.tool, Tool)
+        self._report.note_result(planned.tool, outcome, is_full=request.is_full)
+        write = partial(result_message, request, outcome, planned.tool, headers)
+        message = await _in_thread_if(not fits(outcome, _QUICK_BYTES), write)
+        return _Done(request, message, (planned, answer))
 
-    def _remember(self, tool: Tool, parts: Json, is_full: bool) -> None:
-        """Keep what the script's report may have to show of a tool's latest result."""
-        self.last_values.pop(tool.name, None)
-        self.last_values[tool.name] = parts["value"]
-        self.unread_notes.pop(tool.name, None)
-        unread = parts["notes"] + ([_UNSEEN_IMAGE] if parts["images"] and parts["text"] else [])
-        if unread and not is_full:
-            self.unread_notes[tool.name] = " ".join(unread)
+    async def _read_result(self, request: Request) -> _Done:
+        try:
+            value = await self._pending.value(request.name, self._script.caller)
+        except ToolError as error:
+            return _Done(request, self._fail(request, error))
+        self._report.note_stored_value(value)
+        return _Done(request, await anyio.to_thread.run_sync(value_message, request, value))
 
-    def _conflict(self, job: _Job) -> ToolError:
-        assert job.call is not None
-        return _with_details(self.sender.conflict(job.call), line=job.request.line)
+    def _fail(self, request: Request, error: ToolError, **details: object) -> list[str]:
+        self._report.failures[error.code] += 1
+        self._failures[request.id] = _with_details(error, line=request.line, **details)
+        return error_message(request, error)
+
+    def _give(self, done: _Done) -> list[str]:
+        if done.request.id not in self._open:
+            return []
+        self._open.remove(done.request.id)
+        if done.call:
+            self._rechecks.note_given(*done.call)
+            self._sender.note_given(*done.call)
+        return done.message
+
+
+async def _in_thread_if(is_heavy: bool, work: Callable[[], T]) -> T:
+    return await anyio.to_thread.run_sync(work) if is_heavy else work()
 
 
 def _with_details(error: ToolError, **details: object) -> ToolError:
     return error.but(details=error.details | details)
-
-
-def _parameters(request: "Request") -> tuple[str, Any, bool]:
-    """A `call`'s name, arguments and `full`. A misuse is the script's fault."""
-
-    def call(name: str, arguments: Any = None, *, full: bool = False) -> tuple[str, Any, bool]:
-        if not isinstance(name, str):
-            raise TypeError("the tool's name must be a string")
-        return name, as_arguments({} if arguments is None else arguments), bool(full)
-
-    try:
-        return call(*request.args, **request.kwargs)
-    except TypeError as error:
-        cause = str(error).removeprefix(f"{call.__qualname__}() ")
-        raise script_error(f"call(): {cause}.", request.line, _USAGE) from None
-    except ValueError as error:
-        raise script_error(f"An argument {error}.", request.line) from None

@@ -1,4 +1,4 @@
-"""A script's own faults, written for a model that must mend it in one try."""
+"""The ways in which a script fails, written for a model that must fix it in one try."""
 
 import re
 
@@ -6,36 +6,44 @@ from mcp_tools.common.text import shorten
 from mcp_tools.errors import Code, ToolError
 
 MODULES = (
-    "ast (literal_eval only), asyncio, base64, bisect, collections, copy, csv, dataclasses, "
-    "datetime, decimal, fnmatch, functools, hashlib, io (StringIO only), itertools, json, math, "
-    "random, re, statistics, time, tomllib, unicodedata"
+    "ast, asyncio, base64, bisect, calendar, collections, copy, csv, dataclasses, datetime, "
+    "decimal, difflib, email, enum, fnmatch, fractions, functools, hashlib, heapq, html, io, "
+    "itertools, json, math, operator, pathlib, random, re, sqlite3, statistics, string, textwrap, "
+    "time, tomllib, typing, unicodedata, urllib.parse, uuid, xml.etree, zipfile, zoneinfo"
 )
-_AWAIT = "Write await before it, or pass it to await asyncio.gather(...)."
+THE_REST = (
+    "The writes in details.writes have been sent. Send a new script, without a key, that does only "
+    "the work that is left."
+)
+"""The next step wherever the script's key can take it no further."""
+
 _NO_SYSTEM = "A script has no files, network or environment: call a tool for those."
 _ADVICE = {
-    r"coroutine": f"A call gives its value only when awaited. {_AWAIT}",
-    r"ModuleNotFoundError|ImportError": f"The modules are {MODULES}. {_NO_SYSTEM}",
-    r"PermissionError|not supported in this environment": _NO_SYSTEM,
-    r"gather\(\) does not": "Catch failures with try, in an async function that gather runs.",
-    r"module 'asyncio'": "Use asyncio.gather. It needs no limit: calls wait their turn.",
-    r"NameError: name '\w+__": 'Tools are called as await call("pack__tool", {...}).',
-    r"NameError": f"Define it: nothing is kept from an earlier script. Or import {MODULES}.",
+    r"never awaited|coroutine|Future|running event loop": "A call or a task gives its value only "
+    "when awaited. Write await before it, or pass it to await asyncio.gather(...).",
+    r"^(ModuleNotFound|Import)Error": f"The modules are {MODULES}, and most others of the "
+    f"standard library. {_NO_SYSTEM}",
+    r"^TypeError: call\(\)": 'Write await call("pack__tool", {"name": value}).',
+    r"start new thread": "A script has one thread. Use asyncio.gather for calls.",
+    r"support processes|has no files": _NO_SYSTEM,
+    r"^NameError: name '\w+__": 'Tools are called as await call("pack__tool", {...}).',
+    r"^NameError": "Define or import it: nothing is kept from an earlier script.",
     r"JSONDecodeError": "If the text is a Python literal, read it with ast.literal_eval(text).",
-    r"Decimal": "A number too long for a float is a Decimal: use str(x), float(x) or Decimal(y).",
-    r"'(dict|list)' object has no attribute|JSON object must be str": "call() has parsed the JSON "
-    'already. For the raw text, use (await call(name, arguments, full=True))["text"].',
+    r"Decimal'": "A number too long for a float is a Decimal: use str(x), float(x) or Decimal(y).",
+    r"JSON object must be str": "call() has parsed the JSON already. For the raw text, use "
+    '(await call(name, arguments, full=True))["text"].',
+    r"string indices must be|'str' object has no attribute '(get|items|keys)'": "That value is "
+    "text. If it holds JSON, read it with json.loads(text).",
 }
-_ABOUT_DATA = re.compile(r"KeyError|IndexError|TypeError|AttributeError|JSONDecodeError")
+_ABOUT_DATA = re.compile(r"(Key|Index|Type|Attribute|[\w.]*JSONDecode)Error")
 
 
 def script_error(message: str, line: int | None, step: str = "") -> ToolError:
-    advice = step or next(
-        (text for cause, text in _ADVICE.items() if re.search(cause, message)), ""
-    )
+    advice = (text for cause, text in _ADVICE.items() if re.search(cause, message))
     return ToolError(
         Code.SCRIPT_ERROR,
         shorten(message, 1_000),
-        next=advice or "Mend the script.",
+        next=step or next(advice, "Fix the script."),
         details={"line": line},
     )
 
@@ -45,8 +53,10 @@ def is_about_data(error: ToolError) -> bool:
     return error.code == Code.SCRIPT_ERROR and bool(_ABOUT_DATA.match(error.message))
 
 
-def not_awaited(line: int | None) -> ToolError:
-    return script_error("A call was never awaited, so it did not run.", line, _AWAIT)
+def no_system(interface: str, line: int | None) -> ToolError:
+    """For a script that used this part of WASI."""
+    what = "the network" if interface == "sockets" else "the operating system"
+    return script_error(f"The script tried to reach {what}.", line, _NO_SYSTEM)
 
 
 def over_budget(limit: str, line: int | None = None) -> ToolError:
@@ -56,3 +66,37 @@ def over_budget(limit: str, line: int | None = None) -> ToolError:
         next="Look for an endless loop, or do the work in parts.",
         details={"line": line},
     )
+
+
+def out_of_memory(megabytes: int, line: int | None) -> ToolError:
+    return over_budget(f"{megabytes} MB of memory", line)
+
+
+def scripts_are_off() -> ToolError:
+    step = "Make the calls one by one, with name and arguments."
+    return ToolError(Code.PERMISSION_DENIED, "Scripts are turned off for you.", next=step)
+
+
+def conflict(message: str, **details: object) -> ToolError:
+    """For a rerun that could not give what one unbroken run would have."""
+    return ToolError(Code.IDEMPOTENCY_CONFLICT, message, next=THE_REST, details=details)
+
+
+def forgotten(message: str) -> ToolError:
+    step = (
+        "Check which of its writes took effect, and send a new script, without a key, for the rest."
+    )
+    return ToolError(Code.RESULT_EXPIRED, message, next=step, executed="unknown")
+
+
+def is_end_of_key(error: ToolError) -> bool:
+    """Whether sending the script again with its key could only fail in the same way."""
+    is_forgotten = error.code == Code.RESULT_EXPIRED and error.executed == "unknown"
+    return is_forgotten or error.code == Code.OUTCOME_UNKNOWN or THE_REST in error.next
+
+
+class StopError(Exception):
+    """Ends the script with this error, whatever the script catches."""
+
+    def __init__(self, error: ToolError) -> None:
+        self.error = error

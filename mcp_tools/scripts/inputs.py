@@ -24,9 +24,9 @@ class Answer(NamedTuple):
 
 class _Given(NamedTuple):
     id: str
-    answer: Answer | None
-    """None if it was too much to keep."""
-    size: int
+    answer: Answer | None = None
+    """None if it is stored elsewhere, or was too much to keep."""
+    size: int = 0
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,16 @@ class Batch:
         return [item for item in self.items if isinstance(item, float)]
 
     @property
+    def ids(self) -> list[str]:
+        return [given.id for given in self._given]
+
+    @property
     def size(self) -> int:
         return sum(given.size for given in self._given)
 
     @property
     def is_whole(self) -> bool:
-        return all(given.answer for given in self._given)
+        return all(given.answer or not given.size for given in self._given)
 
     def dump_answers(self) -> str:
         return dump({id: _stored(answer) for id, answer, _ in self._given if answer})
@@ -61,14 +65,18 @@ class Inputs:
     def __init__(self) -> None:
         self._unstored: list[_Given | float] = []
         self._unstored_size = 0
-        self._stored = 0
+        self.stored = 0
 
     @property
     def count(self) -> int:
-        return self._stored + len(self._unstored)
+        return self.stored + len(self._unstored)
 
     def add_reading(self, now: float) -> None:
         self._unstored.append(now)
+
+    def add_recorded(self, id: str) -> None:
+        """For an answer that is stored already: a write's, or one that was replayed."""
+        self._unstored.append(_Given(id))
 
     def add_answer(self, id: str, answer: Answer) -> None:
         outcome = answer.outcome
@@ -78,12 +86,12 @@ class Inputs:
         self._unstored.append(_Given(id, answer if has_room else None, size))
 
     def unstored_among_first(self, count: int) -> Batch:
-        return Batch(self._unstored[: max(count - self._stored, 0)])
+        return Batch(self._unstored[: max(count - self.stored, 0)])
 
     def mark_stored(self, batch: Batch) -> None:
         del self._unstored[: len(batch.items)]
         self._unstored_size -= batch.size
-        self._stored += len(batch.items)
+        self.stored += len(batch.items)
 
 
 def load_answers(data: str | bytes) -> dict[str, Answer]:
@@ -99,6 +107,5 @@ def _stored(answer: Answer) -> Json:
 
 def _restored(stored: Json) -> Answer:
     if "error" in stored:
-        step = "This failure is replayed, since a later write ran. Make the call in a new script."
-        return Answer(ToolError(**stored["error"], next=step), {})
+        return Answer(ToolError(**stored["error"]), {})
     return Answer(load_result(stored["result"]), stored["headers"])

@@ -1,4 +1,4 @@
-"""What a script has done, recorded so that it can be mended and sent again without repeating it.
+"""What a script has done, recorded so that it can be fixed and sent again without repeating it.
 
 Before each write, a step is stored: the write, and the inputs that the script had been given when
 it asked for it. Whether the write then ran is in the write's own idempotency key.
@@ -8,50 +8,36 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from itertools import groupby
 
 import anyio
 import anyio.to_thread
 from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
-from mcp_tools.calls.idempotency import KEY_SECONDS, Ending, ending_of
+from mcp_tools.calls.idempotency import KEY_SECONDS, ending_of
 from mcp_tools.common.text import digest
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.replies import dump_result, load_result
+from mcp_tools.scripts.failures import forgotten, is_end_of_key
 from mcp_tools.scripts.inputs import INLINE_BYTES, Answer, Inputs, load_answers
-from mcp_tools.scripts.keys import ScriptKey, forgotten
+from mcp_tools.scripts.keys import ScriptKey
+from mcp_tools.scripts.trail import Entry, Trail, Write
 from mcp_tools.state import Store
 from mcp_tools.state.lease import renewing
 from mcp_tools.tool import Json, Risk
 
 
-@dataclass
-class Write:
-    tool: str
-    arguments: str
-    """In short, and without secrets."""
-    ending: Ending | None = None
-    """None if it has not run."""
-    is_repeated: bool = False
-    """Whether this run has come to it."""
-
-    def shown(self) -> Json:
-        how = {"failed": True} if self.ending == "failed" else {}
-        executed = "unknown" if self.ending == "unknown" else "yes"
-        return {"tool": self.tool, "arguments": self.arguments, "executed": executed, **how}
-
-
 class Journal:
-    """Calls are known by an id, made of the tool, the arguments and the occurrence."""
+    """The record of every run under one key."""
 
     def __init__(self, store: Store, script: Call) -> None:
         self.key = ScriptKey(store, script, script.idempotency_key)
         self.inputs = Inputs()
         self.writes: dict[str, Write] = {}
-        """Those of every run under this key, in order."""
-        self.earlier_answers: dict[str, Answer] = {}
-        """Of reads, and of writes that were refused, where a write that ran may rest on them."""
+        """Those of every run, in order, by id."""
+        self.trail = Trail()
+        self.earlier_steps: list[Json] = []
         self.earlier_result: CallToolResult | None = None
         """If this very text has run to its end under this key."""
         self.knows_all_writes = not script.idempotency_key
@@ -66,14 +52,13 @@ class Journal:
     def sent(self) -> list[Write]:
         return [write for write in self.writes.values() if write.ending]
 
+    @property
+    def in_doubt(self) -> list[Write]:
+        return [write for write in self.writes.values() if write.ending == "unknown"]
+
     def sent_as(self, id: str) -> Write | None:
         write = self.writes.get(id)
         return write if write and write.ending else None
-
-    def not_repeated(self, tool: str) -> list[Write]:
-        """Earlier writes to a tool that took effect, or may have, and that this run has skipped."""
-        found = (write for write in self.writes.values() if write.tool == tool)
-        return [w for w in found if not w.is_repeated and w.ending in ("succeeded", "unknown")]
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
@@ -85,23 +70,32 @@ class Journal:
                 elif self._script.max_risk is not Risk.READ:
                     await self._refuse_a_blind_repeat()
                 yield
+        except ToolError as error:
+            # The caller is told to go on without a key, and this very text may be what is left.
+            is_rerun = self.earlier_steps and self.key.is_claimed
+            if is_rerun and is_end_of_key(error) and error.code != Code.OUTCOME_UNKNOWN:
+                with suppress(StoreError):
+                    await self.key.end_hold()
+            raise
         finally:
             await self.key.release()
 
     def now(self) -> float:
         if self._earlier_clock:
             return self._earlier_clock.popleft()
-        self.inputs.add_reading(now := time.time())
+        now = time.time()
+        if self._script.max_risk is not Risk.READ:
+            self.inputs.add_reading(now)
         return now
 
     async def before_write(self, id: str, write: Write, inputs_seen: int) -> None:
         """Store the step of a write that the script asked for after this many inputs."""
         async with self._turn:
-            await self.key.claim()
             await self.key.hold()
             batch = self.inputs.unstored_among_first(inputs_seen)
-            step: Json = {"run": self._script.attempt, "id": id, "clock": batch.clock}
-            step |= {"tool": write.tool, "arguments": write.arguments}
+            step: Json = {"run": self._script.attempt, "at": time.time(), "id": id}
+            step |= {"tool": write.tool, "source": write.source, "arguments": write.arguments}
+            step |= {"key": write.key, "clock": batch.clock, "given": batch.ids}
             if batch.is_whole and batch.size <= INLINE_BYTES:
                 step["answers"] = batch.dump_answers()
             elif batch.is_whole:
@@ -138,30 +132,59 @@ class Journal:
                 raise ToolError(
                     Code.OUTCOME_UNKNOWN,
                     "Not run: this same script was sent a short while ago, and has not finished.",
-                    next="Starting it afresh would repeat its writes.",
                     details={"held": True},
                 )
 
     async def _resume(self) -> None:
         await self.key.claim()
         steps, self.writes = await self._load(self.key)
-        self._steps, self.knows_all_writes = len(steps), True
+        self.earlier_steps, self._steps, self.knows_all_writes = steps, len(steps), True
         if data := await self._store.get_blob(self.key.part(self._result_name)):
             self.earlier_result = load_result(data)
             return
+        if self.in_doubt:
+            message = f"Not run: an earlier call of {self.in_doubt[0].tool} did not finish."
+            raise ToolError(Code.OUTCOME_UNKNOWN, message)
         if self.sent:
             await self.key.hold()
         self._earlier_clock.extend(reading for step in steps for reading in step["clock"])
-        for step in self._steps_to_replay(steps):
-            self.earlier_answers |= await self._answers_of(step)
+        for _, run in groupby(self._steps_to_replay(steps), lambda step: step["run"]):
+            self.trail = await self._trail_after(list(run))
 
     def _steps_to_replay(self, steps: list[Json]) -> list[Json]:
         """Of each run, those up to its last write that ran. Later calls are made afresh."""
         # A write that several runs tried can have run only in the last of them.
         last_try = {step["id"]: n for n, step in enumerate(steps)}
-        sent = sorted(n for id, n in last_try.items() if self.sent_as(id))
-        last_sent = {steps[n]["run"]: n for n in sent}
-        return [step for n, step in enumerate(steps) if n <= last_sent.get(step["run"], -1)]
+        sent = {n for id, n in last_try.items() if self.sent_as(id)}
+        last_sent = {steps[n]["run"]: n for n in sorted(sent)}
+        return [
+            step | {"was_sent": n in sent}
+            for n, step in enumerate(steps)
+            if n <= last_sent.get(step["run"], -1)
+        ]
+
+    async def _trail_after(self, run: list[Json]) -> Trail:
+        """What one run was given, then its last writes, then what it left of the trail before."""
+        unanswered = {step["id"]: self.writes[step["id"]] for step in run if step["was_sent"]}
+        entries: list[Entry] = []
+        for step in run:
+            answers = await self._answers_of(step)
+            if "given" not in step:  # 0.2.0 kept the order only of what was new, and not a write.
+                entries += self.trail
+                self.trail = Trail()
+                step["given"] = [*answers, step["id"]] if step["was_sent"] else list(answers)
+            for id in step["given"]:
+                if id in answers:
+                    entries.append(Entry(id, answers[id]))
+                elif id in unanswered:
+                    entries.append(Entry(id, unanswered.pop(id)))
+                elif replayed := self.trail.take(id):
+                    entries.append(replayed)
+                elif write := self.sent_as(id):  # It had failed, and came in another stretch.
+                    entries.append(Entry(id, write))
+                else:
+                    raise forgotten("The outcome of one of its writes is no longer stored.")
+        return Trail([*entries, *map(Entry._make, unanswered.items()), *self.trail])
 
     async def _answers_of(self, step: Json) -> dict[str, Answer]:
         data = step.get("answers")
@@ -175,8 +198,11 @@ class Journal:
         steps: list[Json] = []
         writes: dict[str, Write] = {}
         while step := await self._store.get(key.part(len(steps))):
-            ending = await ending_of(self._store, self._script.caller, key.part(step["id"]))
-            writes[step["id"]] = Write(step["tool"], step["arguments"], ending)
+            write_key = step.get("key") or key.part(step["id"])
+            ending, attempt = await ending_of(self._store, self._script.caller, write_key)
+            writes[step["id"]] = Write(
+                step["tool"], step.get("source"), step["arguments"], write_key, ending, attempt
+            )
             steps.append(step)
         return steps, writes
 

@@ -9,9 +9,10 @@ import anyio
 
 from mcp_tools.call import Call
 from mcp_tools.calls.idempotency import KEY_SECONDS
-from mcp_tools.calls.outcome import HOLD_SECONDS
+from mcp_tools.calls.outcome import HOLD_SECONDS, REPEAT_SECONDS
 from mcp_tools.common.text import digest
-from mcp_tools.errors import Code, StoreError, ToolError
+from mcp_tools.errors import StoreError
+from mcp_tools.scripts.failures import forgotten
 from mcp_tools.state import Store
 from mcp_tools.state.lease import POLL_SECONDS, has_lapsed, new_lease
 from mcp_tools.tool import Json
@@ -32,7 +33,7 @@ class ScriptKey:
 
     def __init__(self, store: Store, script: Call, name: str | None) -> None:
         self.name = name or _PREFIX + secrets.token_hex(8)
-        self.seed = secrets.randbits(63)
+        self.seed = secrets.randbits(128)
         self.is_claimed = False
         self.is_in_use = False
         """Whether another run had the lease when `unfinished` found it."""
@@ -82,6 +83,13 @@ class ScriptKey:
             self._hold, lambda names: self._others(names) or None, _HOLD_LIFETIME
         )
 
+    async def note_finished(self) -> float | None:
+        """Record that this text has run to its end. Returns when it last did, if just before."""
+        key = f"{self._hold}:finished"
+        earlier: float | None = await self._store.get(key)
+        await self._store.update(key, lambda _: time.time(), REPEAT_SECONDS)
+        return earlier
+
     async def renew(self) -> None:
         await self._set_lease(new_lease())
         if self._held_at is not None:
@@ -109,10 +117,3 @@ class ScriptKey:
 
         if self.is_claimed:
             await self._store.update(self._record, change, KEY_SECONDS)
-
-
-def forgotten(message: str) -> ToolError:
-    step = (
-        "Check which of its writes took effect, and send a new script, without a key, for the rest."
-    )
-    return ToolError(Code.RESULT_EXPIRED, message, next=step, executed="unknown")

@@ -1,217 +1,324 @@
-"""Running a script in pydantic-monty: a process with no files, network or environment."""
+"""Running a script in a fresh instance of CPython in WebAssembly, in a thread of its own.
+
+The instance gets no WASI implementation: only the functions that `_Machine` links. Any other, such
+as one for a file or a socket, ends the script. So a script blocks only where the host lets it.
+"""
 
 import asyncio
+import hashlib
+import re
+import threading
+import time
 from collections.abc import Callable
-from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from typing import Any, Protocol
+from contextlib import suppress
+from functools import partial
+from itertools import count
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, NoReturn, Protocol
 
 import anyio
-import pydantic_monty as monty
+import anyio.to_thread
+import wasmtime
+from pydantic import ValidationError
+from wasmtime import WasmtimeError, component
 
 from mcp_tools.config.limits import Limits
-from mcp_tools.errors import Code, ToolError, passing_failure
-from mcp_tools.scripts.failures import not_awaited, over_budget, script_error
-from mcp_tools.scripts.rewriting import FIRST_UNAWAITED_LINE, PRELUDE, rewrite
+from mcp_tools.errors import Code, ToolError
+from mcp_tools.replies import MAX_RESULT_BYTES
+from mcp_tools.scripts.failures import no_system, out_of_memory, over_budget, script_error
+from mcp_tools.scripts.image import Image, new_engine, unavailable
+from mcp_tools.scripts.messages import Ending, Failure, Wait
 
-MAX_SANDBOXES = 16
+COMPUTING_AT_ONCE = 16
+"""Scripts that wait, for a call, a person or a timer, are not counted."""
 MAX_PRINTED_CHARACTERS = 2**20
-_MAX_SUSPENSIONS = 100_000
-"""Each call, and each look at the clock, suspends the sandbox once or twice."""
-_PRELUDE_FILE = "<python-input-0>"
+_IDLE_MACHINES = 4
+_STACK_BYTES = 8 * 2**20
+_MAX_RANDOM_BYTES = 256
+"""C's `getentropy` never asks for more at once."""
 
+_setting_stack_size = threading.Lock()
 
-@dataclass(eq=False)
-class Request:
-    """Something that a script waits for: a `call`, a `result` or a `sleep`."""
-
-    function: str
-    line: int | None
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any] = field(default_factory=dict)
-    value: Any = None
-    failure: ToolError | None = None
+Execute = Callable[[str, str], list[str]]
+"""The guest's `run`."""
 
 
 class Outside(Protocol):
-    """All that a script can reach. A `ToolError` from any of these ends the script."""
+    """All that a script can reach."""
 
     @property
     def seed(self) -> int: ...
 
-    def now(self) -> float: ...
+    def now(self) -> float:
+        """Called in the script's thread."""
 
-    def submit(self, request: Request) -> None: ...
+    async def answer(self, wait: Wait) -> list[str]:
+        """A header and a value for each request that is answered. A `ToolError` ends the script."""
 
-    async def answered(self) -> list[Request]:
-        """Wait until some submitted requests have their answers, which the script is then given."""
+    def failure_of(self, request: int) -> ToolError | None: ...
 
 
-class Pool:
-    """Each script gets a new process, so nothing can pass from one to the next."""
+class _Machine:
+    """A thread that runs one script at a time, each in a new instance.
 
-    def __init__(self) -> None:
-        self._stack = AsyncExitStack()
-        self._workers: monty.AsyncMonty | None = None
-        self._opening = anyio.Lock()
+    An interrupt stops whatever runs on an engine, so each machine has its own.
+    """
 
-    async def workers(self) -> monty.AsyncMonty:
-        async with self._opening:
-            if self._workers is None:
-                self._workers = await self._stack.enter_async_context(
-                    monty.AsyncMonty(max_processes=MAX_SANDBOXES, max_checkouts_per_worker=1)
-                )
-            return self._workers
+    def __init__(self, image: Path) -> None:
+        self._run: _Run
+        self._runs: SimpleQueue[_Run | None] = SimpleQueue()
+        self._is_stopped = False
+        self._engine = new_engine()
+        self._component = component.Component.deserialize_file(self._engine, str(image))
+        self._linker = component.Linker(self._engine)
+        self._linker.allow_shadowing = True
+        self._linker.define_unknown_imports_as_traps(self._component)
+        self._link()
+        self._thread = threading.Thread(target=self._work, name="script", daemon=True)
+        self._start_thread()
 
-    async def aclose(self) -> None:
-        with anyio.CancelScope(shield=True):
-            await self._stack.aclose()
-            # Python aborts if it exits while one of the library's threads still holds the GIL.
-            await anyio.sleep(0.05)
+    def start(self, run: "_Run") -> None:
+        self._runs.put(run)
+
+    def stop(self) -> None:
+        """End the script that it runs, if any, and then the machine."""
+        self._is_stopped = True
+        self._engine.increment_epoch()
+        self._runs.put(None)
+
+    def join(self) -> None:
+        self._thread.join()
+
+    def _start_thread(self) -> None:
+        """With a stack that outlasts the script's own, which on Windows the default does not."""
+        with _setting_stack_size:
+            usual = threading.stack_size(_STACK_BYTES)
+            try:
+                self._thread.start()
+            finally:
+                threading.stack_size(usual)
+
+    def _work(self) -> None:
+        with self._linker:  # Until it is closed, wasmtime holds our functions, and so this machine.
+            while self._run_next():
+                del self._run
+
+    def _run_next(self) -> bool:
+        """The instance is ready before its script comes, since starting one takes milliseconds."""
+        with wasmtime.Store(self._engine) as store:
+            store.set_epoch_deadline(1)
+            try:
+                execute = self._new_instance(store)
+            except WasmtimeError as error:
+                execute = partial(_raise, error)
+            run = self._runs.get()
+            if run is None or self._is_stopped:
+                return False
+            self._run = run
+            store.set_limits(memory_size=run.limits.script_megabytes * 2**20)
+            run.to_the_end(execute)
+        return True
+
+    def _new_instance(self, store: wasmtime.Store) -> Execute:
+        function = self._linker.instantiate(store, self._component).get_func(store, "run")
+        assert function is not None
+        function(store, "", "")  # An empty script pages in the memory that every script uses.
+        return partial(function, store)
+
+    def _link(self) -> None:
+        wasi: dict[str, dict[str, Callable[..., Any]]] = {
+            "wasi:cli/environment": {"get-environment": _nothing, "get-arguments": _nothing},
+            "wasi:filesystem/preopens": {"get-directories": _nothing},
+            "wasi:clocks/wall-clock": {"now": lambda _: _datetime(self._run.now())},
+            "wasi:clocks/monotonic-clock": {
+                "now": lambda _: int(self._run.now() * 1e9),
+                "resolution": lambda _: 1_000,
+            },
+            "wasi:random/random": {"get-random-bytes": lambda _, size: self._run.random(size)},
+        }
+        with self._linker.root() as root:
+            root.add_func("wait", lambda _, message: self._run.wait(message))
+            root.add_func("tell", lambda _, line, printed: self._run.tell(line, printed))
+            root.add_func("timer", lambda _: time.perf_counter())
+            for name in self._component.type.imports(self._engine):
+                if functions := wasi.get(name.partition("@")[0]):
+                    with root.add_instance(name) as interface:
+                        for function_name, function in functions.items():
+                            interface.add_func(function_name, function)
+
+
+def _raise(error: Exception, *_: str) -> NoReturn:
+    raise error
+
+
+def _nothing(_: object) -> list[Any]:
+    return []
+
+
+def _datetime(now: float) -> component.Record:
+    record = component.Record()
+    vars(record).update(seconds=int(now), nanoseconds=int(now % 1 * 1e9))
+    return record
+
+
+class _Run:
+    """The script's side of one run. Its methods are called in the script's thread."""
+
+    def __init__(self, text: str, outside: Outside, limits: Limits, printed: list[str]) -> None:
+        self.limits = limits
+        self.now = outside.now
+        self.line: int | None = None
+        """The last line that ran for the first time."""
+        self.seconds_computed = 0.0
+        self.messages: asyncio.Queue[Wait | Ending | ToolError] = asyncio.Queue()
+        self.answers: SimpleQueue[list[str] | None] = SimpleQueue()
+        """None ends the script."""
+        self._seed = str(outside.seed)
+        self._text = text
+        self._computed_before = 0.0
+        self._printed = printed
+        self._printed_characters = 0
+        self._draws = count()
+        self._stopped_by: ToolError | None = None
+        self._loop = asyncio.get_running_loop()
+
+    def to_the_end(self, execute: Execute) -> None:
+        self._computed_before = time.thread_time()
+        ending: Ending | ToolError
+        try:
+            header, value = execute(self._text, self._seed)
+            ending = Ending.model_validate_json(header).model_copy(update={"value": value})
+        except Exception as error:
+            ending = self._stopped_by or self._explain(str(error))
+        self._post(ending)
+
+    def wait(self, message: str) -> list[str]:
+        if len(message) > MAX_RESULT_BYTES:
+            self._stop(over_budget(f"{MAX_RESULT_BYTES // 2**20} MiB of arguments", self.line))
+        try:
+            wait = Wait.model_validate_json(message)
+        except ValidationError as error:
+            self._stop(
+                script_error(f"A request is malformed: {error.errors()[0]['msg']}", self.line)
+            )
+        self.seconds_computed = time.thread_time() - self._computed_before
+        self._post(wait)
+        answers = self.answers.get()
+        if answers is None:
+            raise WasmtimeError("stopped")
+        return answers
+
+    def tell(self, line: int, printed: str) -> None:
+        self.line = line or self.line
+        if printed:
+            self._printed.append(printed[: MAX_PRINTED_CHARACTERS - self._printed_characters])
+            self._printed_characters += len(printed)
+        if self._printed_characters > MAX_PRINTED_CHARACTERS:
+            self._stop(over_budget(f"{MAX_PRINTED_CHARACTERS:,} printed characters", self.line))
+
+    def random(self, size: int) -> bytes:
+        """The same bytes in each run under one key."""
+        draw = hashlib.shake_256(f"{self._seed}:{next(self._draws)}".encode())
+        return draw.digest(min(size, _MAX_RANDOM_BYTES))
+
+    def _stop(self, error: ToolError) -> NoReturn:
+        # wasmtime would pass any other exception through a global, which threads would share.
+        self._stopped_by = error
+        raise WasmtimeError("stopped")
+
+    def _post(self, message: Wait | Ending | ToolError) -> None:
+        with suppress(RuntimeError):  # The event loop has closed.
+            self._loop.call_soon_threadsafe(self.messages.put_nowait, message)
+
+    def _explain(self, trap: str) -> ToolError:
+        """The error for a trap, whose text holds a backtrace and then the cause."""
+        if found := re.search(r"unknown import: `wasi:(\w+)", trap):
+            return no_system(found[1], self.line)
+        if "call stack exhausted" in trap:
+            return script_error("RecursionError: calls or data are nested too deeply.", self.line)
+        if re.search(r"alloc|exceeds memory limits", trap):
+            return out_of_memory(self.limits.script_megabytes, self.line)
+        return ToolError(
+            Code.INTERNAL,
+            f"The sandbox crashed: {trap.strip().splitlines()[-1].strip()}",
+            next="Do that step in another way, or make the calls one by one.",
+            details={"line": self.line},
+        )
 
 
 class Sandbox:
-    """One run of one script."""
+    """Runs scripts. Nothing passes from one to the next, since each has its own instance."""
 
-    def __init__(self, outside: Outside, limits: Limits) -> None:
-        self.printed: list[str] = []
-        self._outside = outside
-        self._limits = limits
-        self._printed_characters = 0
-        self._waiting: dict[Request, int] = {}
-        self._raised: dict[str, Request] = {}
-        self._answer: Request
-        self._stand_ins: dict[str, object] = {}
-        self._flood = anyio.CancelScope()
-        self._loop = asyncio.get_running_loop()
+    def __init__(self, image: Image) -> None:
+        self._image = image
+        self._idle: list[_Machine] = []
+        self._computing = asyncio.Semaphore(COMPUTING_AT_ONCE)
 
-    async def run(self, pool: Pool, text: str) -> Any:
-        """The value of the script's last expression. Raises `ToolError`."""
-        code = rewrite(text)
+    async def run(self, text: str, outside: Outside, limits: Limits, printed: list[str]) -> Ending:
+        """The ending of a script that succeeds. Raises `ToolError`."""
+        machine = self._idle.pop() if self._idle else await self._new_machine()
+        run = _Run(text, outside, limits, printed)
         try:
-            session = (await pool.workers()).checkout(
-                limits={
-                    "max_feed_duration_secs": self._limits.script_seconds,
-                    "max_memory": self._limits.script_megabytes * 2**20,
-                    "max_suspensions": _MAX_SUSPENSIONS + 4 * self._limits.script_calls,
-                },
-                os_policy={
-                    "datetime": "call_host",
-                    "sleep": "call_host",
-                    "random_start": {"seed": self._outside.seed},
-                },
-            )
-            with self._flood:
-                async with session:
-                    return await self._run_in(session, code)
-        except (monty.MontySyntaxError, monty.MontyRuntimeError) as error:
-            raise self._explain(error) from None
-        except monty.MontyCrashedError as error:
-            if error.timed_out:
-                raise over_budget(f"{self._limits.script_seconds:g} s of computing") from None
-            step = "Send it again. If the sandbox crashes again, make the calls one by one."
-            if "0xc0000135" in str(error):  # Windows' code for a DLL that is missing.
-                step = "Ask the user to install Microsoft's Visual C++ runtime."
-            raise ToolError(Code.INTERNAL, f"The sandbox crashed: {error}", next=step) from None
-        except (monty.MontyError, OSError) as error:
-            raise passing_failure(f"The sandbox for scripts failed: {error}") from None
-        raise over_budget(f"{MAX_PRINTED_CHARACTERS:,} printed characters")
+            message = await self._compute(run, partial(machine.start, run))
+            while isinstance(message, Wait):
+                answers = await outside.answer(message)
+                message = await self._compute(run, partial(run.answers.put, answers))
+        except BaseException as error:
+            if isinstance(error, ToolError):
+                error.details["line"] = error.details.get("line") or run.line
+            run.answers.put(None)
+            await _discard(machine)
+            raise
+        await self._put_back(machine)
+        if isinstance(message, ToolError):
+            raise message
+        if message.failure:
+            message.failure.line = message.failure.line or run.line
+            raise _error_of(message.failure, outside, limits)
+        return message
 
-    async def _run_in(self, session: monty.AsyncMontySession, code: str) -> Any:
-        self._stand_ins = await session.feed_run(PRELUDE)
-        functions = dict.fromkeys(("_call", "_result"), self._give_answer)
-        step = await session.feed_start(code, print_callback=self._print, external_lookup=functions)
-        while not isinstance(step, monty.MontyComplete):
-            step = await self._resume(step)
-        if (line := await session.feed_run(FIRST_UNAWAITED_LINE)) is not None:
-            raise not_awaited(line)
-        if self._waiting and not self._raised:  # A failure ends a gather with calls under way.
-            message = "The script ended while a call was under way."
-            raise script_error(message, next(iter(self._waiting)).line, "Await every task.")
-        return step.output
+    async def aclose(self) -> None:
+        while self._idle:
+            await _discard(self._idle.pop())
 
-    async def _resume(self, step: Any) -> Any:
-        if isinstance(step, monty.AsyncNameLookupSnapshot):
-            return await step.resume_auto()
-        if isinstance(step, monty.AsyncFutureSnapshot):
-            answers = {self._waiting.pop(done): done for done in await self._outside.answered()}
-            awaited = set(step.pending_call_ids)
-            return await step.resume(
-                {id: self._settled(r) for id, r in answers.items() if id in awaited}
-            )
-        name = step.function_name
-        if name in ("_call", "_result"):
-            line, *args = step.args
-            return await self._ask(step, Request(name[1:], line, tuple(args), step.kwargs))
-        if name == "asyncio.sleep":
-            return await self._ask(step, Request("sleep", None, step.args))
-        if not step.is_os_function:
-            return await step.resume({"exception": NameError(f"name '{name}' is not defined")})
-        return await self._serve_system_call(step)
+    async def _new_machine(self) -> _Machine:
+        file = await self._image.file()
+        try:
+            return await anyio.to_thread.run_sync(_Machine, file)
+        except WasmtimeError:  # It is damaged, or came from a machine with another processor.
+            with suppress(OSError):
+                file.unlink()
+        try:
+            return await anyio.to_thread.run_sync(_Machine, await self._image.file())
+        except WasmtimeError as error:
+            raise unavailable(f"their sandbox cannot be loaded. {error}") from None
 
-    async def _ask(self, step: Any, request: Request) -> Any:
-        self._outside.submit(request)
-        if step.allow_eager_await and not (self._waiting or step.is_os_function):
-            # Nothing else is waited for, which saves a trip to the sandbox.
-            [self._answer] = await self._outside.answered()
-            return await step.resume_auto()
-        self._waiting[request] = step.call_id
-        return await step.resume({"future": ...})
+    async def _compute(self, run: _Run, resume: Callable[[], None]) -> Wait | Ending | ToolError:
+        """Let the script go on until it next waits, or ends."""
+        seconds = run.limits.script_seconds
+        async with self._computing:
+            resume()
+            with anyio.move_on_after(seconds - run.seconds_computed):
+                return await run.messages.get()
+        raise over_budget(f"{seconds:g} s of computing", run.line)
 
-    async def _give_answer(self, *_: object, **__: object) -> Any:
-        settled = self._settled(self._answer)
-        if "exception" in settled:
-            raise settled["exception"]
-        return settled["return_value"]
-
-    def _settled(self, request: Request) -> Any:
-        if request.failure is None:
-            return {"return_value": request.value}
-        self._raised[str(request.failure)] = request
-        return {"exception": RuntimeError(str(request.failure))}
-
-    async def _serve_system_call(self, step: Any) -> Any:
-        name, args = step.function_name, step.args
-        if name == "time.sleep":
-            await anyio.sleep(args[0])
-            return await step.resume({"return_value": None})
-        if name == "import" and args[0] in self._stand_ins:
-            return await step.resume({"return_value": self._stand_ins[args[0]]})
-        if read := _CLOCKS.get(name):
-            return await step.resume({"return_value": read(self._outside.now(), *args)})
-        return await step.resume_not_handled()
-
-    def _print(self, _: str, text: str) -> None:
-        if self._printed_characters <= MAX_PRINTED_CHARACTERS:
-            self.printed.append(text)
-            self._printed_characters += len(text)
-            if self._printed_characters > MAX_PRINTED_CHARACTERS:
-                self._loop.call_soon_threadsafe(self._flood.cancel)
-
-    def _explain(self, error: monty.MontySyntaxError | monty.MontyRuntimeError) -> ToolError:
-        own_frames = [frame for frame in error.traceback() if frame.filename != _PRELUDE_FILE]
-        line, cause = own_frames[-1].line if own_frames else None, error.display("msg")
-        if (request := self._raised.get(cause)) and request.failure:
-            details = request.failure.details | {"line": request.line or line}
-            return request.failure.but(details=details)
-        if cause.startswith("feed time limit"):
-            return over_budget(f"{self._limits.script_seconds:g} s of computing", line)
-        if cause.startswith("memory limit"):
-            return over_budget(f"{self._limits.script_megabytes} MB of memory", line)
-        if "suspension" in cause:
-            return over_budget(f"{_MAX_SUSPENSIONS:,} looks at the clock or pauses", line)
-        return script_error(error.display("type-msg"), line)
+    async def _put_back(self, machine: _Machine) -> None:
+        if len(self._idle) < _IDLE_MACHINES:
+            self._idle.append(machine)
+        else:
+            await _discard(machine)
 
 
-def _datetime(now: float, zone: Any) -> datetime:
-    """A script's local time is UTC."""
-    moment = datetime.fromtimestamp(now, zone or UTC)
-    return moment if zone else moment.replace(tzinfo=None)
+async def _discard(machine: _Machine) -> None:
+    machine.stop()
+    with anyio.CancelScope(shield=True):
+        await anyio.to_thread.run_sync(machine.join)
 
 
-_CLOCKS: dict[str, Callable[..., object]] = {
-    "time.time": lambda now, *_: now,
-    "datetime.now": _datetime,
-    "date.today": lambda now: datetime.fromtimestamp(now, UTC).date(),
-}
+def _error_of(failure: Failure, outside: Outside, limits: Limits) -> ToolError:
+    if failure.request is not None and (error := outside.failure_of(failure.request)):
+        return error
+    if failure.is_out_of_memory:
+        return out_of_memory(limits.script_megabytes, failure.line)
+    return script_error(failure.message, failure.line)

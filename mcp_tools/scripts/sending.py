@@ -1,7 +1,9 @@
 """One call of a script: it is a call like any other, unless an earlier run has already made it."""
 
+import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import count
 from typing import Any
 
 from mcp_tools.call import Call, Channel
@@ -10,9 +12,11 @@ from mcp_tools.catalog import Catalog
 from mcp_tools.common.exact_json import compact
 from mcp_tools.common.text import digest, shorten
 from mcp_tools.errors import Code, Executed, ToolError
-from mcp_tools.scripts.failures import over_budget
+from mcp_tools.scripts.failures import THE_REST, StopError, conflict, over_budget, scripts_are_off
 from mcp_tools.scripts.inputs import Answer
-from mcp_tools.scripts.journal import Journal, Write
+from mcp_tools.scripts.journal import Journal
+from mcp_tools.scripts.messages import Request
+from mcp_tools.scripts.trail import Entry, Write
 from mcp_tools.secrets import hide_named_secrets
 from mcp_tools.sources.nesting import Run
 from mcp_tools.tool import Risk, Tool
@@ -20,25 +24,31 @@ from mcp_tools.tool import Risk, Tool
 _ENDINGS: dict[Executed, Ending | None] = {"no": None, "yes": "failed", "unknown": "unknown"}
 
 
-class StopError(Exception):
-    """Ends the script, whatever it catches."""
-
-    def __init__(self, error: ToolError) -> None:
-        self.error = error
-
-
-class TooEarlyError(Exception):
-    """A new write must wait until the script has come to its tool's earlier ones."""
-
-
 @dataclass(eq=False)
 class Planned:
-    id: str
-    name: str
+    """A call that the script has asked for."""
+
+    request: Request
     arguments: Any
     inputs_seen: int
-    """How many inputs the script had been given when it asked for this call."""
+    """How many inputs the script had been given when it asked."""
+    tool: Tool | ToolError
+    """An error if the caller has no such tool."""
+    digest: str = field(init=False)
+    id: str = field(init=False)
+    """Set when it is sent or replayed."""
     is_replayed: bool = False
+
+    def __post_init__(self) -> None:
+        self.digest = digest(self.request.name, self.arguments)[:32]
+
+    @property
+    def is_write(self) -> bool:
+        return isinstance(self.tool, Tool) and self.tool.risk is not Risk.READ
+
+    @property
+    def source(self) -> str:
+        return self.tool.pack if isinstance(self.tool, Tool) else ""
 
     @property
     def arguments_in_short(self) -> str:
@@ -46,41 +56,79 @@ class Planned:
 
 
 class Sender:
+    """Its methods raise `StopError` where the script must not go on."""
+
     def __init__(
         self, script: Call, journal: Journal, channel: Channel, catalog: Catalog, run: Run
     ) -> None:
         self.made = 0
         self.replayed = 0
-        self.journal = journal
+        self.writes_sent = 0
+        self.repeats: list[float] = []
+        """When each write that this run has repeated last ran, just before it."""
+        self._journal = journal
         self._script = script
         self._channel = channel
         self._catalog = catalog
         self._run = run
+        self._began = time.time()
+        self._ids: set[str] = set()
         self._occurrences: Counter[str] = Counter()
 
-    def plan(self, name: str, arguments: Any) -> Planned:
-        same = digest(name, arguments)
-        self._occurrences[same] += 1
-        id = f"{same[:32]}.{self._occurrences[same]}"
-        if earlier := self.journal.writes.get(id):
-            earlier.is_repeated = True
-        return Planned(id, name, arguments, self.journal.inputs.count)
+    async def plan(self, request: Request, arguments: Any, inputs_seen: int) -> Planned:
+        tool: Tool | ToolError
+        try:
+            tool = await self._catalog.find(request.name, self._script.caller)
+        except ToolError as error:
+            tool = error
+        return Planned(request, arguments, inputs_seen, tool)
 
-    async def answer(self, planned: Planned) -> tuple[Tool, Answer]:
-        """Raises `ToolError` only for a call that no run has sent."""
-        if not self._catalog.config.allows_scripts(self._script.caller):
-            raise StopError(scripts_are_off())
-        write = self.journal.sent_as(planned.id)
-        earlier = None if write else self.journal.earlier_answers.pop(planned.id, None)
-        if write or earlier:
-            planned.is_replayed = True
-            self.replayed += 1
-        if earlier and isinstance(earlier.outcome, ToolError):
-            raise earlier.outcome
-        tool = await self._find(planned)
-        if write:
-            return tool, await self._replay(planned, tool, write)
-        return tool, earlier or await self._make(planned, tool)
+    def may_overlap(self, planned: Planned) -> bool:
+        """Many sources lose writes that overlap, so only their `concurrency` allows it."""
+        if not planned.is_write:
+            return True
+        mount = self._catalog.mounts.get(planned.source)
+        return bool(mount and mount.settings.concurrency)
+
+    async def make(self, planned: Planned) -> Answer:
+        """Make a call that is not on the trail."""
+        planned.id = self._new_id(planned.digest)
+        if failed := self._journal.sent_as(planned.id):
+            return await self.replay(planned, Entry(planned.id, failed))
+        self._require_scripts()
+        if isinstance(planned.tool, ToolError):
+            return Answer(planned.tool, {})
+        if self.made >= (limit := self._script.snapshot.config.limits.script_calls):
+            raise StopError(over_budget(f"{limit:,} calls"))
+        self.made += 1
+        if not planned.is_write:
+            # This ceiling refuses a read that has just become a write, and so has no step.
+            return await self._send(self._child(planned, Risk.READ))
+        if planned.tool.risk.exceeds(self._script.max_risk):
+            # It is sent only to be refused and logged, so it needs no step.
+            return await self._send(self._child(planned, self._script.max_risk))
+        return await self._write(planned)
+
+    async def replay(self, planned: Planned, entry: Entry) -> Answer:
+        self._require_scripts()
+        self._ids.add(entry.id)
+        planned.id, planned.is_replayed = entry.id, True
+        self.replayed += 1
+        answer = entry.outcome
+        if isinstance(answer, Write):
+            answer = await self._replay_write(planned, answer)
+        if isinstance(answer.outcome, ToolError):
+            step = f"This failure is replayed from an earlier run. {THE_REST}"
+            return Answer(answer.outcome.but(next=step, retryable=False), {})
+        if isinstance(planned.tool, ToolError):  # The script must not go on as if it had failed.
+            raise StopError(planned.tool)
+        return answer
+
+    async def read_again(self, planned: Planned) -> Answer:
+        """What a read gives now. The script does not see it."""
+        child = self._child(planned, Risk.READ)
+        child.is_recheck = True
+        return await self._send(child)
 
     def note_given(self, planned: Planned, answer: Answer) -> None:
         """The script now has this answer, so a write may come to rest on it.
@@ -88,83 +136,64 @@ class Sender:
         That goes for a write that was refused too: the script may then try it again, or do
         something else in its place, and a rerun must not do both.
         """
-        is_recorded = planned.is_replayed or self.journal.sent_as(planned.id)
-        if self._script.max_risk is not Risk.READ and not is_recorded:
-            self.journal.inputs.add_answer(planned.id, answer)
+        if planned.is_replayed or self._journal.sent_as(planned.id):
+            self._journal.inputs.add_recorded(planned.id)
+        elif self._script.max_risk is not Risk.READ:
+            self._journal.inputs.add_answer(planned.id, answer)
 
-    def conflict(self, planned: Planned) -> ToolError:
-        """Why a write that is too early, with nothing left to wait for, ends the script."""
-        skipped = self.journal.not_repeated(planned.name)
-        return ToolError(
-            Code.IDEMPOTENCY_CONFLICT,
-            f"This is a new call of {planned.name}, but the script has not repeated {len(skipped)} "
-            "earlier ones, so it may be doing their work again.",
-            next="Keep the calls in details.not_repeated exactly as they were; they will not run "
-            "again. Or check what they did, and send a script for the rest, without a key.",
-            details={"not_repeated": [write.shown() for write in skipped[:10]]},
-        )
+    def _require_scripts(self) -> None:
+        if not self._catalog.config.allows_scripts(self._script.caller):
+            raise StopError(scripts_are_off())
 
-    async def _find(self, planned: Planned) -> Tool:
-        try:
-            return await self._catalog.find(planned.name, self._script.caller)
-        except ToolError as error:
-            if planned.is_replayed:  # The script must not go on as if that call had failed.
-                raise StopError(error) from None
-            raise
-
-    async def _make(self, planned: Planned, tool: Tool) -> Answer:
-        if tool.risk is not Risk.READ and self.journal.not_repeated(tool.name):
-            raise TooEarlyError
-        if self.made >= (limit := self._script.snapshot.config.limits.script_calls):
-            raise StopError(over_budget(f"{limit:,} calls"))
-        self.made += 1
-        if tool.risk is Risk.READ:
-            # This ceiling refuses a read that has just become a write, and so has no step.
-            return await self._send(self._child(planned, Risk.READ))
-        if tool.risk.exceeds(self._script.max_risk):
-            # It is sent only to be refused and logged, so it needs no step.
-            return await self._send(self._child(planned, self._script.max_risk))
-        return await self._write(planned)
+    def _new_id(self, digest: str) -> str:
+        """The same in every run, so that two runs which race for a write share its key."""
+        for number in count(self._occurrences[digest] + 1):
+            self._occurrences[digest] = number
+            if f"{digest}.{number}" not in self._ids:
+                break
+        return f"{digest}.{number}"
 
     async def _write(self, planned: Planned) -> Answer:
-        shown = planned.arguments_in_short
-        write = Write(planned.name, shown, is_repeated=True)
-        await self.journal.before_write(planned.id, write, planned.inputs_seen)
-        child = self._keyed_child(planned)
+        await self._journal.key.claim()
+        key = planned.request.key or self._journal.key.part(planned.id)
+        child = self._child(planned, self._script.max_risk, key)
+        write = Write(child.name, planned.source, planned.arguments_in_short, key)
+        write.attempt = child.attempt
+        await self._journal.before_write(planned.id, write, planned.inputs_seen)
         try:
             answer = await self._send(child)
         finally:
             write.ending = "unknown" if child.sent else None
             self._script.sent |= child.sent
+            self.writes_sent += child.sent
         if not isinstance(answer.outcome, ToolError):
             write.ending = "succeeded"
         elif child.sent or child.replayed:
             write.ending = _ENDINGS[answer.outcome.executed]
+        if child.also_ran_at and child.also_ran_at < self._began:
+            self.repeats.append(child.also_ran_at)
         return answer
 
-    async def _replay(self, planned: Planned, tool: Tool, write: Write) -> Answer:
+    async def _replay_write(self, planned: Planned, write: Write) -> Answer:
         """The write is sent with its own key again, which gives its outcome from before."""
-        if write.ending == "unknown":
-            message = f"An earlier call of {tool.name} in this script did not finish."
-            raise StopError(ToolError(Code.OUTCOME_UNKNOWN, message, details={"tool": tool.name}))
-        if tool.risk is Risk.READ:
-            message = f"{tool.name} was a write when this script ran before, and now is not."
-            raise StopError(ToolError(Code.IDEMPOTENCY_CONFLICT, message))
-        answer = await self._send(child := self._keyed_child(planned))
-        failed_before = child.replayed and write.ending == "failed"
-        if isinstance(answer.outcome, ToolError) and not failed_before:
-            # The script must not go on as if a write that did run had failed.
-            raise StopError(answer.outcome)
-        return answer
-
-    def _keyed_child(self, planned: Planned) -> Call:
-        return self._child(planned, self._script.max_risk, self.journal.key.part(planned.id))
+        if isinstance(planned.tool, Tool) and not planned.is_write:
+            message = f"{write.tool} was a write when this script ran before, and now is not."
+            raise StopError(conflict(message))
+        child = self._child(planned, self._script.max_risk, write.key)
+        answer = await self._send(child)
+        failure = answer.outcome
+        if not isinstance(failure, ToolError) or (child.replayed and write.ending == "failed"):
+            return answer
+        # The script must not go on as if a write that did run had failed.
+        if failure.code in (Code.IDEMPOTENCY_CONFLICT, Code.RESULT_EXPIRED):
+            failure = failure.but(next=THE_REST)
+        raise StopError(failure)
 
     def _child(self, planned: Planned, ceiling: Risk, key: str | None = None) -> Call:
-        script, channel = self._script, self._channel
+        script, name = self._script, planned.request.name
         script.has_nested = True
         return Call(
-            planned.name, planned.arguments, script.caller, ceiling, key, channel, parent=script
+            name, planned.arguments, script.caller, ceiling, key, self._channel, parent=script
         )
 
     async def _send(self, child: Call) -> Answer:
@@ -174,8 +203,3 @@ class Sender:
             return Answer(error, {})
         finally:
             await self._channel.progress(0, message=child.name)
-
-
-def scripts_are_off() -> ToolError:
-    step = "Make the calls one by one, with name and arguments."
-    return ToolError(Code.PERMISSION_DENIED, "Scripts are turned off for you.", next=step)

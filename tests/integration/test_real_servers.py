@@ -89,3 +89,14 @@ async def test_four_jobs_through_four_real_servers(tmp_path, npm_server, git_ser
         await save_and_recall_a_note(Model(client))
         await read_a_git_log(Model(client), tmp_path)
         await get_an_image_intact(Model(client), servers["everything"])
+
+
+async def test_a_hundred_gathered_writes_all_reach_the_memory_server(tmp_path, npm_server):
+    memory = npm_server("memory", env={"MEMORY_FILE_PATH": str(tmp_path / "memory.jsonl")})
+    script = """
+notes = [{"name": str(n), "entityType": "note", "observations": []} for n in range(100)]
+await asyncio.gather(*[call("memory__create_entities", {"entities": [note]}) for note in notes])
+len((await call("memory__read_graph"))["entities"])
+"""
+    async with over_stdio(write_config(tmp_path, servers={"memory": memory})) as client:
+        assert text(await client.call_tool("call_destructive_tool", {"script": script})) == "100"

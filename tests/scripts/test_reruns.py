@@ -40,14 +40,15 @@ def key_in(result):
 
 async def test_a_mended_script_goes_on_with_the_same_reads_clock_and_chance(pack):
     start = """
-import datetime, random, time
+import datetime, os, random, time, uuid
 await call("shop__set_balance", {"amount": await call("shop__balance") + 10})
 await call("shop__ticket", {"title": f"{datetime.datetime.now()} {time.time()} {random.random()}"})
+await call("shop__ticket", {"title": f"{uuid.uuid4()} {os.urandom(4)} {time.perf_counter()}"})
 """
     async with connected(pack) as client:
         failed = await script(client, start + "1 / 0")
     failure = error(failed)
-    assert (failure["executed"], failure["details"]["line"]) == ("yes", 5)
+    assert (failure["executed"], failure["details"]["line"]) == ("yes", 6)
     assert failure["details"]["writes"][0] == {
         "tool": "shop__set_balance", "arguments": '{"amount":110}', "executed": "yes",
     }  # fmt: skip
@@ -58,7 +59,7 @@ await call("shop__ticket", {"title": f"{datetime.datetime.now()} {time.time()} {
         pack.balance = 0
         again = await script(client, mended, key=key_in(failed))
     assert text(result) == text(again) == "110"  # The read after the last write was made afresh.
-    assert pack.written[1:] == ["last"]
+    assert pack.written[2:] == ["last"]
 
 
 async def test_a_read_that_only_a_refused_write_rests_on_is_made_again(pack):
@@ -188,7 +189,6 @@ await call("up__work", {{"cancelled": {str(gate)!r}}})
         server = psutil.Process(value(await call(client, "up__count"))["parent"])
         running = asyncio.ensure_future(script(client, code))
         await eventually(lambda: "up__append" in cli("log").stdout)
-        sandboxes = [child for child in server.children() if "monty" in child.name()]
         server.kill()
         with pytest.raises(MCPError):
             await running
@@ -196,7 +196,6 @@ await call("up__work", {{"cancelled": {str(gate)!r}}})
         key = key_in(await script(client, code))
         assert text(await script(client, code.replace(str(gate), ""), key=key)) == "done"
     assert first.read_text() == "effect\n"
-    await eventually(lambda: not any(s.is_running() and s.status() != "zombie" for s in sandboxes))
 
 
 class Ledger(Flaky):
@@ -278,7 +277,7 @@ async def one_run(source, text, key, caller, ceiling):
 @pytest.mark.parametrize("seed", range(24))
 async def test_however_a_script_breaks_no_write_runs_twice(seed, monkeypatch):
     monkeypatch.setattr("mcp_tools.state.lease.LEASE_SECONDS", 0.3)
-    monkeypatch.setattr("mcp_tools.scripts.runner._SHOWN_WRITES", 100)
+    monkeypatch.setattr("mcp_tools.scripts.report._SHOWN_WRITES", 100)
     chance = random.Random(seed)
     source, lines = Ledger(chance), random_script(chance)
     caller = Caller("a", chance.choice(["user", "admin", "admin"]))

@@ -2,15 +2,14 @@
 
 import asyncio
 import json
-import re
-import sys
+import time
 
 import anyio
-import psutil
 import pytest
 from mcp.types import ElicitResult
 
-from mcp_tools import Caller, ToolError
+from mcp_tools import Caller, ToolPack
+from mcp_tools.call import Channel
 from mcp_tools.scripts.failures import MODULES
 from tests.scripts.shop import PIXEL, script
 from tests.server.console.browsing import logged_in
@@ -87,6 +86,55 @@ runs = await call("up__rows", {"total": 9})
             'task = asyncio.create_task(call("shop__balance"))\nawait asyncio.sleep(0)\nawait task',
             "100",
         ),
+        ('result = await call("shop__balance")', "100"),
+        ("total: int = 1\ntotal += 2", "3"),
+        ("if 1 > 2:\n  'more'\nelse:\n  'less'", "less"),
+        ("async def f(): return 1\nawait asyncio.sleep(0)\nasyncio.run(f())", "1"),
+        ("import time\ntime.sleep(0.01)\nexit()\n1", "null"),
+        (
+            r'[re.sub(r"([a-z])([A-Z])", r"\1_\2", "orderId"), re.sub(";", r"\n", "a;b")]',
+            r'["order_Id","a\nb"]',
+        ),
+        (
+            "try:\n  datetime.datetime.strptime('26', '%Y')\nexcept ValueError:\n  'refused'",
+            "refused",
+        ),
+        ("f = io.StringIO('id\\n1\\n')\nnext(csv.reader(f))\nlist(csv.reader(f))", '[["1"]]'),
+        ("d = {'a': 1, 'b': 2}\nk = max(d, key=d.get)\ndel d[k]\nnext(x for x in d)", "a"),
+        (
+            "import zoneinfo\n"
+            "datetime.datetime(2027, 7, 1, tzinfo=zoneinfo.ZoneInfo('Europe/Berlin'))",
+            "2027-07-01T00:00:00+02:00",
+        ),
+        ("datetime.datetime(2027, 1, 2, 15).strftime('%-d %l %P 100%')", "2  3 pm 100%"),
+        (
+            "import traceback\ntry:\n  json.loads('x')\nexcept ValueError:\n"
+            "  'line 3' in traceback.format_exc()",
+            "true",
+        ),
+        (
+            "import decimal\n{datetime.date(2027, 1, 2): decimal.Decimal('1.10')}",
+            '{"2027-01-02":1.10}',
+        ),
+        (
+            "[{'b', 'c', 'a'}, {'k': 1}.values(), map(str, range(2))]",
+            '[["a","b","c"],[1],["0","1"]]',
+        ),
+        (
+            "a, asks = {}, []\nfor a['text'] in 'xy':\n  asks.append(call('shop__say', a))\n"
+            "await asyncio.gather(*asks)",
+            '["x","y"]',
+        ),
+        (
+            "task = asyncio.create_task(call('shop__check'))\nwhile not task.done():\n"
+            "  await asyncio.sleep(0)\ntask.result()",
+            "fine",
+        ),
+        (
+            "try:\n  await asyncio.wait_for(call('shop__wait'), 0.05)\nexcept TimeoutError:\n"
+            "  'slow'",
+            "slow",
+        ),
         ("collections.Counter('aab')", '{"a":2,"b":1}'),
         ("print('only')\nprint('printed')", "only\nprinted\n"),
         ("import datetime\n{1: (datetime.date(2024, 2, 1), {2})}", '{"1":["2024-02-01",[2]]}'),
@@ -99,7 +147,7 @@ runs = await call("up__rows", {"total": 9})
             '[{"a":"1\\n2"}]',
         ),
         ('"""call(1)\nasync def f(): pass""" # call(2)', "call(1)\nasync def f(): pass"),
-        ("import " + re.sub(r" \(.*?\)", "", MODULES) + "\n1", "1"),
+        ("import " + MODULES + "\n1", "1"),
     ],
 )
 async def test_what_models_write_works(pack, code, shown):
@@ -113,7 +161,7 @@ async def test_rows_printed_as_python_are_read_and_no_code_among_them_runs(pack)
     rows = [{"name": 'O\'Neil "Jr" \\', "total": -1.5e-07, "note": None, "paid": True}]
     assert value(await outcome(pack, reading(repr(rows)))) == rows
     for code in ("[print(1)]", "f'{print(1)}'", "''' ' ''' + str(print(1)) + ''' ' '''"):
-        assert "not a Python literal" in error(await outcome(pack, reading(code)))["message"]
+        assert "malformed node" in error(await outcome(pack, reading(code)))["message"]
 
 
 async def test_an_image_can_be_the_result(pack):
@@ -150,22 +198,20 @@ async def test_a_handle_in_place_of_data_is_refused_with_the_script_to_send(pack
         ("x = 1\ndef (:", 2, "SyntaxError"),
         ("\nimport requests", 2, "The modules are ast"),
         ("open('notes.txt')", 1, "call a tool"),
-        ("import os\nos.environ['HOME']", 2, "call a tool"),
+        ("import os\nos.path.exists('notes.txt')", 2, "call a tool"),
+        ("import glob\nglob.glob('*')", 2, "call a tool"),
+        ("rows = []\nrow", 2, "Did you mean: 'rows'?"),
+        ("def f(x):\n  return 1 / x\nf(1)\nf(0)", 2, "ZeroDivisionError"),
+        ("datetime.date(2024, 1, 2).strftime('%Q')", 1, "there is no %Q"),
+        ("x = 1\n[float('nan')]", 2, "not JSON compliant"),
+        ("\nawait call('shop__say', {1: 0, '1': 0})", 2, "the same as text"),
+        ("\nawait asyncio.Event().wait()", 2, "can never happen"),
+        ("async def f():\n  1 / 0\nawait asyncio.wait([asyncio.create_task(f())])\n1", 2, "Zero"),
         ("shop__orders()", 1, 'await call("pack__tool"'),
         ('rows = await call("shop__orders")\nrows[0]["age"]', 2, "[{id: integer, days: integer}]"),
         ('json.loads(await call("shop__orders"))', 1, "parsed the JSON already"),
         ('await call("shop__orders", count=1)', 1, "unexpected keyword argument 'count'"),
-        (
-            'import decimal\nawait call("shop__say", {"text": decimal.Decimal(1) / 3})',
-            2,
-            "str(x)",
-        ),
-        (
-            "x = [1]\nfor _ in range(60): x = [x, x]\nawait call('shop__say', {'text': x})",
-            3,
-            "larger than",
-        ),
-        ("x = []\nfor _ in range(99): x = [x]\nx", 3, "nested"),
+        ("x = []\nfor _ in range(10**5): x = [x]\nrepr(x)", 3, "RecursionError"),
     ],
 )
 async def test_a_fault_names_its_line_its_cause_and_what_exists(pack, code, line, told):
@@ -186,6 +232,12 @@ async def test_a_fault_names_its_line_its_cause_and_what_exists(pack, code, line
         "file()",
         "pending = [file() for _ in range(2)]\n1",
         "asyncio.create_task(file())\n1",
+        "async def main():\n  asyncio.create_task(file())\nasyncio.run(main())",
+        "async def late():\n  await asyncio.sleep(9)\n  await file()\n"
+        "asyncio.create_task(late())\nawait asyncio.sleep(0)",
+        "x = call('shop__balance')\nawait call('shop__ticket', {'title': f'{x}'})",
+        "if call('shop__check'):\n  await file()",
+        "asyncio.sleep(1)\nawait file()",
         "list(map(lambda _: file(), [1]))",
     ],
 )
@@ -245,14 +297,6 @@ async def test_scripts_can_be_turned_off(pack, config):
         assert '"script"' not in (await client.list_tools()).model_dump_json()
 
 
-async def test_without_the_sandbox_the_rest_works(pack, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pydantic_monty", None)
-    monkeypatch.delitem(sys.modules, "mcp_tools.scripts.sandbox", raising=False)
-    async with connected(pack) as client:
-        assert "Scripts are unavailable" in error(await script(client, "1"))["message"]
-        assert text(await call(client, "shop__check")) == "fine"
-
-
 @pytest.mark.parametrize(
     "request_", [{}, {"name": "a", "script": "1"}, {"script": "1", "arguments": {"a": 1}}]
 )
@@ -298,67 +342,114 @@ async def test_progress_is_reported_and_a_long_script_goes_pending(pack, mode):
     assert told[0] == "waiting"
 
 
-@pytest.mark.parametrize(
-    ("code", "limit"),
-    [
-        ("while True:\n  try:\n    pass\n  except BaseException:\n    pass", "0.5 s of computing"),
-        ("x = []\nwhile True: x.append('a' * 10**7 + str(len(x)))", "64 MB"),
-        ("while True: print('x' * 10000)", "printed characters"),
-        (
-            "while True:\n  try:\n    await call('shop__check')\n  except Exception:\n    pass",
-            "20 calls",
-        ),
-        ("await asyncio.sleep(600)", "3 s"),
-    ],
-)
-async def test_a_runaway_is_stopped_while_others_are_served(pack, code, limit):
-    limits = {
-        "script_seconds": 0.5 if "computing" in limit else 3,
-        "script_megabytes": 64,
-        "script_calls": 20,
-        "script_timeout": 3,
-    }
-    async with gateway(pack, limits=limits) as opened:
-        runaway = asyncio.ensure_future(opened.run_script(code))
-        assert (
-            text(await opened.run_script("await call('shop__check')", caller=Caller("b"))) == "fine"
-        )
-        with pytest.raises(ToolError, match=f"BUDGET_EXCEEDED: .*{limit}"):
-            await runaway
+async def test_a_script_that_gives_nothing_says_so(pack):
+    result = await outcome(pack, "rows = [2, 1]\nrows.sort()")
+    assert "gave no value and printed nothing" in result.content[-1].text
 
 
-def sandboxes():
-    return [child for child in psutil.Process().children() if "monty" in child.name()]
+async def test_a_bug_in_building_a_gather_is_not_called_a_forgotten_await(pack):
+    code = "await asyncio.gather(*[call('shop__say', {'text': r['a']}) for r in [{'a': ''}, {}]])"
+    assert error(await outcome(pack, code))["message"] == "KeyError: 'a'"
 
 
-async def test_a_crashed_sandbox_is_a_coded_error_that_says_what_was_written(pack):
-    code = 'await call("shop__ticket", {"title": "a"})\nawait call("shop__wait")'
-    async with connected(pack) as client:
-        running = asyncio.ensure_future(script(client, code))
-        await pack.reached.wait()
-        for sandbox in sandboxes():
-            sandbox.kill()
-        pack.let_go.set()
-        failure = error(await running)
-        assert (failure["code"], failure["executed"]) == ("INTERNAL", "yes")
-        assert (
-            text(await script(client, code, key=failure["details"]["idempotency_key"])) == "waited"
-        )
-    assert pack.written == ["a"]
-    await eventually(lambda: not sandboxes())
+def memory():
+    """Like a server that reads its file, changes it and writes it back."""
+    pack = ToolPack("memory", "Notes.")
+    pack.kept, pack.reading, pack.most_reading = [], 0, 0
+
+    @pack.tool()
+    async def add(n: int) -> None:
+        before = pack.kept
+        await anyio.sleep(0.001 * (n % 3))
+        pack.kept = [*before, n]
+
+    @pack.tool(risk="read")
+    async def look() -> None:
+        pack.reading += 1
+        pack.most_reading = max(pack.most_reading, pack.reading)
+        await anyio.sleep(0.05)
+        pack.reading -= 1
+
+    return pack
 
 
-async def test_nothing_passes_from_one_script_to_the_next(pack):
+GATHERED = """
+adds = [call("memory__add", {"n": n}) for n in range(100)]
+await asyncio.gather(*adds, *[call("memory__look") for _ in range(10)])
+"""
+
+
+async def test_writes_to_one_source_run_in_order_and_reads_side_by_side():
+    await outcome(pack := memory(), GATHERED)
+    assert (pack.kept, pack.most_reading) == (list(range(100)), 10)
+
+
+async def test_a_sources_concurrency_lets_its_writes_overlap():
+    await outcome(pack := memory(), GATHERED, packs={"memory": {"concurrency": 8}})
+    assert len(pack.kept) < 100
+
+
+async def test_no_write_starts_after_the_one_that_failed(pack):
+    code = """
+asks = [{"title": "a"}, {"title": "b", "then": "refuse"}, {"title": "c"}]
+await asyncio.gather(*[call("shop__ticket", ask) for ask in asks])
+"""
+    assert (error(await outcome(pack, code))["code"], pack.written) == ("CONFLICT", ["a"])
+
+
+async def test_a_write_that_was_cancelled_in_its_queue_never_runs(pack):
+    pack.tool(name="slow")(lambda: time.sleep(0.2))
+    code = """
+slow = asyncio.create_task(call("shop__slow"))
+queued = asyncio.create_task(call("shop__ticket", {"title": "a"}))
+await asyncio.sleep(0.01)
+queued.cancel()
+await slow
+await call("shop__ticket", {"title": "b"})
+"""
+    await outcome(pack, code)
+    assert pack.written == ["b"]
+
+
+async def test_scripts_that_wait_for_a_person_hold_up_no_other_caller(pack):
+    asked, answered = [], asyncio.Event()
+
+    class Patient(Channel):
+        async def confirm(self, call, question, token):
+            asked.append(call)
+            await answered.wait()
+            return True
+
     async with gateway(pack) as opened:
-        assert not sandboxes()
-        handle = value(await opened.call("shop__orders", {"count": 5_000}))["handle"]
-        await opened.run_script("secret = 1")
-        for code, cause in (
-            ("secret", "NameError"),
-            (f"await result('{handle}')", "RESULT_EXPIRED"),
-        ):
-            with pytest.raises(ToolError, match=cause):
-                await opened.run_script(code, caller=Caller("other"))
+        waiting = asyncio.gather(*(
+            opened.run_script(
+                f'await call("shop__refund", {{"title": "{n}"}})',
+                caller=Caller(f"member{n % 5}", "admin"),
+                channel=Patient(),
+            )
+            for n in range(20)
+        ))  # fmt: skip
+        try:
+            await eventually(lambda: len(asked) >= 16)
+            with anyio.fail_after(30):
+                assert text(await opened.run_script("1", caller=Caller("other"))) == "1"
+        finally:
+            answered.set()
+            await waiting
+    assert len(pack.written) == 20
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("megabytes", "name"), [(45, "Ann"), (62, "Zoë 🙂")])
+async def test_rows_up_to_the_limit_on_results_reach_a_script(pack, megabytes, name):
+    row = json.dumps(
+        {"id": 10**6, "name": name, "city": "x" * 30, "total": 12.5}, ensure_ascii=False
+    )
+    count = megabytes * 2**20 // (len(row.encode()) + 1)
+    pack.tool(name="export", risk="read")(lambda: f"[{','.join([row] * count)}]")
+    code = 'rows = await call("shop__export")\n[sum(r["total"] for r in rows), rows[-1]["name"]]'
+    limits = {"script_seconds": 60, "pending_after": 200}  # For a busy machine.
+    assert value(await outcome(pack, code, limits=limits)) == [count * 12.5, name]
 
 
 async def test_the_log_and_the_console_show_one_call_with_its_children(pack):

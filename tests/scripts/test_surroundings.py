@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse
 from tests.agent.support import codes, scene
 from tests.mocks.model_apis import calls
 from tests.scripts.shop import script
-from tests.support import connected, serving, value
+from tests.support import connected, error, serving, value
 
 
 @pytest.mark.parametrize(
@@ -61,6 +61,26 @@ async def test_full_gives_an_apis_headers_and_notes_and_a_rerun_gets_the_same(pa
     assert (again, served) == (first, ["GET", "POST"])
 
 
+async def test_a_next_page_is_told_once_though_the_last_call_had_none(pack, tmp_path):
+    async def rows(scope, receive, send):
+        has_more = b"page=3" not in scope["query_string"]
+        headers = {"Link": '</rows?page=9>; rel="next"'} if has_more else {}
+        await JSONResponse([7], headers=headers)(scope, receive, send)
+
+    operation = {"parameters": [{"name": "page", "in": "query", "schema": {"type": "integer"}}]}
+    document = {"openapi": "3.0.3", "paths": {"/rows": {"get": operation}}}
+    (spec := tmp_path / "api.json").write_text(json.dumps(document))
+    code = '[await call("api__get_rows", {"page": page}) for page in (1, 2, 3)]'
+    async with (
+        serving(rows) as url,
+        connected(pack, apis={"api": {"spec": str(spec), "base_url": url}}) as client,
+    ):
+        _, _, note = (await script(client, code)).content
+        failure = error(await script(client, code + "[3]"))
+    assert note.text.startswith("api__get_rows, in 2 of 3 calls: There is a next page.")
+    assert failure["details"]["notes"] == [note.text]
+
+
 @pytest.mark.slow
 def test_the_sandbox_is_not_loaded_until_the_first_script():
     program = """
@@ -71,9 +91,9 @@ from mcp_tools import Config, Gateway
 async def main():
     async with Gateway(Config.model_validate({"search": {"strategy": "keyword"}})) as gateway:
         await gateway.ready()
-        print("pydantic_monty" in sys.modules)
+        print("wasmtime" in sys.modules)
         await gateway.run_script("1")
-        print("pydantic_monty" in sys.modules)
+        print("wasmtime" in sys.modules)
 
 asyncio.run(main())
 """

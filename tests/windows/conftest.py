@@ -10,14 +10,6 @@ from tests.support import MOCKS
 collect_ignore_glob = [] if sys.platform == "win32" else ["test_*.py"]
 
 
-@pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
-    """Without the link to shared models, since making a link takes a privilege here."""
-    (folder := tmp_path / "home").mkdir()
-    monkeypatch.setenv("MCP_TOOLS_HOME", str(folder))
-    return folder
-
-
 @pytest.fixture
 def launcher(tmp_path):
     """A batch file like those that npm writes, beside its twin for other shells."""
