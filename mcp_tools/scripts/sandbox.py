@@ -7,6 +7,7 @@ as one for a file or a socket, ends the script. So a script blocks only where th
 import asyncio
 import hashlib
 import re
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -70,7 +71,7 @@ class _Machine:
         self._runs: SimpleQueue[_Run | None] = SimpleQueue()
         self._is_stopped = False
         self._engine = new_engine()
-        self._component = component.Component.deserialize_file(self._engine, str(image))
+        self._component = _load(self._engine, image)
         self._linker = component.Linker(self._engine)
         self._linker.allow_shadowing = True
         self._linker.define_unknown_imports_as_traps(self._component)
@@ -146,6 +147,12 @@ class _Machine:
                     with root.add_instance(name) as interface:
                         for function_name, function in functions.items():
                             interface.add_func(function_name, function)
+
+
+def _load(engine: wasmtime.Engine, image: Path) -> component.Component:
+    if sys.platform == "win32":  # Mapping the file fails under wine, the only Windows that we test.
+        return component.Component.deserialize(engine, image.read_bytes())
+    return component.Component.deserialize_file(engine, str(image))
 
 
 def _raise(error: Exception, *_: str) -> NoReturn:
