@@ -16,9 +16,8 @@ from mcp_tools.access.tokens import Tokens
 from mcp_tools.call import Call, Channel
 from mcp_tools.calls import pipeline, script_pipeline
 from mcp_tools.calls.log import CallLog
-from mcp_tools.catalog import Catalog, Search, describe
+from mcp_tools.catalog import Catalog, describe
 from mcp_tools.catalog.reloading import Reloader
-from mcp_tools.catalog.search import Detail
 from mcp_tools.common.tasks import Activity, background
 from mcp_tools.config import Config, ConfigFile
 from mcp_tools.config.home import Home
@@ -31,6 +30,8 @@ from mcp_tools.results.pending import Pending
 from mcp_tools.results.shapes import Shapes
 from mcp_tools.results.views import Query
 from mcp_tools.scripts import Image, Scripts
+from mcp_tools.search import Search
+from mcp_tools.search.search import Detail
 from mcp_tools.sources import Host, Source
 from mcp_tools.sources.accounts import Accounts
 from mcp_tools.sources.configured import recipes

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from mcp_tools.cli import app
 from mcp_tools.config import load_config
-from mcp_tools.state.keyring import Keyring
+from mcp_tools.state.keys import Keyring
 from tests.mocks.model_apis import ModelApi
 
 ROOT = Path(__file__).parents[1]

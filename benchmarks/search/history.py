@@ -10,8 +10,8 @@ from benchmarks.datasets import Dataset, load
 from benchmarks.harness import Options, Table, median_ms
 from benchmarks.search.engines import Engine, connect, open_gateway
 from benchmarks.search.learning import split
-from mcp_tools.catalog.searches import MAX_SEARCHES, Sought
 from mcp_tools.gateway import Gateway
+from mcp_tools.search.log import MAX_SEARCHES, Sought
 from mcp_tools.tool import Caller
 from toolindex.usage import sketch
 

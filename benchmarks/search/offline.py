@@ -12,10 +12,9 @@ from benchmarks.search.engines import Answer
 from mcp_tools.config.home import Home
 from toolindex import SearchSettings
 from toolindex.arrays import Floats
-from toolindex.builder import Builder
-from toolindex.cache import EmbeddingCache
+from toolindex.builder import Builder, EmbeddingCache
 from toolindex.corpus import Corpus
-from toolindex.ranking import rank
+from toolindex.index import rank
 from toolindex.strategy import Request, Strategy
 from toolindex.vectors import Embedder
 

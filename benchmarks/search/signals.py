@@ -8,13 +8,13 @@ from benchmarks.datasets import LABELLED, load
 from benchmarks.harness import Options, Table
 from benchmarks.search.accuracy import mean_of, pair
 from benchmarks.search.offline import answer, requests
-from toolindex import SearchSettings, actions, strategies
+from toolindex import SearchSettings, strategies
 from toolindex.strategy import Request, Strategy
 
 _WEIGHTS = {
     "`keywords`": (strategies, "_KEYWORD_WEIGHT"),
     "`action`": (strategies, "_ACTION_WEIGHT"),
-    "Holding back tools that delete": (actions, "_UNASKED_DELETE"),
+    "Holding back tools that delete": (strategies, "_UNASKED_DELETE"),
     "`pack`": (strategies, "_PACK_WEIGHT"),
     "Scoring a request's parts": (strategies, "_PART_WEIGHT"),
 }

@@ -1,21 +1,25 @@
-"""The agent loop: ask the model, run its calls, and ask again, within a budget."""
+"""The agent loop: ask the model, run its calls, and ask again, within a budget.
+
+A run's history, kept so that another model, on another API, can take it over.
+"""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import NamedTuple
 
 import anyio
 from mcp import types
 
 from mcp_tools.agent.budget import Budget, Spending, budget_exceeded
-from mcp_tools.agent.conversation import Exchange, messages_for
-from mcp_tools.agent.definitions import define, tools_for_request, tools_for_search
 from mcp_tools.agent.formats import find_format
+from mcp_tools.agent.formats.base import accepted_name
 from mcp_tools.agent.model import Model
 from mcp_tools.agent.running import Confirm, Runner
+from mcp_tools.agent.toolbox import define, tools_for_request, tools_for_search
 from mcp_tools.agent.trace import CallStep, ModelStep, Reason, Run, Step
-from mcp_tools.agent.turn import Answer, Stop, Turn
-from mcp_tools.common.text import estimate_tokens
+from mcp_tools.agent.turn import Answer, Stop, ToolCall, Turn
+from mcp_tools.common.text import digest, estimate_tokens
 from mcp_tools.errors import ModelError
 from mcp_tools.gateway import Gateway
 from mcp_tools.meta.definitions import instructions
@@ -28,6 +32,37 @@ _LAST_TURN = (
     "You can use no more tools: {why}. Answer now with what you have, and say what is left undone."
 )
 _ENDINGS = {Stop.REFUSAL: Reason.REFUSAL, Stop.OUTPUT_LIMIT: Reason.OUTPUT_LIMIT}
+
+
+class Exchange(NamedTuple):
+    model: Model
+    turn: Turn
+    answers: Sequence[Answer]
+
+
+def messages_for(model: Model, history: Sequence[str | Exchange]) -> list[Json]:
+    """The history as messages for this model.
+
+    Its own turns go back unchanged. Another model's are reduced to their text and calls, since an
+    API refuses reasoning that it did not write.
+    """
+    format = find_format(model.format)
+    messages: list[Json] = []
+    for place, entry in enumerate(history):
+        if isinstance(entry, str):
+            messages.append(format.user(entry))
+        elif entry.model is model:
+            messages += [*entry.turn.messages, *format.results(entry.answers)]
+        else:
+            answers = [Answer(_portable(call, place), result) for call, result in entry.answers]
+            messages += format.assistant(entry.turn.text, [answer.call for answer in answers])
+            messages += format.results(answers)
+    return messages
+
+
+def _portable(call: ToolCall, place: int) -> ToolCall:
+    """The call with an id and a name that every API takes."""
+    return replace(call, id=f"call_{digest(place, call.id)[:24]}", name=accepted_name(call.name))
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from typing import Any
 import httpx2
 
 from mcp_tools.agent.formats import Format, find_format
-from mcp_tools.agent.formats.base import plain
-from mcp_tools.agent.formats.content import sendable
+from mcp_tools.agent.formats.base import plain, sendable
 from mcp_tools.agent.turn import Stop, Turn
 from mcp_tools.common.http import http_client, proxy_note
 from mcp_tools.common.text import shorten

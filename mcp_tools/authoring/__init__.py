@@ -1,7 +1,6 @@
 """For those who write packs: start one, check it, document it, and see what is installed."""
 
-from mcp_tools.authoring.checks import Report, check
-from mcp_tools.authoring.findings import Finding, Rule
+from mcp_tools.authoring.checks import Finding, Report, Rule, check
 from mcp_tools.authoring.installed import Installed, installed_packs
 from mcp_tools.authoring.reference import reference
 from mcp_tools.authoring.scaffold import create_project

@@ -1,22 +1,210 @@
-"""Everything in a pack's definitions that makes a model choose or fill wrongly."""
+"""Everything in a pack's definitions that makes a model choose or fill wrongly.
+
+What a check can find, and how each kind is mended.
+
+Descriptions that leave a model guessing.
+
+Tools whose risk is a default, and not their author's word.
+
+Example requests that lead elsewhere.
+
+Search always finds a tool by the exact words of its example, which proves nothing about a user's
+own words. So each example is also sought in an index that lacks it.
+"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
+from enum import StrEnum
+from itertools import combinations
 
 import anyio.to_thread
 
-from mcp_tools.authoring.examples import misleading_examples
-from mcp_tools.authoring.findings import Finding, Rule
-from mcp_tools.authoring.risks import missing_risks
 from mcp_tools.authoring.targets import Target, UnavailableError, serving
-from mcp_tools.authoring.wording import near_twins, undescribed_parameters, vague_descriptions
+from mcp_tools.catalog.describe import summarize
 from mcp_tools.catalog.mount import Mount
-from mcp_tools.common.text import did_you_mean, enumerate_within
+from mcp_tools.common.text import did_you_mean, enumerate_within, shorten
 from mcp_tools.config import Config
 from mcp_tools.gateway import Gateway
 from mcp_tools.pack.toolpack import ToolPack
+from mcp_tools.schemas import Shape
 from mcp_tools.tool import Json, Tool
+from toolindex import Document, ToolIndex
 from toolindex.registry import load_strategy
+from toolindex.text import terms
+
+_TWIN_OVERLAP = 0.7
+_DEEPEST_FIELD = 3
+
+_NEUTRAL = "based get given id provided specific specified"
+_FILLER = """
+    action all api appropriate argument call data description different do doing endpoint etc
+    execute fixme function general generic handle handler help helper helpful info
+    information input item kind manage many method misc miscellaneous needed object operation other
+    output parameter perform process purpose related relevant request response result
+    run several something stuff task tbd thing todo tool use useful utility value
+    various work wrapper
+"""
+_SYNONYMS = (
+    "get fetch retrieve return obtain read show",
+    "search find look lookup query",
+    "create make new",
+    "update edit modify change",
+    "delete remove erase",
+)
+_USUAL_WORD = {word: terms(group)[0] for group in _SYNONYMS for word in terms(group)}
+
+# In units of cosine similarity. A good example often trails a neighbour a little: teaching search
+# what the description does not say is what examples are for.
+_CLEAR_LEAD = 0.3
+_UNRELATED = 0.1
+
+
+class Rule(StrEnum):
+    UNAVAILABLE = "unavailable"
+    SKIPPED = "skipped"
+    VAGUE = "vague-description"
+    TWIN = "near-twin"
+    UNDESCRIBED = "undescribed-parameter"
+    NO_RISK = "missing-risk"
+    EXAMPLE = "example-misses"
+    ID_ORIGIN = "unknown-id-origin"
+
+
+_MENDS = {
+    Rule.UNAVAILABLE: "Mend the cause, then check again: no tool was checked.",
+    Rule.SKIPPED: "Mend the cause: until then, the tool is not served.",
+    Rule.VAGUE: "Say what it does, to what, and when to use it.",
+    Rule.TWIN: "Search shows only the first sentence: make it say how the two differ.",
+    Rule.UNDESCRIBED: "Give each one's meaning, and its format, unit or an example.",
+    Rule.NO_RISK: "Declare read, write, destructive or admin. For a server: mcp-tools risks NAME.",
+    Rule.EXAMPLE: "Move the example to the right tool, or put its words in the description.",
+    Rule.ID_ORIGIN: "Name a tool of this pack, or another pack's as pack__tool.",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: Rule
+    subject: str
+    """A tool's name, or the pack's."""
+    message: str
+
+    @property
+    def mend(self) -> str:
+        return _MENDS[self.rule]
+
+    def to_dict(self) -> Json:
+        return asdict(self) | {"mend": self.mend}
+
+
+def vague_descriptions(tools: Sequence[Tool]) -> Iterator[Finding]:
+    filler = _key_words(_FILLER)
+    for tool in tools:
+        added = _key_words(tool.description) - _key_words(f"{tool.own_name} {_NEUTRAL}")
+        # A terse sentence needs one word of substance, and a padded one two.
+        needed = 2 if added & filler else 1
+        if not tool.description.strip():
+            yield Finding(Rule.VAGUE, tool.name, "It has no description.")
+        elif len(added - filler) < needed:
+            message = f'"{shorten(tool.description, 140)}" says little more than its name.'
+            yield Finding(Rule.VAGUE, tool.name, message)
+
+
+def near_twins(tools: Sequence[Tool]) -> Iterator[Finding]:
+    """Tools whose summaries read alike. Each is reported once, beside the first it resembles."""
+    summaries = {tool: _key_words(summarize(tool.description)) for tool in tools}
+    names = {tool: _key_words(tool.own_name) for tool in tools}
+    reported = set()
+    for first, second in combinations(tools, 2):
+        one, other = summaries[first], summaries[second]
+        if second in reported or len(one & other) <= _TWIN_OVERLAP * len(one | other):
+            continue
+        # Summaries that differ just where the names do, as in start and stop, are clear enough.
+        # A name may abbreviate, as repo does repository.
+        difference = tuple(names[first] ^ names[second])
+        if any(word.startswith(difference) for word in one ^ other):
+            continue
+        reported.add(second)
+        message = f'"{summarize(second.description)}" reads like the summary of {first.name}.'
+        yield Finding(Rule.TWIN, second.name, message)
+
+
+def undescribed_parameters(tools: Sequence[Tool]) -> Iterator[Finding]:
+    for tool in tools:
+        if names := list(_undescribed(Shape.of(tool.input_schema))):
+            message = f"No description for {enumerate_within(names, 300)}."
+            yield Finding(Rule.UNDESCRIBED, tool.name, message)
+
+
+def _undescribed(shape: Shape, path: tuple[str, ...] = ()) -> Iterator[str]:
+    if len(path) == _DEEPEST_FIELD:
+        return
+    for name, inner in (shape.properties | shape.item(0).properties).items():
+        if name in path:  # A recursive type.
+            continue
+        if not str(inner.keyword("description") or "").strip():
+            yield ".".join((*path, name))
+        yield from _undescribed(inner, (*path, name))
+
+
+def _key_words(text: str) -> frozenset[str]:
+    """A text's words, stemmed, with one spelling for each common verb."""
+    return frozenset(_USUAL_WORD.get(term, term) for term in terms(text))
+
+
+def missing_risks(pack: Mount, python: ToolPack | None, config: Config) -> Iterator[Finding]:
+    tools = [tool for tool in pack.listing.tools if not config.sets_risk_of(tool)]
+    if python:
+        for tool in tools:
+            if not tool.skill and not python.declarations[tool.own_name].declares_risk:
+                message = "It declares no risk, so it counts as write."
+                yield Finding(Rule.NO_RISK, tool.name, message)
+    elif assumed := [tool.name for tool in tools if tool.risk_is_assumed]:
+        names = enumerate_within(assumed, 400)
+        message = f"These declare no risk, so they count as destructive: {names}."
+        yield Finding(Rule.NO_RISK, pack.name, message)
+
+
+def misleading_examples(index: ToolIndex, tools: Sequence[Document]) -> Iterator[Finding]:
+    """Examples that lead to another tool, or to none.
+
+    The index is refilled without each tool's first example, then without its second, and so on.
+    """
+    for turn in range(max(len(tool.examples) for tool in tools)):
+        index.update(replace(t, examples=t.examples[:turn] + t.examples[turn + 1 :]) for t in tools)
+        index.wait()
+        for tool in tools:
+            for example in tool.examples[turn : turn + 1]:
+                fault = _claimed(example, tool, tools) or _outranked(example, tool, index)
+                if fault:
+                    yield Finding(Rule.EXAMPLE, tool.id, f'"{shorten(example, 140)}" {fault}.')
+
+
+def _claimed(example: str, tool: Document, tools: Sequence[Document]) -> str | None:
+    """How another tool lays claim to the example, by repeating it or by being named in it."""
+    for other in tools:
+        if other is tool:
+            continue
+        if example.casefold() in map(str.casefold, other.examples):
+            return f"is also an example of {other.id}"
+        if len(terms(other.name)) > 1 and _says(example, other) and not _says(example, tool):
+            return f"asks for {other.id} by name"
+    return None
+
+
+def _says(example: str, tool: Document) -> bool:
+    """Whether the example holds the tool's name, as "cancel my order" holds cancel_order."""
+    return f" {' '.join(terms(tool.name))} " in f" {' '.join(terms(example))} "
+
+
+def _outranked(example: str, tool: Document, index: ToolIndex) -> str | None:
+    own = index.search(example, among=frozenset([tool.id])).hits
+    if not own or "meaning" not in own[0].signals:
+        return None
+    best = index.search(example, limit=1).hits[0]
+    if best.score - own[0].score >= _CLEAR_LEAD:
+        return f"is much nearer to {best.id}"
+    return "has nothing to do with its description" if own[0].score < _UNRELATED else None
 
 
 @dataclass

@@ -10,7 +10,7 @@ from mcp_tools.catalog.mount import Mount
 from mcp_tools.config import Config
 from mcp_tools.pack.toolpack import ToolPack
 from mcp_tools.schemas import Shape
-from mcp_tools.schemas.signature import type_name
+from mcp_tools.schemas.shape import type_name
 from mcp_tools.tool import Tool
 
 _INTRODUCTION = (

@@ -8,7 +8,7 @@ from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
 from mcp_tools.calls.stage import Proceed
-from mcp_tools.catalog.health import Circuit
+from mcp_tools.catalog.mount import Circuit
 from mcp_tools.errors import Code, ToolError, passing_failure
 from mcp_tools.secrets import Secrets
 

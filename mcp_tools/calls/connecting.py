@@ -8,7 +8,8 @@ from mcp import types
 from mcp_tools.call import Call
 from mcp_tools.calls.stage import Proceed
 from mcp_tools.catalog import Catalog
-from mcp_tools.sources.accounts import Accounts, NotConnectedError
+from mcp_tools.sources.accounts import Accounts
+from mcp_tools.sources.advice import NotConnectedError
 
 _POLL_SECONDS = 0.25
 """They may connect through another replica, so only the store can tell."""

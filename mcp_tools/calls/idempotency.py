@@ -16,7 +16,7 @@ from mcp_tools.calls.stage import Proceed
 from mcp_tools.common.text import digest
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.replies import compact, dump_result, load_result, note, text_of
-from mcp_tools.results.record import repeats
+from mcp_tools.results.storage import repeats
 from mcp_tools.state import Store
 from mcp_tools.state.lease import POLL_SECONDS, has_lapsed, new_lease, renewing
 from mcp_tools.tool import Caller, Json, Risk

@@ -6,8 +6,8 @@ from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
 from mcp_tools.calls.stage import Proceed
-from mcp_tools.catalog.pairing import Pairing
 from mcp_tools.results.shapes import Shapes
+from mcp_tools.search.learning import Pairing
 
 
 @dataclass(frozen=True)

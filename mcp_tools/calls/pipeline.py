@@ -31,9 +31,9 @@ from mcp_tools.calls.stage import Proceed, Stage
 from mcp_tools.calls.timeout import timeout
 from mcp_tools.calls.tracing import traced
 from mcp_tools.catalog import Catalog
-from mcp_tools.catalog.pairing import Pairing
 from mcp_tools.results.pending import Pending
 from mcp_tools.results.shapes import Shapes
+from mcp_tools.search.learning import Pairing
 from mcp_tools.sources.accounts import Accounts
 from mcp_tools.state import Store
 

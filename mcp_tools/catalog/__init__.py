@@ -3,7 +3,6 @@
 from mcp_tools.catalog.catalog import Catalog
 from mcp_tools.catalog.describe import describe
 from mcp_tools.catalog.mount import Mount, State
-from mcp_tools.catalog.search import Search
 from mcp_tools.catalog.snapshot import Snapshot
 
-__all__ = ["Catalog", "Mount", "Search", "Snapshot", "State", "describe"]
+__all__ = ["Catalog", "Mount", "Snapshot", "State", "describe"]

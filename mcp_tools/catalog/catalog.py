@@ -1,4 +1,9 @@
-"""The sources together: changing the set of them, waiting for them, and finding a tool by name."""
+"""The sources together: changing the set of them, waiting for them, and finding a tool by name.
+
+The error for a name that no tool has, with the names that may have been meant.
+
+Prefixes keep tools' names apart. Of two sources that clash without one, the later is off.
+"""
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -6,26 +11,66 @@ from contextlib import suppress
 
 import anyio
 from anyio.abc import TaskGroup
+from rapidfuzz import fuzz, process, utils
 
 from mcp_tools.catalog.admission import may_own, prefixes
 from mcp_tools.catalog.apps import Apps
-from mcp_tools.catalog.clashes import mark_clashes
 from mcp_tools.catalog.faults import Diagnosis, for_a_member, for_an_operator
 from mcp_tools.catalog.mount import Mount, State
-from mcp_tools.catalog.near_names import no_such_tool
 from mcp_tools.catalog.personal import PersonalMounts
 from mcp_tools.catalog.snapshot import Snapshot, denied
 from mcp_tools.common.text import shorten
 from mcp_tools.config import Config
-from mcp_tools.errors import StoreError, ToolError, VaultError
-from mcp_tools.sources import Host, Recipe
+from mcp_tools.config.base import located
+from mcp_tools.errors import Code, StoreError, ToolError, VaultError
+from mcp_tools.sources import Host, Recipe, not_configured
 from mcp_tools.sources.accounts import Accounts
-from mcp_tools.tool import Caller, Tool
+from mcp_tools.tool import META_TOOL_NAMES, Caller, Tool
 
 logger = logging.getLogger(__name__)
 
 _REST_FOR_EACH_TOOL = 0.0003
 """Seconds. Followers go through the whole catalog, so a larger one tells them less often."""
+
+
+def no_such_tool(name: str, message: str, tools: Sequence[Tool]) -> ToolError:
+    near = _near(name[:200], tools)
+    step = f"If you meant {' or '.join(near)}, use that name. Otherwise use search_tools."
+    step = step if near else "Find the tool with search_tools."
+    return ToolError(Code.TOOL_NOT_FOUND, message, next=step, details={"near": near})
+
+
+def _near(name: str, tools: Sequence[Tool]) -> list[str]:
+    """Names that look like `name`, with or without their pack."""
+    scores: dict[str, float] = {}
+    for spellings in ([tool.name for tool in tools], [tool.own_name for tool in tools]):
+        for _, score, index in process.extract(
+            name, spellings, scorer=fuzz.ratio, processor=utils.default_process, score_cutoff=70
+        ):
+            scores[tools[index].name] = max(score, scores.get(tools[index].name, 0))
+    return sorted(scores, key=lambda found: -scores[found])[:3]
+
+
+def mark_clashes(mounts: Collection[Mount], config: Config) -> None:
+    """Set or clear each mount's `clash`."""
+    prefixed = [mount for mount in mounts if mount.prefix]
+    for mount in prefixed:
+        mount.clash = None
+    if len(prefixed) == len(mounts):
+        return
+    owners = dict.fromkeys(META_TOOL_NAMES, "the gateway")
+    owners |= {tool.name: mount.name for mount in prefixed for tool in mount.listing.tools}
+    for mount in (mount for mount in mounts if not mount.prefix):
+        own = {tool.name: mount.name for tool in mount.listing.tools}
+        had_clash, mount.clash = mount.clash, None
+        if name := min(own.keys() & owners.keys(), default=None):
+            cause = f"prefix = false, but {owners[name]} also has a tool named {name}."
+            where = located(config.file, [mount.name, "prefix"], cause)
+            mount.clash = not_configured(f"{where} Remove that setting.")
+            if not had_clash:
+                logger.warning("%s is off. %s", mount.name, mount.clash.message)
+        else:
+            owners |= own
 
 
 class Catalog:

@@ -1,9 +1,16 @@
-"""One source in the catalog, with all that it owns. It is started, replaced and closed alone."""
+"""One source in the catalog, with all that it owns. It is started, replaced and closed alone.
+
+What calls have shown of a source: the state of its breakers, and whether it is down.
+"""
 
 import logging
-from collections.abc import Callable, Coroutine
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from dataclasses import dataclass
 from enum import StrEnum
+from itertools import count
+from time import monotonic
 from typing import Any
 
 import anyio
@@ -12,7 +19,6 @@ import anyio.to_thread
 from anyio.abc import TaskGroup
 
 from mcp_tools.catalog.admission import checked, named, redacted
-from mcp_tools.catalog.health import Circuit, Health
 from mcp_tools.common.tasks import Activity
 from mcp_tools.config import Config, stamps
 from mcp_tools.errors import Code, ToolError, passing_failure
@@ -29,6 +35,12 @@ from mcp_tools.sources import (
 from mcp_tools.tool import Account, Caller
 from toolindex.backoff import back_off
 
+_FAILED_CALLS_FOR_OUTAGE = 5
+_OUTAGE_SECONDS = 300.0
+"""How long a failure is believed. A source that is said to be down may never be called again."""
+_FIRST_PROBE_PAUSE = 0.5
+_LONGEST_PROBE_PAUSE = 30.0
+
 logger = logging.getLogger(__name__)
 
 _FIRST_PAUSE = 0.5
@@ -37,6 +49,49 @@ _HANDOVER_SECONDS = 2.0
 """How long a source waits for the one that it replaces, which may hold a port or a lock."""
 _ANNOUNCEMENT_SECONDS = 0.25
 """How long after a call's reply a server's notice of new tools may still arrive."""
+
+
+@dataclass
+class Circuit:
+    """One breaker."""
+
+    failures: int = 0
+    open_until: float = 0
+
+
+class Health:
+    def __init__(self) -> None:
+        self.circuits: defaultdict[str, Circuit] = defaultdict(Circuit)
+        self._failed_calls = 0
+        self._failed_at = 0.0
+        self._cause: ToolError | None = None
+
+    @property
+    def outage(self) -> ToolError | None:
+        """Why the last call failed, while call after call fails to reach the source."""
+        is_down = self._failed_calls >= _FAILED_CALLS_FOR_OUTAGE
+        return self._cause if is_down and monotonic() < self._failed_at + _OUTAGE_SECONDS else None
+
+    def note_failure(self, cause: ToolError) -> None:
+        self._failed_calls += 1
+        self._failed_at, self._cause = monotonic(), cause
+
+    def note_answer(self) -> None:
+        self._failed_calls = 0
+
+    async def probe(
+        self, ask: Callable[[], Awaitable[object]], on_answer: Callable[[], None]
+    ) -> None:
+        """Ask the source at growing intervals, until it answers or the outage is over."""
+        for attempt in count(1):
+            await anyio.sleep(back_off(attempt, _FIRST_PROBE_PAUSE, _LONGEST_PROBE_PAUSE))
+            if not self.outage:
+                return
+            with suppress(Exception):  # Whatever is wrong with it, it is still down.
+                await ask()
+                on_answer()
+                return
+            self._failed_at = monotonic()
 
 
 class State(StrEnum):

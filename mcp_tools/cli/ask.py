@@ -87,7 +87,7 @@ def ask(
 
 def _print_step(step: "Step") -> None:
     from mcp_tools.agent import CallStep
-    from mcp_tools.agent.formats.content import json_text
+    from mcp_tools.agent.formats.base import json_text
     from mcp_tools.replies import text_of
 
     if isinstance(step, CallStep):

@@ -47,11 +47,11 @@ def rotate(config: ConfigOption = None) -> None:
 
     Every running gateway must have that [state] key first. If this is cut short, run it again.
     """
-    from mcp_tools.state import vault_upkeep
+    from mcp_tools.state.vault import Survey, rotate, survey
 
-    async def work(gateway: "Gateway") -> vault_upkeep.Survey:
-        await vault_upkeep.rotate(gateway.vault)
-        return await vault_upkeep.survey(gateway.vault)
+    async def work(gateway: "Gateway") -> Survey:
+        await rotate(gateway.vault)
+        return await survey(gateway.vault)
 
     found = with_gateway(config, work)
     typer.echo(
@@ -66,7 +66,7 @@ def reset(
     config: ConfigOption = None,
 ) -> None:
     """Delete the credentials whose key is lost, so that people can log in again."""
-    from mcp_tools.state.vault_upkeep import delete_locked, survey
+    from mcp_tools.state.vault import delete_locked, survey
 
     locked = with_gateway(config, lambda gateway: survey(gateway.vault)).locked
     if not locked:

@@ -12,8 +12,8 @@ from mcp_tools.cli.display import print_note, printable
 from mcp_tools.tool import Json
 
 if TYPE_CHECKING:
-    from mcp_tools.catalog.searches import Sought
     from mcp_tools.gateway import Gateway
+    from mcp_tools.search.log import Sought
 
 app = typer.Typer()
 
@@ -82,7 +82,7 @@ def _as_line(search: "Sought") -> str:
 
 
 def _summary(found: "Sequence[Sought]") -> str:
-    from mcp_tools.catalog.searches import first_hit_rate
+    from mcp_tools.search.log import first_hit_rate
 
     if not found:
         return "No such search is in the log."
@@ -93,7 +93,7 @@ def _summary(found: "Sequence[Sought]") -> str:
 
 async def _export(gateway: "Gateway", found: "Sequence[Sought]", file: Path) -> None:
     """Each query once, with its latest outcome, and only as much as `eval` accepts."""
-    from toolindex.evaluation.reading import MAX_BYTES, MAX_ROWS
+    from toolindex.evaluation.cases import MAX_BYTES, MAX_ROWS
 
     await require_sources(gateway)
     lines: dict[str, bytes] = {}

@@ -17,7 +17,7 @@ from mcp_tools.tool import Json
 
 if TYPE_CHECKING:
     from mcp_tools.config import Config
-    from mcp_tools.editing.trial import Trial
+    from mcp_tools.editing.additions import Trial
     from mcp_tools.gateway import Gateway
 
 app = typer.Typer()
@@ -142,9 +142,8 @@ def _add(
     as_json: bool,
 ) -> "tuple[Config, dict[str, Trial]]":
     """The sources are tried before they are saved, so a running server never gets a broken one."""
-    from mcp_tools.editing.additions import add_source
+    from mcp_tools.editing.additions import Trial, add_source, try_source
     from mcp_tools.editing.editor import ConfigEditor, editing
-    from mcp_tools.editing.trial import Trial, try_source
 
     def change(config: ConfigEditor) -> "Config":
         for name in names:
@@ -204,8 +203,7 @@ def remove(
     """Take a source out of the config, with its pins, [tools] tables and stored credentials."""
     import anyio
 
-    from mcp_tools.editing.credentials import delete_credentials, loaded
-    from mcp_tools.editing.removal import remove_source
+    from mcp_tools.editing.removal import delete_credentials, loaded, remove_source
 
     before = loaded(config)
     removal = remove_source(config, name)

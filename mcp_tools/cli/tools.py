@@ -204,7 +204,7 @@ def _print_found(found: Json, as_json: bool) -> None:
 
 def _print_definition(tool: Json) -> None:
     from mcp_tools.schemas import Shape
-    from mcp_tools.schemas.signature import type_name
+    from mcp_tools.schemas.shape import type_name
 
     typer.secho(f"{tool['name']} ({tool['risk']})", bold=True)
     typer.echo(printable(tool["description"]) + "\n")

@@ -14,7 +14,7 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import tomlkit
 
-from mcp_tools.clients.entry import NAME
+from mcp_tools.clients.known import NAME
 from mcp_tools.tool import Json
 from mcp_tools.version import VERSION
 

@@ -2,29 +2,40 @@
 
 Behind the gateway a server's tools have other names, so whatever in the client's settings refers to
 the server would no longer reach it.
+
+What a person has turned off in the window of VS Code or Cursor, which keep that in SQLite.
 """
 
+import json
 import plistlib
 import re
 import sqlite3
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import yaml
 
 from mcp_tools.clients.files import SettingsFile
-from mcp_tools.clients.known import Client
-from mcp_tools.clients.patterns import by_mention
+from mcp_tools.clients.known import NAME, Client
 from mcp_tools.clients.places import Place, editor_folder, places_of, registry_policies
-from mcp_tools.clients.record import Record
-from mcp_tools.clients.rules import Rule, Stake, mapping, rules_in
-from mcp_tools.clients.switches import state_files, switches_in
+from mcp_tools.clients.plan import Record
+from mcp_tools.clients.rules import Rule, Stake, by_mention, by_name, mapping, rules_in
 from mcp_tools.config.client_json import is_gateway, parse_json
 from mcp_tools.config.file import parse_toml
 from mcp_tools.tool import Json
+
+_KEYS = (
+    "cursor/disabledMcpServers",
+    "cursor/disabledGlobalMcpServers",
+    "mcp.enablement",
+    "chat/selectedTools",
+)
+_USER_SERVER = "mcp.config.usrlocal."
+_LONGEST_NAME_IN_A_TOOL_ID = 13
 
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---", re.DOTALL)
 _CODEX_OWN_NAMES = {"node_repl", "cua_repl", "computer-use"}
@@ -35,6 +46,46 @@ _OWN_PROGRAMS = {
     "cursor": r"/Cursor\.app/|/\.cursor/extensions/|/Cursor/User/globalStorage/",
     "vscode": r"/Visual Studio Code\.app/|/\.vscode/extensions/|/Code/User/globalStorage/",
 }
+
+
+def state_files(folder: Path) -> list[Path]:
+    patterns = ("globalStorage/state.vscdb", "workspaceStorage/*/state.vscdb")
+    return [file for pattern in patterns for file in sorted(folder.glob(pattern))]
+
+
+def switches_in(file: Path, servers: Collection[str]) -> list[Rule]:
+    """A rule for each server and each tool that is turned off."""
+    with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as database:
+        query = "SELECT value FROM ItemTable WHERE key IN (?, ?, ?, ?)"
+        stored = [json.loads(value) for (value,) in database.execute(query, _KEYS)]
+    return [_rule(identifier, servers) for identifier in _ids_that_are_off(stored)]
+
+
+def _ids_that_are_off(stored: Any) -> Iterator[str]:
+    """The editors store either lists of what is off, or pairs of an id and whether it is on."""
+    match stored:
+        case [str(name), bool(is_on)]:
+            yield from () if is_on else [name]
+        case str():
+            yield stored
+        case list() | dict():
+            for item in stored.values() if isinstance(stored, dict) else stored:
+                yield from _ids_that_are_off(item)
+
+
+def _rule(identifier: str, servers: Collection[str]) -> Rule:
+    what = f"the switch for {identifier}"
+    if identifier.startswith((_USER_SERVER, "user-")):
+        return Rule(by_name(identifier.removeprefix(_USER_SERVER), servers), what)
+    owners = {name for name in servers if identifier.startswith(_tool_start(name))}
+    if owners or not identifier.startswith("mcp_") or identifier.startswith(_tool_start(NAME)):
+        return Rule(owners, what)
+    # A tool's id may start with the title that its server announces, so it could be anyone's.
+    return Rule(set(servers), what, Stake.UNKNOWN)
+
+
+def _tool_start(server: str) -> str:
+    return "mcp_" + re.sub(r"[^a-z0-9_.-]+", "_", server.lower())[:_LONGEST_NAME_IN_A_TOOL_ID]
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,73 @@
-"""A settings file: read once, edited in memory, checked, and replaced in one step."""
+"""A settings file: read once, edited in memory, checked, and replaced in one step.
+
+One change to a text, kept so that it can be taken back after other changes.
+"""
 
 import os
+import re
 import stat
 import tempfile
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel
 from tomlkit.exceptions import TOMLKitError
 
 from mcp_tools.clients import json_text, toml_text
-from mcp_tools.clients.patch import Patch
 from mcp_tools.config.file import read_text
 from mcp_tools.config.home import Home
 from mcp_tools.errors import ConfigError
 from mcp_tools.tool import Json
 
+_CONTEXT = 40
+_PLACES_TRIED = 3
+
 PRIVATE = 0o600
 CONFIG_HEADING = "# The gateway's config.\n"
+
+
+class Patch(BaseModel):
+    offset: int
+    old: str
+    new: str
+    before: str
+    after: str
+    """The text on either side, by which the place is found once the offset has shifted."""
+
+    @classmethod
+    def between(cls, old: str, new: str) -> Self:
+        start = _shared_length(old, new)
+        end = _shared_length(old[start:][::-1], new[start:][::-1])
+        return cls(
+            offset=start,
+            old=old[start : len(old) - end],
+            new=new[start : len(new) - end],
+            before=new[max(0, start - _CONTEXT) : start],
+            after=new[len(new) - end :][:_CONTEXT],
+        )
+
+    def reversals(self, text: str) -> Iterator[str]:
+        """The text with the change taken back, at each place where it may be, likeliest first."""
+        sides = product((self.before, ""), (self.after, ""))
+        for before, after in dict.fromkeys(sides):
+            if not (wanted := before + self.new + after):
+                continue
+            found = re.finditer(f"(?={re.escape(wanted)})", text)
+            starts = [match.start() + len(before) for match in found]
+            starts.sort(key=lambda start: abs(start - self.offset))
+            for start in starts[:_PLACES_TRIED]:
+                yield text[:start] + self.old + text[start + len(self.new) :]
+
+
+def _shared_length(one: str, other: str) -> int:
+    """How long a start the two share. Bisection keeps this quick on megabytes."""
+    lengths = range(1, min(len(one), len(other)) + 1)
+    return bisect_left(lengths, True, key=lambda length: one[:length] != other[:length])
 
 
 class Edit(BaseModel):

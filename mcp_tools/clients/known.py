@@ -1,13 +1,25 @@
-"""Where each client keeps a user's servers, and how it reads them."""
+"""Where each client keeps a user's servers, and how it reads them.
+
+The gateway's own entry in a client's settings.
+"""
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
-from mcp_tools.config.home import claude_desktop_copies
+from mcp_tools.clients.files import SettingsFile
+from mcp_tools.config.client_json import is_gateway
+from mcp_tools.config.home import Home, claude_desktop_copies
+from mcp_tools.tool import Json
+
+NAME = "mcp-tools"
+
+# -P: the client's working folder, which may be anyone's project, stays off the import path.
+_SERVE = ["-P", "-m", "mcp_tools", "serve"]
 
 
 @dataclass(frozen=True)
@@ -71,3 +83,53 @@ CLIENTS = {
         Client("codex", _codex, "mcp_servers"),
     )
 }
+
+
+def entry_name(settings: SettingsFile) -> str | None:
+    return next((name for name, entry in settings.servers.items() if is_gateway(entry)), None)
+
+
+def is_written_by_hand(entry: Json) -> bool:
+    return bool(entry["args"][: len(_SERVE)] != _SERVE)
+
+
+def config_of(entry: Json) -> Path:
+    """The config that an entry serves."""
+    for flag, value in pairwise([*map(str, entry["args"]), ""]):
+        if flag.partition("=")[0] == "--config":
+            return Path(flag.partition("=")[2] or value).expanduser()
+    if folder := (entry.get("env") or {}).get("MCP_TOOLS_HOME"):
+        return Home.under(Path(folder).expanduser()).config_file
+    return Home.default().config_file
+
+
+def build_entry(client: Client, config: Path, variables: Collection[str], previous: Json) -> Json:
+    """What starts the gateway. Whatever a person added to the previous entry is kept."""
+    arguments = [*_SERVE, "--config", str(config)]
+    entry = previous | {"command": sys.executable, "args": arguments + _other_options(previous)}
+    for switch in ("disabled", "enabled"):  # The servers must not move behind an entry that is off.
+        entry.pop(switch, None)
+    env = dict(previous.get("env") or {})
+    if os.environ.get("MCP_TOOLS_HOME"):
+        env["MCP_TOOLS_HOME"] = str(Home.default().config_file.parent)
+    elif state := os.environ.get("XDG_STATE_HOME"):
+        env["XDG_STATE_HOME"] = state
+    if client.variables == "editor":
+        env = {name: f"${{env:{name}}}" for name in sorted(variables)} | env
+    if client.name == "codex":
+        entry.setdefault("startup_timeout_sec", 60)
+        known = previous.get("env_vars", [])
+        if missing := [name for name in sorted(variables) if name not in known]:
+            entry["env_vars"] = [*known, *missing]
+    elif client.variables != "none":
+        entry["type"] = "stdio"
+    return entry | ({"env": env} if env else {})
+
+
+def _other_options(entry: Json) -> list[str]:
+    words = [*map(str, entry.get("args", ["serve"]))]
+    return [
+        word
+        for before, word in pairwise(words[words.index("serve") :])
+        if "--config" not in (before, word.partition("=")[0])
+    ]

@@ -1,25 +1,135 @@
-"""Planning `install` and `import`. Nothing here writes a file."""
+"""Planning `install` and `import`. Nothing here writes a file.
 
-from collections.abc import Collection
-from itertools import chain, count
+What a person should know once `install` has moved their servers.
+
+Servers that the gateway serves although their client has a claim on them.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import chain, count, dropwhile
 from pathlib import Path
 
-from mcp_tools.clients.advice import advice
 from mcp_tools.clients.claims import Claim, find_claims
-from mcp_tools.clients.entry import NAME, build_entry, config_of, entry_name, is_written_by_hand
 from mcp_tools.clients.files import CONFIG_HEADING, SettingsFile
-from mcp_tools.clients.known import Client
-from mcp_tools.clients.plan import Plan
-from mcp_tools.clients.reclaim import reclaim
-from mcp_tools.clients.record import Moved, configs_of_others
+from mcp_tools.clients.known import (
+    NAME,
+    Client,
+    build_entry,
+    config_of,
+    entry_name,
+    is_written_by_hand,
+)
+from mcp_tools.clients.places import project_servers
+from mcp_tools.clients.plan import Moved, Plan, configs_of_others
+from mcp_tools.clients.returns import give_back, same_servers, table_name, translated
+from mcp_tools.clients.rules import Stake
 from mcp_tools.clients.translate import CannotMoveError, Translator
-from mcp_tools.common.text import did_you_mean
-from mcp_tools.config import load_config
+from mcp_tools.common.text import did_you_mean, enumerate_within
+from mcp_tools.config import Config, load_config
+from mcp_tools.config.base import validate
 from mcp_tools.config.client_json import is_gateway
+from mcp_tools.config.config import SOURCE_SECTIONS
 from mcp_tools.config.home import Home
+from mcp_tools.config.variables import UnresolvedError, expand
 from mcp_tools.errors import ConfigError
 from mcp_tools.sources.python import installed_packs
 from mcp_tools.tool import Json
+
+_UNREADABLE_SWITCHES = {"claude-desktop": "server or tool", "cursor": "single tool"}
+_FILESYSTEM_SERVER = re.compile(r"server-filesystem|mcp-filesystem|filesystem-mcp")
+
+
+def advice(plan: Plan, config: SettingsFile) -> Iterator[str]:
+    # The commands are typed in this same shell, which finds the default config by itself.
+    blank = validate(Config, {}, None if config.path == Home.default().config_file else config.path)
+    if plan.moved:
+        yield from _what_changes(plan, config.path)
+        yield (
+            "A tool that declares no risk counts as destructive. To find such tools and set "
+            f"their risks, run: {blank.command('risks', 'SERVER')}"
+        )
+    if plan.settings.changed:
+        yield from _packs_that_are_off(plan, config, blank)
+    for project, names in project_servers(plan.client, plan.settings.document).items():
+        yield f"The project {project} keeps its own servers: {enumerate_within(names, 400)}."
+
+
+def _what_changes(plan: Plan, config: Path) -> Iterator[str]:
+    client = plan.client.name
+    if plan.client.shares_environment:
+        yield (
+            f"Servers no longer inherit {client}'s environment variables. If a server needs one, "
+            f'add NAME = "${{NAME}}" to its env in {config}.'
+        )
+    if switched := _UNREADABLE_SWITCHES.get(client):
+        yield (
+            f"If you turned off a {switched} in {client}'s window, which cannot be read from "
+            f"here, set enabled = false on it in {config}."
+        )
+
+
+def _packs_that_are_off(plan: Plan, config: SettingsFile, blank: Config) -> Iterator[str]:
+    named = {name for section in SOURCE_SECTIONS for name in config.document.get(section, {})}
+    needing_folders = blank.with_roots([Path()]).packs
+    off = [name for name in needing_folders if name not in named]
+    if off and config.document.get("builtin", True):
+        tables = (config.servers[name] for name in plan.moved.values())
+        folders = dict.fromkeys(folder for table in tables for folder in _folders_of(table))
+        roots = [word for folder in folders or ["DIR"] for word in ("--root", folder)]
+        yield (
+            f"These built-in packs are off until they have a folder: {', '.join(off)}. "
+            f"To turn them on, run: {blank.command('add', *off, *roots)}"
+        )
+
+
+def _folders_of(table: Json) -> Iterator[str]:
+    """What a filesystem server was given. A container's paths are not this machine's."""
+    words = [table.get("command", ""), *table.get("args", [])]
+    if Path(words[0]).stem in ("docker", "podman"):
+        return
+    for word in list(dropwhile(lambda word: not _FILESYSTEM_SERVER.search(word), words))[1:]:
+        with suppress(UnresolvedError, RuntimeError, OSError):
+            folder = Path(expand(word)).expanduser()
+            if folder.is_absolute() and folder.is_dir():
+                yield str(folder)
+
+
+def wrongly_served(plan: Plan, claims: dict[str, Claim], tables: Json) -> dict[str, str]:
+    """Each one's name in the client, and in the config.
+
+    It was moved before the claim was known, or it is a copy of one that the client guards.
+    """
+    client, found = plan.client, dict[str, str]()
+    for theirs, claim in claims.items():
+        names: list[str | None] = []
+        if theirs in plan.record.moved and claim.stake is not Stake.UNKNOWN:
+            names.append(table_name(client, plan.record, theirs, tables))
+        elif theirs in plan.settings.servers and claim.stake is Stake.GUARD:
+            copies = same_servers(translated(client, theirs, plan.settings.servers[theirs]), tables)
+            names += [ours for ours in copies if ours in (theirs, f"{theirs}-{client.name}")]
+        for ours in filter(None, names):
+            if tables[ours].get("enabled", True):
+                found[theirs] = ours
+    return found
+
+
+def reclaim(plan: Plan, claims: dict[str, Claim], config: SettingsFile, *, is_shared: bool) -> None:
+    """Give each one back, and leave no way around a guard through the gateway."""
+    for theirs, ours in wrongly_served(plan, claims, config.servers).items():
+        if theirs in plan.record.moved:
+            give_back(plan, theirs, config)
+        if ours not in config.servers or claims[theirs].stake is not Stake.GUARD:
+            continue
+        if is_shared:
+            raise ConfigError(
+                f"{config.path} serves {theirs} to another client, and {claims[theirs].reason}. "
+                f"Give {plan.client.name} a config of its own with --config (uninstall first, if "
+                f"it is installed), or add --force {theirs}."
+            )
+        config.revise(ours, config.servers[ours] | {"enabled": False})
+        plan.notes.append(f"{ours} is turned off in {config.path}: it would get around a guard.")
 
 
 def plan_install(

@@ -1,12 +1,10 @@
 """The config: its tables, and how a file becomes one."""
 
-from mcp_tools.config.base import LocalPath
+from mcp_tools.config.base import LocalPath, validate
 from mcp_tools.config.config import Config
-from mcp_tools.config.limits import Rate
+from mcp_tools.config.limits import Rate, Role
 from mcp_tools.config.load import ConfigFile, Stamps, load_config, stamps
-from mcp_tools.config.roles import Role
 from mcp_tools.config.sources import ApiConfig, PackConfig, ServerConfig, SourceConfig, ToolOverride
-from mcp_tools.config.validation import validate
 
 __all__ = [
     "ApiConfig",

@@ -1,9 +1,23 @@
-"""What the config's tables are made of."""
+"""What the config's tables are made of.
 
+Validation whose errors name the file, the key and the cause.
+"""
+
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo
+from pydantic_core import ErrorDetails
+
+from mcp_tools.common.text import did_you_mean
+from mcp_tools.errors import ConfigError
+from mcp_tools.schemas import Shape
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_MOST_PROBLEMS = 20
 
 
 def beside_config(path: Path, info: ValidationInfo) -> Path:
@@ -30,3 +44,42 @@ class Table(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, coerce_numbers_to_str=True, hide_input_in_errors=True
     )
+
+
+def validate(
+    model: type[Model], data: Any, file: Path | None, *, at: Sequence[str] = (), **context: Any
+) -> Model:
+    """Build `model` from the table of `file` whose key is `at`."""
+    # A pack's model may be silent on extras; a misspelt key is an error all the same.
+    extra: Literal["forbid"] | None = None if "extra" in model.model_config else "forbid"
+    try:
+        return model.model_validate(data, extra=extra, context={"file": file, **context})
+    except ValidationError as error:
+        problems = [
+            located(file, [*at, *problem["loc"]], _cause(model, problem))
+            for problem in error.errors()[:_MOST_PROBLEMS]
+        ]
+        if more := error.error_count() - len(problems):
+            problems.append(f"And {more:,} more.")
+        raise ConfigError("\n".join(problems)) from None
+
+
+def located(file: Path | None, key: Sequence[str | int], cause: str) -> str:
+    parts = (str(file or ""), ".".join(map(str, key)), cause)
+    return ": ".join(part for part in parts if part)
+
+
+@cache
+def _shape_of(model: type[BaseModel]) -> Shape:
+    return Shape.of(model.model_json_schema())
+
+
+def _cause(model: type[BaseModel], problem: ErrorDetails) -> str:
+    if problem["type"] != "extra_forbidden":
+        return problem["msg"].removeprefix("Value error, ")
+    *parents, key = problem["loc"]
+    table = _shape_of(model)
+    for parent in parents:
+        table = table.item(parent) if isinstance(parent, int) else table.field(parent)
+    known = f" Known keys: {', '.join(table.properties) or 'none'}."
+    return "unknown key." + (did_you_mean(str(key), table.properties) or known)

@@ -18,8 +18,7 @@ from pydantic import (
 
 from mcp_tools.common.text import did_you_mean
 from mcp_tools.config.base import Table, beside_config
-from mcp_tools.config.limits import Limits
-from mcp_tools.config.roles import BUILT_IN_ROLES, NO_ROLE, OWNER_ROLE, Globs, Role
+from mcp_tools.config.limits import BUILT_IN_ROLES, NO_ROLE, OWNER_ROLE, Globs, Limits, Role
 from mcp_tools.config.sources import (
     ApiConfig,
     PackConfig,

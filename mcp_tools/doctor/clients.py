@@ -7,12 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from mcp_tools.clients.claims import Claim, find_claims
-from mcp_tools.clients.entry import config_of, entry_name
 from mcp_tools.clients.files import SettingsFile
-from mcp_tools.clients.known import CLIENTS, Client
-from mcp_tools.clients.moves import name_for
+from mcp_tools.clients.known import CLIENTS, Client, config_of, entry_name
+from mcp_tools.clients.moves import name_for, wrongly_served
 from mcp_tools.clients.plan import Plan
-from mcp_tools.clients.reclaim import wrongly_served
 from mcp_tools.clients.returns import same_servers, translated
 from mcp_tools.clients.rules import Stake
 from mcp_tools.config import load_config

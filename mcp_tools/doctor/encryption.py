@@ -7,8 +7,8 @@ from mcp_tools.config import Config
 from mcp_tools.doctor.report import Finding, Level
 from mcp_tools.errors import StoreError
 from mcp_tools.state import Vault
-from mcp_tools.state.keyring import Keyring
-from mcp_tools.state.vault_upkeep import Survey, settle_if_needed, survey
+from mcp_tools.state.keys import Keyring
+from mcp_tools.state.vault import Survey, settle_if_needed, survey
 
 _SUBJECT = "key"
 

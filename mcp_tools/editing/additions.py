@@ -1,16 +1,20 @@
-"""From what a person typed after `add` to tables that mean just that."""
+"""From what a person typed after `add` to tables that mean just that.
+
+Starting a source once, to learn whether it works before it is saved.
+"""
 
 import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mcp_tools.common.programs import find_program, path_in
 from mcp_tools.config.variables import literal
 from mcp_tools.editing.editor import ConfigEditor
-from mcp_tools.errors import ConfigError
+from mcp_tools.errors import Code, ConfigError, ToolError
+from mcp_tools.gateway import Gateway
 from mcp_tools.tool import Json
 
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+):[ \t]*([^\r\n]*)", re.ASCII)
@@ -135,3 +139,33 @@ def add_source(
         config.put(section, name, kept | table)
     else:
         raise ConfigError(f"{config.path} has {section}.{name}. To change it, add --replace.")
+
+
+@dataclass(frozen=True)
+class Trial:
+    tools: int | None = None
+    """None if they could not be listed yet."""
+    without_risk: list[str] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    needs_login: bool = False
+
+
+async def try_source(gateway: Gateway, name: str) -> Trial:
+    """Raises `ToolError` if it fails. A server that asks for a login has not failed."""
+    mount = gateway.catalog.mounts[name]
+    await mount.wake()
+    if error := mount.error:
+        if error.code == Code.AUTH_REQUIRED and "mcp-tools login" in error.next:
+            return Trial(needs_login=True)
+        raise _with_stderr(error)
+    tools, config = mount.listing.tools, gateway.config
+    if not tools and name in config.servers and (personal := config.personal.get(name)):
+        return Trial(needs_login=personal.credential_kind is not None)  # Only a caller starts it.
+    assumed = [t.name for t in tools if t.risk_is_assumed and not config.sets_risk_of(t)]
+    return Trial(len(tools), assumed, dict(mount.listing.skipped))
+
+
+def _with_stderr(error: ToolError) -> ToolError:
+    """A source's errors are worded for a model, which is given its stderr apart."""
+    lines = (f"| {line}" for line in error.details.get("stderr") or ())
+    return error.but(message="\n".join([error.message, *lines]))

@@ -1,16 +1,24 @@
-"""Taking a source out of a config, with whatever else names it."""
+"""Taking a source out of a config, with whatever else names it.
 
+Deleting what was stored to sign in to a source that has been taken out of a config.
+"""
+
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from mcp_tools.catalog.admission import prefixes
 from mcp_tools.clients.known import CLIENTS, Client
-from mcp_tools.clients.record import Record
+from mcp_tools.clients.plan import Record
 from mcp_tools.clients.returns import table_name
 from mcp_tools.common.text import did_you_mean
+from mcp_tools.config import Config, ConfigFile
+from mcp_tools.config.home import Home
 from mcp_tools.editing.editor import ConfigEditor, editing
-from mcp_tools.errors import ConfigError
+from mcp_tools.errors import ConfigError, McpToolsError
+from mcp_tools.sources.accounts import Accounts
 from mcp_tools.sources.python import installed_packs
+from mcp_tools.state import Vault, open_store
 
 
 @dataclass
@@ -96,3 +104,30 @@ def _records_without(config: ConfigEditor, name: str, removal: Removal) -> dict[
                 changed[client] = record
                 removal.notes.append(f"`uninstall` will not give it back to {client.name}.")
     return changed
+
+
+def loaded(file: Path | None) -> Config | None:
+    """None for a config that does not load, which removing a source may be meant to mend."""
+    try:
+        return ConfigFile(file).load()
+    except ConfigError:
+        return None
+
+
+async def delete_credentials(config: Config, name: str) -> list[str]:
+    """What to tell the person. `config` still has the source's table, if that could be loaded."""
+    home = Home.default()
+    try:
+        async with aclosing(open_store(config.state.url, home.state)) as store:
+            accounts = Accounts(Vault(store, config.state, home), lambda: config, is_shared=False)
+            deleted, kept = await accounts.forget_source(name)
+    except McpToolsError as error:
+        return [f"Its stored credentials, if it has any, were not deleted. {error}"]
+    notes = [f"Deleted {_credentials(deleted)}."] if deleted else []
+    if kept:
+        notes.append(f"Kept {_credentials(kept)} of that name, which another config may use.")
+    return notes
+
+
+def _credentials(count: int) -> str:
+    return f"{count} stored credential{'s' * (count != 1)}"

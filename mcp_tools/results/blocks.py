@@ -11,7 +11,7 @@ from mcp.types import (
 
 from mcp_tools.common.exact_json import dump, least_size
 from mcp_tools.results.binary import encoded
-from mcp_tools.results.text import size
+from mcp_tools.results.paging import size
 
 
 def shown_text(block: ContentBlock) -> str | None:

@@ -1,4 +1,7 @@
-"""Cutting a text into pages: whole rows where it is JSON, else whole lines."""
+"""Cutting a text into pages: whole rows where it is JSON, else whole lines.
+
+Measuring and cutting text in UTF-8 bytes.
+"""
 
 import base64
 import re
@@ -10,12 +13,31 @@ from itertools import islice, pairwise
 from typing import Any, Literal, NamedTuple
 
 from mcp_tools.common.exact_json import dump, parse
-from mcp_tools.results.text import decode, encode, size
 
 _DEEPEST_ROWS = 16
 _MANY_PAGES = 4
 _SHORT_ROOM = 3_500
 """The first of many pages is a sample, since a model will narrow such a result and not read on."""
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def decode(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
+def size(text: str) -> int:
+    return len(text) if text.isascii() else len(encode(text))
+
+
+def abridge(text: str, length: int) -> str:
+    """Keep both ends of a long text: the cause of an error is as often last as first."""
+    if len(text) <= length:
+        return text
+    half = length // 2
+    return f"{text[:half]} … {text[len(text) - half :]}"
 
 
 class Page(NamedTuple):

@@ -11,8 +11,8 @@ from anyio import from_thread
 from mcp_tools.common.exact_json import dump, parse
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.results.jmespath_engine import AVERAGE_DIGITS, SUM_DIGITS, Expression
+from mcp_tools.results.paging import abridge
 from mcp_tools.results.shapes import shape_of
-from mcp_tools.results.text import abridge
 
 BASE_SECONDS = 10
 SECONDS_PER_MEGABYTE = 2

@@ -1,4 +1,7 @@
-"""Fits results to the budget, and reads the stored ones."""
+"""Fits results to the budget, and reads the stored ones.
+
+Shortening an error object, so that it still is one.
+"""
 
 import logging
 import time
@@ -7,20 +10,20 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from anyio import CapacityLimiter, to_thread
-from mcp.types import CallToolResult
+from mcp.types import CallToolResult, TextContent
 
 from mcp_tools.common.exact_json import dump
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.replies import MAX_RESULT_BYTES, failure, note, split_note, text_of, too_large
 from mcp_tools.results.binary import has_binary, set_aside
 from mcp_tools.results.blocks import fits, replace_text, weight
-from mcp_tools.results.record import Binary, Record
-from mcp_tools.results.shorten import error_in, shorten
-from mcp_tools.results.storage import Storage, Stored, new_handle, result_expired
-from mcp_tools.results.text import abridge
+from mcp_tools.results.paging import abridge, size
+from mcp_tools.results.storage import Binary, Record, Storage, Stored, new_handle, result_expired
 from mcp_tools.results.views import Query, View, ViewCache
 from mcp_tools.state import Store
 from mcp_tools.tool import Caller, Json
+
+_FIELDS = {"code", "message", "next", "retryable", "executed", "details"}
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +32,38 @@ T = TypeVar("T")
 MIN_PAGE_BYTES = 1_000
 HEAVY_BYTES = 1_000_000
 HEAVY_AT_ONCE = 2
+
+
+def error_in(result: CallToolResult) -> dict[str, Any] | None:
+    """The gateway's error object, if that is what the result holds."""
+    match result.structured_content:
+        case {"error": {"code": str(), "message": str(), **others} as error} if (
+            result.is_error
+            and others.keys() <= _FIELDS
+            and isinstance(others.get("details", {}), dict)
+        ):
+            return dict(error)
+    return None
+
+
+def shorten(error: dict[str, Any], added: dict[str, Any], budget: int) -> CallToolResult:
+    """The error within the budget: its small details, those `added`, and its text abridged."""
+    details = {}
+    room = budget // 4
+    for key, value in sorted(error.get("details", {}).items(), key=lambda item: size(dump(item))):
+        room -= size(dump({key: value}))
+        if room >= 0:
+            details[key] = value
+    error = error | {"details": details | added}
+
+    length = budget
+    while True:
+        texts = {k: abridge(v, length) for k, v in error.items() if isinstance(v, str)}
+        body = {"error": error | texts}
+        if size(text := dump(body)) <= budget or not length:
+            content = TextContent(type="text", text=text)
+            return CallToolResult(content=[content], structured_content=body, is_error=True)
+        length = length * 3 // 4
 
 
 class Fitted(NamedTuple):

@@ -18,7 +18,7 @@ from mcp.types import CallToolResult
 from mcp_tools.common.exact_json import dump
 from mcp_tools.common.text import digest, shorten
 from mcp_tools.errors import StoreError
-from mcp_tools.results.text import size
+from mcp_tools.results.paging import size
 from mcp_tools.results.value import WRAPPER_KEYS, Unparsed, declares_wrapper, unparsed_value
 from mcp_tools.schemas import Shape
 from mcp_tools.state import Store

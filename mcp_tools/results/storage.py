@@ -1,14 +1,145 @@
-"""Handles, and the stored results that they stand for."""
+"""Handles, and the stored results that they stand for.
+
+What is stored of a large result: the text to page and what it does not say, or bytes.
+"""
 
 import re
 import secrets
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 from anyio import to_thread
+from mcp.types import CallToolResult
 
+from mcp_tools.common.exact_json import compact, dump, loads, number, parse
+from mcp_tools.common.text import shorten
 from mcp_tools.errors import Code, StoreError, ToolError
-from mcp_tools.results.record import Binary, Record
+from mcp_tools.replies import NOTE_CHARACTERS, split_note
+from mcp_tools.results.blocks import origin_of, shown_text
+from mcp_tools.results.paging import decode, encode, size
+from mcp_tools.results.value import WRAPPER_KEYS, as_array, texts_of, unwrapped
 from mcp_tools.state import Store
 from mcp_tools.tool import Caller
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    expires: float
+    text: str
+    """What is paged."""
+    value: str | None = None
+    """The JSON that `select` reads, where that is not the text."""
+    differs: bool = False
+    """Whether the value says something that neither the text nor `front` does."""
+    front: dict[str, Any] = field(default_factory=dict)
+    """Small things that go in the header of page 1."""
+
+    @classmethod
+    def of(cls, result: CallToolResult, *, expires: float, page_bytes: int) -> Self:
+        small = page_bytes // 4
+        result, remark = split_note(result)
+        texts, front = _texts(result, small)
+        front |= {"remark": shorten(remark, max(small, NOTE_CHARACTERS))} if remark else {}
+        text = "\n".join(texts)
+        structured = result.structured_content
+        if structured is None:
+            is_list = len(texts) > 1 or not result.content
+            return cls(expires, text, as_array(texts) if is_list else None, front=front)
+
+        inner = unwrapped(structured, texts)
+        if inner is not structured and isinstance(inner, str):
+            # A string that holds an object or an array is read as that, so that it can be queried.
+            is_document = text.lstrip("\ufeff \t\r\n").startswith(("{", "[")) and parse(text)
+            return cls(expires, text, None if is_document else dump(structured), front=front)
+        if len(texts) == 1 and repeats(inner, text):
+            return cls(expires, text, None if parse(text) else dump(inner), front=front)
+        value = dump(inner)
+        if not text or inner is not structured:
+            return cls(expires, value, front=front)
+        if size(dump(front | {"summary": text})) <= small:
+            return cls(expires, value, front=front | {"summary": text})
+        if size(dump(with_value := front | {"structured": structured})) <= small:
+            return cls(expires, text, None if parse(text) else value, front=with_value)
+        return cls(expires, text, value, differs=True, front=front)
+
+    @property
+    def json(self) -> str:
+        """What `select` and programs read. It is plain text where the result holds no JSON."""
+        return self.value or self.text
+
+    @property
+    def length(self) -> int:
+        return max(len(self.text), len(self.json))
+
+    def whole_value(self) -> Any:
+        """JSON, or else the text. `{"content": "the same text"}` is only a wrapper around it."""
+        parsed = parse(self.json)
+        if not parsed or (self.value and repeats(parsed.value, self.text)):
+            return self.text
+        return parsed.value
+
+    def to_bytes(self) -> bytes:
+        fields = {name: getattr(self, name) for name in self.__slots__}
+        return encode(compact({"version": FORMAT_VERSION, **fields}))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self | None:
+        """None for a record in another format, which is as good as expired."""
+        fields = loads(decode(data))
+        return cls(**fields) if fields.pop("version") == FORMAT_VERSION else None
+
+
+@dataclass(frozen=True, slots=True)
+class Binary:
+    """Stored as a line of JSON, and then the bytes."""
+
+    expires: float
+    media_type: str
+    data: bytes
+
+    @property
+    def length(self) -> int:
+        return len(self.data)
+
+    def whole_value(self) -> bytes:
+        return self.data
+
+    def to_bytes(self) -> bytes:
+        header = {"version": FORMAT_VERSION, "expires": self.expires, "media_type": self.media_type}
+        return dump(header).encode() + b"\n" + self.data
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Self | None:
+        """None for another format, which is as good as expired."""
+        header, _, data = stored.partition(b"\n")
+        fields = loads(header)
+        return cls(**fields, data=data) if fields.pop("version") == FORMAT_VERSION else None
+
+
+def _texts(result: CallToolResult, small: int) -> tuple[list[str], dict[str, Any]]:
+    """The result's texts, and its header. A lone resource's URI goes there, if it fits."""
+    texts = texts_of(result)
+    if len(texts) == 1:
+        [uri] = [origin_of(block) for block in result.content if shown_text(block) is not None]
+        if uri and size(dump(uri)) < small:
+            return texts, {"uri": uri}
+        if uri:
+            return [f"{dump({'uri': uri})}\n{texts[0]}"], {}
+    return texts, {}
+
+
+def repeats(structured: Any, text: str) -> bool:
+    """Whether the structured content is just the text, perhaps wrapped as `{"content": …}`."""
+    forms = [structured]
+    if isinstance(structured, dict) and len(structured) == 1:
+        forms += [structured[key] for key in WRAPPER_KEYS if key in structured]
+    if text in forms or [{"type": "text", "text": text}] in forms:
+        return True
+    # Many servers round the numbers in structured content, and keep them whole in the text.
+    return any((parsed := parse(text, read)) and parsed.value in forms for read in (float, number))
+
 
 Stored = Record | Binary
 

@@ -2,7 +2,6 @@
 
 from mcp_tools.schemas.normalize import SchemaError, compile_schema, normalize
 from mcp_tools.schemas.portable import portable
-from mcp_tools.schemas.shape import Shape
-from mcp_tools.schemas.signature import signature
+from mcp_tools.schemas.shape import Shape, signature
 
 __all__ = ["SchemaError", "Shape", "compile_schema", "normalize", "portable", "signature"]

@@ -1,18 +1,184 @@
-"""One dialect for every tool: older drafts and OpenAPI forms become JSON Schema 2020-12."""
+"""One dialect for every tool: older drafts and OpenAPI forms become JSON Schema 2020-12.
 
+Schemas that are not valid, but can mean only one thing. Clients take them, so we mend them.
+"""
+
+import json
 import re
 from typing import Any
 
 import jsonschema_rs
 
 from mcp_tools.common.text import shorten
-from mcp_tools.schemas.extent import excess
 from mcp_tools.schemas.patterns import set_aside_foreign_patterns
-from mcp_tools.schemas.slips import as_schema, gather_stray_definitions, mend_slips
-from mcp_tools.schemas.walk import MAX_DEPTH, TOO_DEEP, map_subschemas
+from mcp_tools.schemas.shape import ANY_TYPE
+from mcp_tools.schemas.walk import MAX_DEPTH, TOO_DEEP, excess, map_subschemas, resolve
 from mcp_tools.tool import Json
 
+_TYPE_ALIASES = {
+    "str": "string",
+    "int": "integer",
+    "long": "integer",
+    "float": "number",
+    "double": "number",
+    "bool": "boolean",
+    "list": "array",
+    "dict": "object",
+}
+_NUMBERS = (
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    *("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"),
+)
+_FLAGS = ("additionalProperties", "uniqueItems", "nullable", "readOnly", "writeOnly", "required")
+_OBJECTS = ("properties", "patternProperties", "additionalProperties", "$defs", "definitions")
+_QUOTED_VALUE = re.compile(r"true|false|-?(0|[1-9][0-9]{0,20})(\.[0-9]+)?")
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_DEFINITION = re.compile(r"#/(\$defs|definitions)/([^/]+)")
+
 _TUPLE_POINTER = re.compile(r"(?<!/properties)/items/(?=\d+(/|$))")
+
+
+def mend_slips(schema: Json) -> None:
+    """Mend one schema's own keywords, in place."""
+    for mend in (
+        _quoted_values,
+        _empty_values,
+        _types,
+        _required_names,
+        _annotations,
+        _enum_of_items,
+        _mistyped_values,
+        _fragment_id,
+    ):
+        mend(schema)
+
+
+def as_schema(value: Any) -> Any:
+    """What stands where a subschema belongs: a type's bare name, or nothing, is read as one."""
+    if isinstance(value, str) and _type_name(value) in ANY_TYPE:
+        return {"type": value}
+    return {} if value is None or value == [] else value
+
+
+def gather_stray_definitions(root: Json) -> bool:
+    """Copy to the root the definitions that references look for there. Returns whether any was.
+
+    A model's schema that is pasted into a parameter brings its `$defs` along, out of their reach.
+    """
+    references: list[str] = []
+    defined: dict[str, list[Any]] = {}
+    waiting: list[Any] = [root]
+    for schema in waiting:
+        if isinstance(schema, dict):
+            map_subschemas(schema, waiting.append)
+            references.append(str(schema.get("$ref")))
+            for table in (schema.get("$defs"), schema.get("definitions")):
+                for name, definition in table.items() if isinstance(table, dict) else ():
+                    defined.setdefault(name, []).append(definition)
+    before = dict(root)
+    for reference in references:
+        if (match := _DEFINITION.fullmatch(reference)) and resolve(root, reference) is None:
+            keyword, name = match.groups()
+            found, table = defined.get(name), root.get(keyword, {})
+            if found and all(other == found[0] for other in found) and isinstance(table, dict):
+                root[keyword] = table | {name: found[0]}
+    return root != before
+
+
+def _quoted_values(schema: Json) -> None:
+    for keyword in (*_NUMBERS, *_FLAGS):
+        if isinstance(text := schema.get(keyword), str) and _QUOTED_VALUE.fullmatch(text):
+            schema[keyword] = json.loads(text)
+
+
+def _empty_values(schema: Json) -> None:
+    """PHP and Lua cannot tell an empty object from an empty list."""
+    for keyword in _OBJECTS:
+        if schema.get(keyword) == []:
+            schema[keyword] = {}
+    for keyword in ("allOf", "anyOf", "oneOf", "prefixItems", "type"):
+        if schema.get(keyword) in ([], {}, ""):
+            del schema[keyword]
+    if schema.get("required") == {}:
+        del schema["required"]
+
+
+def _types(schema: Json) -> None:
+    declared = schema.get("type")
+    if isinstance(declared, str | list):
+        names = [declared] if isinstance(declared, str) else declared
+        names = list(dict.fromkeys(map(_type_name, names)))
+        schema["type"] = names[0] if isinstance(declared, str) else names
+        if "any" in names:
+            del schema["type"]
+
+
+def _type_name(written: Any) -> str:
+    name = "null" if written is None else str(written).lower()  # YAML reads a bare null as None.
+    return _TYPE_ALIASES.get(name, name)
+
+
+def _required_names(schema: Json) -> None:
+    required = schema.get("required")
+    if isinstance(required, str):
+        schema["required"] = [required]
+    elif isinstance(required, list) and all(isinstance(name, str | int) for name in required):
+        schema["required"] = list(dict.fromkeys(map(str, required)))
+
+
+def _annotations(schema: Json) -> None:
+    for keyword in ("title", "description", "format", "$comment"):
+        if not isinstance(text := schema.get(keyword, ""), str):
+            schema[keyword] = json.dumps(text, ensure_ascii=False)
+    if isinstance(reason := schema.get("deprecated"), str):
+        schema["deprecated"] = reason not in ("", "false")
+        if reason not in ("", "false", "true"):
+            schema["description"] = f"{schema.get('description', '')} Deprecated: {reason}".strip()
+    if not isinstance(schema.get("examples", []), list):
+        schema["examples"] = [schema["examples"]]
+
+
+def _enum_of_items(schema: Json) -> None:
+    """An array's `enum` that lists no array is meant for its items."""
+    choices, items = schema.get("enum"), schema.get("items", {})
+    if schema.get("type") != "array" or not isinstance(choices, list) or not choices:
+        return
+    if isinstance(items, dict) and not any(isinstance(each, list | None) for each in choices):
+        schema["items"] = {"enum": schema.pop("enum"), **items}
+
+
+def _mistyped_values(schema: Json) -> None:
+    """Give values their declared type. No argument could match `type: string, enum: [1, 2]`."""
+    for keyword in ("default", "const"):
+        if keyword in schema:
+            schema[keyword] = _as_declared(schema[keyword], schema)
+    for keyword in ("enum", "examples"):
+        if isinstance(schema.get(keyword), list):
+            schema[keyword] = [_as_declared(value, schema) for value in schema[keyword]]
+
+
+def _as_declared(value: Any, schema: Json) -> Any:
+    declared = schema.get("type")
+    types = declared if isinstance(declared, list) else [declared]
+    if isinstance(value, list) and isinstance(schema.get("items"), dict):
+        return [_as_declared(item, schema["items"]) for item in value]
+    if isinstance(value, str) and "string" not in types:
+        if "boolean" in types and value.lower() in _BOOLEANS:
+            return _BOOLEANS[value.lower()]
+        is_number = _QUOTED_VALUE.fullmatch(value) and value not in _BOOLEANS
+        if is_number and ("integer" in types or "number" in types):
+            return json.loads(value)
+    if isinstance(value, bool | int | float) and types in (["string"], ["string", "null"]):
+        return json.dumps(value)
+    return value
+
+
+def _fragment_id(schema: Json) -> None:
+    """Draft 7 named an anchor in `$id`, and generators write each schema's own pointer there."""
+    if isinstance(name := schema.get("$id"), str) and name.startswith("#"):
+        del schema["$id"]
+        if re.fullmatch(r"#[A-Za-z_][\w.-]*", name, re.ASCII):
+            schema.setdefault("$anchor", name[1:])
 
 
 class SchemaError(ValueError):

@@ -16,9 +16,9 @@ from mcp_tools.common.text import shorten
 from mcp_tools.errors import Code, Executed, StoreError, ToolError
 from mcp_tools.replies import NOTE_CHARACTERS, note, printed, reply, split_note
 from mcp_tools.results import Results
+from mcp_tools.results.paging import abridge
 from mcp_tools.results.shapes import shape_of, shape_of_result
 from mcp_tools.results.storage import new_handle
-from mcp_tools.results.text import abridge
 from mcp_tools.results.value import left_out
 from mcp_tools.scripts.failures import is_about_data, is_end_of_key
 from mcp_tools.scripts.journal import Journal

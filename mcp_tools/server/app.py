@@ -18,9 +18,8 @@ from mcp_tools.meta.run import run_meta_tool
 from mcp_tools.presentation import APPS_EXTENSION
 from mcp_tools.server.announcer import Announcer
 from mcp_tools.server.apps import call_app_tool, shows_apps, with_missed_interface
-from mcp_tools.server.relay import Relay
-from mcp_tools.server.rounds import Rounds
-from mcp_tools.server.skills import read_resource, serve_skills
+from mcp_tools.server.channel import Rounds
+from mcp_tools.server.relay import Relay, read_resource, serve_skills
 from mcp_tools.tool import META_TOOL_NAMES, Caller, Json
 from mcp_tools.version import VERSION
 

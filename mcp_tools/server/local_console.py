@@ -18,9 +18,8 @@ from mcp_tools.server.console.areas import CONNECT, CONSOLE
 from mcp_tools.server.console.login import Login
 from mcp_tools.server.console.rendering import render
 from mcp_tools.server.console.sessions import Sessions
-from mcp_tools.server.http.hosts import KnownHosts
+from mcp_tools.server.http.guards import KnownHosts, Throttle
 from mcp_tools.server.http.run import address_of, serve_without_draining
-from mcp_tools.server.http.throttle import Throttle
 from mcp_tools.state import require_durable
 from mcp_tools.tool import Caller
 

@@ -1,4 +1,7 @@
-"""Each caller's own credentials: connecting, finding and deleting them."""
+"""Each caller's own credentials: connecting, finding and deleting them.
+
+A secret that a person has pasted, which goes into a header or a process's environment.
+"""
 
 import secrets
 from asyncio import gather
@@ -12,21 +15,21 @@ import anyio
 from mcp.client.oauth import OAuthError
 
 from mcp_tools.common.text import digest
-from mcp_tools.config import Config, SourceConfig
-from mcp_tools.config.sources import CredentialKind
+from mcp_tools.config import Config, ServerConfig, SourceConfig
+from mcp_tools.config.sources import CredentialKind, ServiceConfig
 from mcp_tools.errors import Code, StoreError, ToolError, VaultError
 from mcp_tools.logs import hide_in_logs_for
 from mcp_tools.secrets import MIN_LENGTH
 from mcp_tools.sources.advice import Advice, NotConnectedError
 from mcp_tools.sources.oauth import CALLBACK_PATH, Login, Service, uses_shared_login
-from mcp_tools.sources.oauth.records import StoredLogin, delete_login, prefix_of, stored_logins
+from mcp_tools.sources.oauth.login import StoredLogin, delete_login, prefix_of, stored_logins
 from mcp_tools.sources.oauth.steps import Registrations
 from mcp_tools.sources.oauth.store import PERSONAL
-from mcp_tools.sources.pasted import usable_secret
 from mcp_tools.state import Vault
 from mcp_tools.tool import Account, Json
 
-__all__ = ["Accounts", "NotConnectedError", "reached_at"]
+MAX_SECRET_LENGTH = 8192
+"""Web servers refuse a longer header."""
 
 _KEY = "account:"
 """One record for each caller, by source name, so that a call needs one read."""
@@ -37,6 +40,30 @@ reached_at = ContextVar("reached_at", default="")
 
 It is each request's own, or one member could choose where the others are sent to connect.
 """
+
+
+def usable_secret(pasted: str, settings: SourceConfig) -> str:
+    """The secret without the space around it. An error never quotes it."""
+    secret = pasted.removeprefix("\ufeff").strip()
+    is_process = isinstance(settings, ServerConfig) and settings.command
+    is_for_header = isinstance(settings, ServiceConfig) and not is_process
+    if not secret:
+        raise _refusal("is empty")
+    if len(secret) > MAX_SECRET_LENGTH:
+        raise _refusal(f"is longer than {MAX_SECRET_LENGTH:,} characters")
+    if is_for_header and not (secret.isascii() and secret.isprintable()):
+        raise _refusal("goes in an HTTP header, so it must be one line of plain ASCII")
+    if not "".join(secret.split()).isprintable():  # A private key has several lines.
+        raise _refusal("holds an invisible or control character")
+    return secret
+
+
+def _refusal(cause: str) -> ToolError:
+    return ToolError(
+        Code.INVALID_ARGUMENTS,
+        f"The secret {cause}.",
+        next="Copy it again, with nothing around it.",
+    )
 
 
 async def _never(caller_id: str) -> bool:

@@ -12,7 +12,7 @@ from mcp_tools.call import Call
 from mcp_tools.common.exact_json import scalars
 from mcp_tools.common.text import did_you_mean
 from mcp_tools.config import Config, PackConfig, SourceConfig
-from mcp_tools.config.validation import located
+from mcp_tools.config.base import located
 from mcp_tools.config.variables import caller_variables
 from mcp_tools.errors import ConfigError
 from mcp_tools.pack.toolpack import ToolPack

@@ -9,7 +9,7 @@ from mcp_tools.config import Config
 from mcp_tools.config.home import Home
 from mcp_tools.pack.places import client_files
 from mcp_tools.pack.toolpack import Reserved
-from mcp_tools.state.key_file import key_files
+from mcp_tools.state.keys import key_files
 
 PACK_SKILLS = "skills"
 """The folder beside a pack's code. Its name is fixed, so it is safe before the pack has loaded."""

@@ -3,11 +3,9 @@
 from pathlib import Path
 
 from mcp_tools.errors import ConfigError
-from mcp_tools.state.durability import flaws_of, require_durable
 from mcp_tools.state.sqlite import SqliteStore
-from mcp_tools.state.store import Store
-from mcp_tools.state.vault import Vault
-from mcp_tools.state.vault_upkeep import encrypt_old_logins
+from mcp_tools.state.store import Store, flaws_of, require_durable
+from mcp_tools.state.vault import Vault, encrypt_old_logins
 
 __all__ = [
     "SqliteStore",

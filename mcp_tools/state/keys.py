@@ -1,16 +1,29 @@
-"""A key, and the form in which the store keeps what it has encrypted."""
+"""A key, and the form in which the store keeps what it has encrypted.
+
+The file in which one machine keeps the keys that it has made: one a line, the newest first.
+
+The keys that this process has: the config's, and those that this machine has made.
+"""
 
 import json
 import os
 import secrets
 import time
 from base64 import b64decode, b64encode
-from typing import Any, TypedDict, TypeGuard
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol, TypedDict, TypeGuard
 
+import anyio.to_thread
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from filelock import FileLock
+
+from mcp_tools.errors import ConfigError, VaultError
+from mcp_tools.logs import hide_in_logs
 
 MIN_KEY_LENGTH = 32
 _MIN_DISTINCT_TRIPLES = 20
@@ -84,3 +97,132 @@ def _refuse_weak(text: str) -> None:
         raise ValueError("it repeats itself, and a key must be random")
     if (text.islower() or text.isupper()) and not any(map(str.isdigit, text)):
         raise ValueError("it looks like words, and a key must be random")
+
+
+def read_keys(path: Path) -> list[Key]:
+    try:
+        return [Key(line) for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise VaultError(f"The key file {path.name} cannot be read: {error.strerror}.") from error
+    except ValueError as error:
+        cause = "it is not UTF-8" if isinstance(error, UnicodeError) else error
+        raise VaultError(f"The key file {path.name} is damaged: {cause}.") from None
+
+
+def add_key(path: Path, *, only_if_first: bool) -> list[Key]:
+    """Make a key, and return all. None is ever taken out, since a backup may still need it."""
+    *_, lock = key_files(path)
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(lock, mode=0o600):
+            keys = read_keys(path)
+            if not (keys and only_if_first):
+                keys.insert(0, Key(new_key()))
+                _write_durably(path.resolve(), "".join(f"{key.text}\n" for key in keys))
+            return keys
+    except OSError as error:
+        raise VaultError(
+            f"The key file {path.name} cannot be written: {error.strerror}. "
+            "The gateway's operator must make its folder writable, or set [state] key."
+        ) from error
+
+
+def key_files(path: Path) -> tuple[Path, Path, Path]:
+    """The file, the draft of its next text, and its lock."""
+    return path, path.with_name(f"{path.name}.new"), path.with_name(f"{path.name}.lock")
+
+
+def _write_durably(path: Path, text: str) -> None:
+    """What is encrypted next outlives a power cut, so its key must too."""
+    _, draft, _ = key_files(path)
+    draft.unlink(missing_ok=True)
+    draft.touch(mode=0o600)
+    with draft.open("w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+class KeySettings(Protocol):
+    """The `[state]` table."""
+
+    @property
+    def key(self) -> str | None: ...
+    @property
+    def old_keys(self) -> Sequence[str]: ...
+
+
+class Keyring:
+    """`file` is None where the store may be shared between machines, which need the same key.
+
+    Raises `ConfigError` for a weak key.
+    """
+
+    def __init__(self, settings: KeySettings, file: Path | None) -> None:
+        self.file = file
+        self.configured = None if settings.key is None else _checked("key", settings.key)
+        # An empty one is what `${OLD_KEY:-}` gives between rotations.
+        old = [_checked("old_keys", text) for text in settings.old_keys if text.strip()]
+        self.known: dict[str, Key] = {}
+        self._learn([self.configured, *old] if self.configured else old)
+
+    @property
+    def can_seal(self) -> bool:
+        return bool(self.configured or self.file)
+
+    async def find(self, id: str) -> Key | None:
+        """The file is read again for an unknown key, which another process may have made."""
+        if id not in self.known and self.file:
+            self._learn(await anyio.to_thread.run_sync(read_keys, self.file))
+        return self.known.get(id)
+
+    async def require(self, id: str) -> Key:
+        if key := await self.find(id):
+            return key
+        if self.configured:
+            cause = f"[state] key is another ({self.configured.id})"
+            mend = "put that key back, or add it to [state] old_keys"
+        elif self.file:
+            is_there = self.file.exists()
+            cause = f"the key file {self.file.name} {'lacks it' if is_there else 'is missing'}"
+            mend = "restore the file, or set [state] key to that key"
+        else:
+            cause, mend = "[state] key is not set", "set it to that key"
+        raise VaultError(
+            f"The stored credentials are encrypted with the key {id}, and {cause}. Nothing was "
+            f"changed. The gateway's operator must {mend}; `mcp-tools key status` says more."
+        )
+
+    async def newest(self) -> Key:
+        """The config's key, or else the last that this machine made, which may be made now."""
+        return self.configured or await self.make(only_if_first=True)
+
+    async def make(self, *, only_if_first: bool = False) -> Key:
+        if self.file is None:
+            raise VaultError(
+                "No new credential is stored until there is a key to encrypt it with. The "
+                "gateway's operator must set [state] key; `mcp-tools key new` makes one."
+            )
+        add = partial(add_key, self.file, only_if_first=only_if_first)
+        return self._learn(await anyio.to_thread.run_sync(add))[0]
+
+    def _learn(self, keys: list[Key]) -> list[Key]:
+        self.known |= {key.id: key for key in keys}
+        hide_in_logs((key.text for key in keys), lasting=True)
+        return keys
+
+
+def _checked(setting: str, text: str) -> Key:
+    try:
+        return Key(text)
+    except ValueError as error:
+        raise ConfigError(f"state.{setting}: {error}. `mcp-tools key new` makes one.") from None

@@ -1,4 +1,7 @@
-"""The store that replicas share."""
+"""The store that replicas share.
+
+Having Redis write its files anew, since they hold values that were replaced long ago.
+"""
 
 import asyncio
 import json
@@ -6,8 +9,9 @@ import logging
 import math
 import re
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 from itertools import chain
 from typing import Any
 from weakref import WeakValueDictionary
@@ -16,15 +20,15 @@ import anyio
 from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import RedisError
+from redis.exceptions import RedisError, ResponseError
 
 from mcp_tools.errors import StoreError
-from mcp_tools.state.durability import Flaw, refuse_fatal
-from mcp_tools.state.redis_files import rewrite_files
 from mcp_tools.state.redis_settings import find_flaws
-from mcp_tools.state.store import MAX_BLOB_BYTES, MAX_STREAM_ENTRIES, Change
+from mcp_tools.state.store import MAX_BLOB_BYTES, MAX_STREAM_ENTRIES, Change, Flaw, refuse_fatal
 
 logger = logging.getLogger(__name__)
+
+_PATIENCE_SECONDS = 60
 
 FORMAT_VERSION = 1
 CHECK_SECONDS = 10.0
@@ -77,6 +81,47 @@ redis.call('ZADD', ends, now + lifetime, blob)
 redis.call('ZADD', ages .. owner, now, blob)
 redis.call('ZINCRBY', held, #data, owner)
 """
+
+
+async def rewrite_files(redis: Any) -> None:
+    """Rewrite the append-only file and the snapshot, whichever Redis keeps, and wait for both."""
+    try:
+        with anyio.fail_after(_PATIENCE_SECONDS):
+            persistence = await redis.info("persistence")
+            if persistence.get("aof_enabled"):
+                await _run(redis, redis.bgrewriteaof, "aof_last_bgrewrite_status")
+            if persistence.get("rdb_saves") or (await redis.config_get("save")).get("save"):
+                await _run(redis, partial(redis.bgsave, schedule=False), "rdb_last_bgsave_status")
+    except TimeoutError:
+        raise StoreError("Redis is slow to rewrite its files.") from None
+    except ResponseError as refusal:  # A hosted Redis keeps these commands to itself.
+        logger.warning(
+            "Redis's files may still hold logins in clear or under an earlier key, since it "
+            "refused to rewrite them (%s). Have BGREWRITEAOF and BGSAVE run on it.",
+            refusal,
+        )
+
+
+async def _run(redis: Any, start: Callable[[], Awaitable[object]], status: str) -> None:
+    while True:
+        await _when_idle(redis)  # A rewrite that is under way began too early to count.
+        try:
+            await start()
+            break
+        except ResponseError as error:
+            if not re.search("in progress|is active", str(error)):  # Another replica was first.
+                raise
+    if (await _when_idle(redis)).get(status) != "ok":
+        raise StoreError("Redis failed to rewrite its files; its log has the cause.")
+
+
+async def _when_idle(redis: Any) -> dict[str, Any]:
+    work = ("aof_rewrite_in_progress", "aof_rewrite_scheduled", "rdb_bgsave_in_progress")
+    while True:
+        persistence: dict[str, Any] = await redis.info("persistence")
+        if not any(map(persistence.get, work)):
+            return persistence
+        await anyio.sleep(0.05)
 
 
 class RedisStore:

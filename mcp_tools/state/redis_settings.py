@@ -8,8 +8,7 @@ from typing import Any
 
 from redis.exceptions import NoPermissionError, ResponseError
 
-from mcp_tools.state.durability import Flaw
-from mcp_tools.state.store import MAX_BLOB_BYTES
+from mcp_tools.state.store import MAX_BLOB_BYTES, Flaw
 
 _OLDEST_VERSION = 7
 _ENOUGH_MEMORY = 2 * MAX_BLOB_BYTES

@@ -1,9 +1,16 @@
-"""What a store of shared state must do."""
+"""What a store of shared state must do.
 
-from collections.abc import Callable, Iterator, Sequence
+A record that a store forgets is a write that may run twice, or a revoked token that returns.
+"""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
+
+from mcp_tools.errors import StoreError
 
 Change = Callable[[Any], Any]
 
@@ -11,6 +18,8 @@ MAX_BLOB_BYTES = 512 * 2**20
 MAX_STREAM_ENTRIES = 50_000
 
 may_sync_later: ContextVar[bool] = ContextVar("may_sync_later", default=False)
+
+logger = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -71,3 +80,43 @@ class Prunable(Protocol):
 
     async def remove(self, stream: str, numbers: Sequence[int]) -> None:
         """Drop these entries. The newest must stay, since numbering goes on from it."""
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """Something in how a store is set up, and what to do about it."""
+
+    cause: str
+    mend: str
+    is_fatal: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.mend}"
+
+
+@runtime_checkable
+class Inspectable(Protocol):
+    """A store that someone else sets up, and that can tell what is wrong with its settings."""
+
+    async def flaws(self) -> list[Flaw]: ...
+
+
+async def flaws_of(store: Store) -> list[Flaw]:
+    """Raises `StoreError` if the store cannot be reached."""
+    return await store.flaws() if isinstance(store, Inspectable) else []
+
+
+def refuse_fatal(flaws: Iterable[Flaw]) -> None:
+    if fatal := [str(flaw) for flaw in flaws if flaw.is_fatal]:
+        raise StoreError(" ".join(fatal))
+
+
+async def require_durable(store: Store) -> None:
+    """For a server's start. A store that is down may come up later, and is checked then."""
+    try:
+        flaws = await flaws_of(store)
+    except StoreError:
+        return
+    refuse_fatal(flaws)
+    for flaw in flaws:
+        logger.warning("%s", flaw)

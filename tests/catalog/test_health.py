@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from mcp_tools import ToolError, ToolPack
-from mcp_tools.catalog import health
+from mcp_tools.catalog import mount as health
 from mcp_tools.catalog.faults import advice
 from mcp_tools.sources.oauth import Login
 from mcp_tools.tool import Caller

@@ -7,9 +7,9 @@ import pytest
 from mcp import Client
 
 from mcp_tools import Context, ToolPack
-from mcp_tools.catalog import searches
-from mcp_tools.catalog.searches import Sought
 from mcp_tools.errors import StoreError
+from mcp_tools.search import log as searches
+from mcp_tools.search.log import Sought
 from mcp_tools.server.app import create_server
 from mcp_tools.tool import OWNER, Caller
 from tests.support import call, free_port, gateway, redis_server, value

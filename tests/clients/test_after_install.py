@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from mcp_tools.clients.known import CLIENTS
-from mcp_tools.clients.record import Record
+from mcp_tools.clients.plan import Record
 from mcp_tools.config import load_config
 from mcp_tools.doctor.clients import check_clients
 from tests.clients.machine import SERVERS, Settings, run, save

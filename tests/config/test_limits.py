@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from mcp_tools.clients.files import SettingsFile
 from mcp_tools.config import Config, load_config
 from mcp_tools.config.file import MAX_BYTES
-from mcp_tools.config.roles import Globs
+from mcp_tools.config.limits import Globs
 from mcp_tools.config.variables import expand, literal
 from mcp_tools.errors import ConfigError
 

@@ -6,7 +6,7 @@ import pytest
 
 from mcp_tools.errors import ToolError
 from mcp_tools.replies import failure
-from mcp_tools.results import Results, record
+from mcp_tools.results import Results, storage
 from mcp_tools.state import SqliteStore
 from mcp_tools.tool import Caller
 from tests.results.reading import ADA, BUDGET, LOG, read_all, result_of, split, stored
@@ -64,7 +64,7 @@ async def test_a_handle_expires_in_memory_and_in_the_store(results, store, monke
 
 async def test_a_record_in_another_format_counts_as_expired(results, store, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(record, "FORMAT_VERSION", 99)
+        patch.setattr(storage, "FORMAT_VERSION", 99)
         handle = await stored(results, result_of(LOG))
     assert (await refusal(Results(store).read(handle, ADA))).code == "RESULT_EXPIRED"
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 import pytest
 
 from mcp_tools import ToolPack
-from mcp_tools.sources import body
+from mcp_tools.sources import responses
 from mcp_tools.sources.upstream import messages
 from tests.results.reading import ADA, result_of
 from tests.support import error, gateway, text
@@ -23,7 +23,7 @@ def assert_refused(result):
 
 
 async def test_an_upstreams_reply_fails_its_own_call_only(upstream, remote, monkeypatch):
-    for module in (body, messages):
+    for module in (responses, messages):
         monkeypatch.setattr(module, "MAX_RESULT_BYTES", 100_000)
     is_legacy = upstream["up"]["mode"] == "legacy"
     async with gateway(servers=upstream) as opened:

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_tools.schemas import SchemaError, Shape, compile_schema, normalize, portable, signature
-from mcp_tools.schemas.repair import repair
+from mcp_tools.schemas.checker import repair
 
 json_values = st.recursive(
     st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),

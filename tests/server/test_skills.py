@@ -86,7 +86,7 @@ async def test_a_uri_that_names_no_file_is_refused(skills):
 
 
 async def test_a_long_list_comes_in_pages(skills, monkeypatch):
-    monkeypatch.setattr("mcp_tools.server.skills.PAGE_BYTES", 1)
+    monkeypatch.setattr("mcp_tools.server.relay.PAGE_BYTES", 1)
     async with connected(client=with_extension(), skills=skills) as client:
         assert [skill.name for skill in (await listed(client)).values()] == ["forms", "payroll"]
         rest = await skills_of(client).list_skills(cursor=f"{FORMS}/SKILL.md")

@@ -11,7 +11,7 @@ from redis import Redis
 from mcp_tools.config import load_config
 from mcp_tools.errors import VaultError
 from mcp_tools.state.keys import Key, new_key
-from mcp_tools.state.vault_upkeep import settle_if_needed, survey
+from mcp_tools.state.vault import settle_if_needed, survey
 from tests.support import (
     at_terminal,
     call,

@@ -9,9 +9,9 @@ import pytest
 from redis import Redis
 
 from mcp_tools.errors import StoreError
-from mcp_tools.state import encrypt_old_logins, vault_upkeep
+from mcp_tools.state import encrypt_old_logins
 from mcp_tools.state.keys import new_key
-from mcp_tools.state.vault_upkeep import survey
+from mcp_tools.state.vault import settle_if_needed, survey
 from tests.state.releases import installation, snapshots
 from tests.support import call, cli_process, over_stdio, text, write_config
 
@@ -83,7 +83,7 @@ async def test_any_command_encrypts_records_that_are_never_read_and_keeps_their_
 async def test_replicas_that_start_together_agree(site, issuer, caplog):
     before = await site.store.scan("oauth:")
     vaults = [site.vault(site.state.get("key")) for _ in range(3)]
-    await asyncio.gather(*map(vault_upkeep.settle_if_needed, vaults))
+    await asyncio.gather(*map(settle_if_needed, vaults))
     assert [await vault.scan("oauth:") for vault in vaults] == [before] * 3
     assert leaked(site, issuer) == []
     assert caplog.text == ""
@@ -101,7 +101,7 @@ async def test_a_later_start_writes_nothing(site, issuer):
     await encrypt_old_logins(site.vault(KEY))
     vault = site.vault(KEY)
     vault.store.update = vault.store.scrub = lambda *_: pytest.fail("it wrote")
-    await vault_upkeep.settle_if_needed(vault)
+    await settle_if_needed(vault)
 
 
 @on_sqlite
@@ -121,6 +121,6 @@ async def test_a_store_that_fails_at_the_start_is_tried_again(site, issuer, monk
         raise StoreError("It is down.")
 
     vault.store.scrub = fail_once
-    monkeypatch.setattr(vault_upkeep, "_FIRST_RETRY_SECONDS", 0)
+    monkeypatch.setattr("mcp_tools.state.vault._FIRST_RETRY_SECONDS", 0)
     await encrypt_old_logins(vault)
     assert leaked(site, issuer) == []

@@ -12,7 +12,7 @@ from mcp_tools.errors import ConfigError, VaultError
 from mcp_tools.logs import MaskingFormatter
 from mcp_tools.state import Vault
 from mcp_tools.state.keys import Key, new_key
-from mcp_tools.state.vault_upkeep import rotate, settle_if_needed, survey
+from mcp_tools.state.vault import rotate, settle_if_needed, survey
 
 KEY, OTHER = new_key(), new_key()
 on_sqlite = pytest.mark.parametrize("site", ["sqlite"], indirect=True)

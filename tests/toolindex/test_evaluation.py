@@ -14,7 +14,7 @@ from toolindex.evaluation import (
     read_rows,
     run_case,
 )
-from toolindex.evaluation.reading import MAX_BYTES, MAX_ROWS
+from toolindex.evaluation.cases import MAX_BYTES, MAX_ROWS
 
 BOTH = ("git__git_log", "files__search")
 MEANT = [("read the café menu", ("files__read_file",)), ("log, then find", BOTH), ("hi", ())]

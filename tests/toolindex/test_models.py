@@ -4,8 +4,7 @@ import pytest
 
 from mcp_tools.config import load_config
 from toolindex import SearchSettings
-from toolindex.model import Prefixes, load_model
-from toolindex.model_files import locate_model
+from toolindex.model import Prefixes, load_model, locate_model
 
 DEFAULT_FOLDER = "Xenova--all-MiniLM-L6-v2"
 QUANTIZED = "onnx/model_quantized.onnx"

@@ -12,7 +12,7 @@ import pytest
 
 from mcp_tools import Gateway
 from tests.support import error, eventually, gateway, value, write_config
-from toolpacks.data import loading, pack, session, writing
+from toolpacks.data import exporting, loading, pack, session
 
 SALES = "id,region,amount\n1,north,0.10\n2,south,-5\n3,north,0.20\n4,,7.25\n"
 TABLES = {"sales": "sales.csv"}
@@ -308,7 +308,7 @@ async def test_a_file_that_appears_meanwhile_is_kept(fail, root, monkeypatch):
         (root / "b.csv").write_text("theirs")
         return []
 
-    monkeypatch.setattr(writing, "rows_of", rows_of)
+    monkeypatch.setattr(exporting, "rows_of", rows_of)
     assert (await fail("convert", file="sales.csv", output="b.csv"))["code"] == "CONFLICT"
     assert (root / "b.csv").read_text() == "theirs"
     assert {path.name for path in root.iterdir()} == {"b.csv", "sales.csv", "shop.db"}

@@ -13,7 +13,7 @@ import pytest
 from tests.support import error
 from tests.toolpacks.rooted import contents, fill, posix_only, rooted
 from toolpacks import _atomic
-from toolpacks.files import disk, pack, patterns
+from toolpacks.files import disk, pack, walking
 
 TREE = {
     "notes.md": "one\ntwo\nTODO three\nfour\n",
@@ -155,7 +155,7 @@ async def test_an_accent_is_found_however_it_is_stored(root):
 
 
 async def test_a_bad_or_runaway_pattern_is_an_error(root, monkeypatch):
-    monkeypatch.setattr(patterns, "SEARCH_SECONDS", 0.2)
+    monkeypatch.setattr(walking, "SEARCH_SECONDS", 0.2)
     fill(root, {"as": "a" * 100 + "!"})
     async with rooted(pack, root) as tools:
         code = partial(tools.code, "search_text", is_regex=True)

@@ -1,8 +1,6 @@
 """Tables as spreadsheets save and open them."""
 
-from toolpacks._csv.options import AMBIGUOUS, ReadOptions, ambiguous
-from toolpacks._csv.reading import Sheet
-from toolpacks._csv.splitting import Splitter
-from toolpacks._csv.writing import Writer
+from toolpacks._csv.delimited import Splitter, Writer
+from toolpacks._csv.reading import AMBIGUOUS, ReadOptions, Sheet, ambiguous
 
 __all__ = ["AMBIGUOUS", "ReadOptions", "Sheet", "Splitter", "Writer", "ambiguous"]

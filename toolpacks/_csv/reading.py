@@ -1,14 +1,40 @@
-"""The table in a sheet, whatever stands above and below it."""
+"""The table in a sheet, whatever stands above and below it.
+
+What a caller may say about a table, and the error that asks for it.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
+from typing import Literal
 
+from pydantic import BaseModel, ConfigDict, Field
+
+from mcp_tools import ToolError
 from toolpacks._csv import layout
-from toolpacks._csv.layout import SAMPLE_ROWS, Record, Row, extent
-from toolpacks._csv.options import ReadOptions, ambiguous
-from toolpacks._csv.totals import Totals, Verdict
+from toolpacks._csv.layout import SAMPLE_ROWS, Record, Row, Totals, Verdict, extent
+
+AMBIGUOUS = {"AMBIGUOUS": "A row or column has no single reading; next names the option to give."}
 
 _GIVE_HEADER_ROW = "Give header_row: the row with the column names, from 1, or 0 if there is none."
+
+
+class ReadOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    delimiter: Literal[",", ";", "\t", "|"] | None = Field(
+        None, description="CSV: what separates the cells that are read."
+    )
+    header_row: int | None = Field(
+        None, ge=0, le=100, description="The row with the column names, from 1; 0 for none."
+    )
+    all_rows: bool = Field(
+        False, description="Keep rows that look like units, headers, totals or notes."
+    )
+    skip_lines: tuple[int, ...] = Field((), description="Lines that are not data, from 1.")
+
+
+def ambiguous(cause: str, next: str) -> ToolError:
+    return ToolError("AMBIGUOUS", cause, next=next)
 
 
 class Sheet:

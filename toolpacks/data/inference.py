@@ -2,17 +2,20 @@
 
 Numbers and dates sort wrongly as text. So a column that is mostly those, but gets no type, is
 marked as unsettled, and no query computes with it until the caller has said what it is.
+
+The rows of a CSV file or of a worksheet, as typed columns.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 
-from toolpacks._csv.layout import ACCOUNTING_ZERO
+from toolpacks._csv import Sheet
+from toolpacks._csv.layout import ACCOUNTING_ZERO, Row
 from toolpacks.data._pack import Source
 from toolpacks.data.dates import LOOKS_DATED, as_dates
 from toolpacks.data.numerals import PLAIN, as_numbers, is_number
 from toolpacks.data.session import Session, literal
-from toolpacks.data.staging import LETTER, Cells, Column, Unsettled, matches
+from toolpacks.data.staging import LETTER, Cells, Column, Staged, Unsettled, matches, stage
 
 _NO_VALUE = "('', 'na', 'n/a', '#n/a', 'null', 'nan', '-')"
 _WHOLE = r"-?(0|[1-9]\d{0,17})"
@@ -149,3 +152,23 @@ def _misfit(cells: Cells) -> Unsettled:
             return Unsettled(f"holds {odd[:60]!r} among {kind}", cure)
     example = cells.first(_looks_ordered(cells.sql))
     return Unsettled(f"holds values such as {example!r}, which do not all fit one known form")
+
+
+def read_rows(
+    session: Session,
+    source: Source,
+    sheet: Sheet,
+    rows: Iterable[Row],
+    with_point: Collection[str] = (),
+) -> Staged:
+    nulls = {"", *source.nulls}
+    cells = ([None if cell.strip() in nulls else cell for cell in row] for row in rows)
+    relation = stage(session, cells, sheet.names)
+    columns = [Column(name, f"c{number}") for number, name in enumerate(sheet.names)]
+    inference = Inference(session, relation, source, with_point=with_point)
+    columns = inference.typed(columns)
+    for column in columns:
+        is_text = not (column.typed or column.unsettled or column.name in source.text_columns)
+        if is_text:  # Spaces around a word are padding, or a slip that nobody can see.
+            column.typed, column.is_lossy = f"trim({column.written})", True
+    return Staged(relation, columns, sheet.notes)

@@ -10,13 +10,11 @@ from toolpacks._csv import Sheet, Splitter
 from toolpacks._encoding import decode
 from toolpacks._versions import reading
 from toolpacks.data._pack import Source, format_of, invalid_file
-from toolpacks.data.databases import read_sqlite
-from toolpacks.data.delimited import read_rows
-from toolpacks.data.inference import Inference
-from toolpacks.data.records import read_json
+from toolpacks.data.inference import Inference, read_rows
+from toolpacks.data.records import read_json, read_sqlite
+from toolpacks.data.selecting import described
 from toolpacks.data.session import Session, literal, quoted
 from toolpacks.data.staging import Column, Staged
-from toolpacks.data.unsettled import described
 from toolpacks.data.workbooks import read_workbook
 
 MAX_MEBIBYTES = {"csv": 128, "tsv": 128, "json": 64, "jsonl": 64, "parquet": 1024, "xlsx": 64}

@@ -13,11 +13,10 @@ from mcp_tools import Code, ToolError
 from toolpacks._csv import Sheet
 from toolpacks._csv.layout import AMOUNT, Row
 from toolpacks.data._pack import Source, invalid_file
-from toolpacks.data.delimited import read_rows
-from toolpacks.data.number_formats import shown
+from toolpacks.data.inference import read_rows
 from toolpacks.data.session import Session
 from toolpacks.data.staging import Staged, Unsettled
-from toolpacks.data.worksheet_xml import special_cells, stored_cells
+from toolpacks.data.worksheet_xml import shown, special_cells, stored_cells
 
 if TYPE_CHECKING:
     from python_calamine import CalamineWorkbook

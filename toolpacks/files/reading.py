@@ -13,10 +13,25 @@ from toolpacks._limits import Limit, limit_for, take
 from toolpacks._roots import Roots
 from toolpacks._versions import forget, reading
 from toolpacks.files._pack import FileEncoding, pack
-from toolpacks.files.disk import PATH_ERRORS, expect, explained, read_bytes
-from toolpacks.files.document import TEXT_ERRORS, Document, is_never_text
-from toolpacks.files.patterns import PATTERN_ERRORS, time_limit
-from toolpacks.files.walking import GENERATED, WALK_ERRORS, Entry, SkipUnreadable, Unread, walk
+from toolpacks.files.disk import (
+    PATH_ERRORS,
+    TEXT_ERRORS,
+    Document,
+    expect,
+    explained,
+    is_never_text,
+    read_bytes,
+)
+from toolpacks.files.walking import (
+    GENERATED,
+    PATTERN_ERRORS,
+    WALK_ERRORS,
+    Entry,
+    SkipUnreadable,
+    Unread,
+    time_limit,
+    walk,
+)
 
 _MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, which is what models' APIs take.
 _IMAGE_SIGNATURES = {

@@ -10,10 +10,18 @@ from mcp_tools import Context, ToolError
 from toolpacks._limits import Limit, limit_for, take
 from toolpacks._roots import Roots
 from toolpacks.files._pack import FileEncoding, pack
-from toolpacks.files.disk import expect, explained
-from toolpacks.files.document import Document, is_never_text
-from toolpacks.files.patterns import PATTERN_ERRORS, Pattern, time_limit
-from toolpacks.files.walking import GENERATED, WALK_ERRORS, Entry, SkipUnreadable, Unread, walk
+from toolpacks.files.disk import Document, expect, explained, is_never_text
+from toolpacks.files.walking import (
+    GENERATED,
+    PATTERN_ERRORS,
+    WALK_ERRORS,
+    Entry,
+    Pattern,
+    SkipUnreadable,
+    Unread,
+    time_limit,
+    walk,
+)
 
 Expression = Annotated[str, Field(min_length=1, max_length=1_000)]
 

@@ -7,8 +7,15 @@ from toolpacks._limits import optional
 from toolpacks._locks import LOCK_ERRORS
 from toolpacks._versions import own_change
 from toolpacks.git._pack import Repo, Word, pack
-from toolpacks.git.repository import REPO_ERRORS, REVISION_ERRORS, Repository, changing
-from toolpacks.git.skipped import FILTER_ERRORS, hooks, refuse_filtered
+from toolpacks.git.repository import (
+    FILTER_ERRORS,
+    REPO_ERRORS,
+    REVISION_ERRORS,
+    Repository,
+    changing,
+    hooks,
+    refuse_filtered,
+)
 
 _NAME_ERRORS = {"INVALID_BRANCH": "Git does not allow the name for a branch."}
 _NAMESPACES = {"local": "refs/heads", "remote": "refs/remotes", "tags": "refs/tags"}

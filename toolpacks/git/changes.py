@@ -8,8 +8,13 @@ from toolpacks._limits import optional
 from toolpacks._roots import printable
 from toolpacks.git._pack import Paths, Repo, Word, pack
 from toolpacks.git.process import DIFF_OPTIONS
-from toolpacks.git.repository import REPO_ERRORS, REVISION_ERRORS, Repository
-from toolpacks.git.skipped import FILTER_ERRORS, filtered
+from toolpacks.git.repository import (
+    FILTER_ERRORS,
+    REPO_ERRORS,
+    REVISION_ERRORS,
+    Repository,
+    filtered,
+)
 
 _VERBS = {"M": "modified", "A": "added", "D": "deleted", "T": "type changed"}
 _MAX_LEFT_OUT = 200  # Each is named on git's command line.

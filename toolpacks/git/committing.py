@@ -10,8 +10,15 @@ from toolpacks._locks import LOCK_ERRORS
 from toolpacks._roots import printable
 from toolpacks.git._pack import Paths, Repo, pack
 from toolpacks.git.changes import changes
-from toolpacks.git.repository import REPO_ERRORS, Repository, changing
-from toolpacks.git.skipped import FILTER_ERRORS, hooks, refuse_filtered, signs_commits
+from toolpacks.git.repository import (
+    FILTER_ERRORS,
+    REPO_ERRORS,
+    Repository,
+    changing,
+    hooks,
+    refuse_filtered,
+    signs_commits,
+)
 
 _COMMIT_HOOKS = (
     *("pre-commit", "prepare-commit-msg", "commit-msg"),

@@ -1,7 +1,218 @@
+"""Evaluates an expression by walking its syntax tree. Nothing is compiled or run.
+
+The functions that an expression may call.
+"""
+
+import ast
+import math
+import operator
+import re
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from fractions import Fraction
+from functools import partial, reduce
 from typing import Any, Literal
 
+from mcp_tools import ToolError
 from toolpacks.math._pack import pack
 from toolpacks.math.numbers import Variable
+from toolpacks.math.reals import MAX_DIGITS, Reals
+
+Function = Callable[..., Fraction | int]
+
+MAX_CHARACTERS = 2_000
+_SYMBOLS = str.maketrans({"^": "**", "×": "*", "·": "*", "÷": "/", "−": "-", "π": "pi"})
+_OPERATORS: dict[type[ast.operator], Callable[[Fraction, Fraction], Fraction]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+}
+_SYNTAX = (
+    "Write it like 2*(3+4)^2 or max(1, 250), with 1000 for 1,000, 0.15 for 15% "
+    "and factorial(5) for 5!."
+)
+
+
+def functions(reals: Reals, *, degrees: bool) -> dict[str, Function]:
+    mp, approximate = reals.mp, reals.approximate
+    angle = mp.pi / 180 if degrees else 1
+
+    def sin(x: Fraction) -> Fraction:
+        return approximate(lambda x: mp.sin(x * angle), x)
+
+    def cos(x: Fraction) -> Fraction:
+        return approximate(lambda x: mp.cos(x * angle), x)
+
+    def log(x: Fraction, base: Fraction) -> Fraction:
+        return ln(x) / ln(base)
+
+    def ln(x: Fraction) -> Fraction:
+        return approximate(mp.ln, x, any_size=True)
+
+    def lcm(a: Fraction, b: Fraction) -> Fraction:
+        return reals.settle(Fraction(math.lcm(_whole(a), _whole(b))))
+
+    return {
+        "sqrt": lambda x: reals.power(x, Fraction(1, 2)),
+        "cbrt": lambda x: reals.power(x, Fraction(1, 3)),
+        "pow": reals.power,
+        "exp": reals.exp,
+        "ln": ln,
+        "log": log,
+        "log10": partial(log, base=Fraction(10)),
+        "log2": partial(log, base=Fraction(2)),
+        "sin": sin,
+        "cos": cos,
+        "tan": lambda x: sin(x) / cos(x),
+        "asin": lambda x: approximate(lambda x: mp.asin(x) / angle, x),
+        "acos": lambda x: approximate(lambda x: mp.acos(x) / angle, x),
+        "atan": lambda x: approximate(lambda x: mp.atan(x) / angle, x),
+        "atan2": lambda y, x: approximate(lambda y, x: mp.atan2(y, x) / angle, y, x),
+        "sinh": lambda x: (reals.exp(x) - reals.exp(-x)) / 2,
+        "cosh": lambda x: (reals.exp(x) + reals.exp(-x)) / 2,
+        "tanh": lambda x: approximate(mp.tanh, x),
+        "abs": abs,
+        "floor": math.floor,
+        "ceil": math.ceil,
+        "round": _round,
+        "min": lambda first, *others: min((first, *others)),
+        "max": lambda first, *others: max((first, *others)),
+        "sum": lambda *terms: reduce(lambda a, b: reals.settle(a + b), terms),
+        "factorial": lambda n: _permutations(n, n),
+        "perm": _permutations,
+        "comb": _combinations,
+        "gcd": lambda *numbers: math.gcd(*map(_whole, numbers)),
+        "lcm": lambda *numbers: reduce(lcm, numbers, Fraction(1)),
+    }
+
+
+def _whole(number: Fraction) -> int:
+    if number.denominator != 1:
+        raise ValueError("a function that counts was given a number that is not whole")
+    return number.numerator
+
+
+def _round(number: Fraction, places: Fraction = Fraction(0)) -> Fraction:
+    if abs(places) > MAX_DIGITS:
+        raise OverflowError
+    scale = Fraction(10) ** _whole(places)
+    return math.floor(abs(number) * scale + Fraction(1, 2)) / scale * (-1 if number < 0 else 1)
+
+
+def _permutations(n: Fraction, k: Fraction) -> int:
+    _check_product(n, k)
+    return math.perm(_whole(n), _whole(k))
+
+
+def _combinations(n: Fraction, k: Fraction) -> int:
+    _check_product(n, min(k, n - k))
+    return math.comb(_whole(n), _whole(k))
+
+
+def _check_product(largest: Fraction, factors: Fraction) -> None:
+    """Refuse before multiplying. The bound is loose: the result's own size is checked later."""
+    if factors <= largest and factors * largest.numerator.bit_length() > 30 * MAX_DIGITS:
+        raise OverflowError
+
+
+class Evaluator:
+    def __init__(self, variables: Mapping[str, Fraction], *, degrees: bool) -> None:
+        self._variables = variables
+        self._reals = Reals()
+        self._functions = functions(self._reals, degrees=degrees)
+        self._source = ""
+
+    @property
+    def exact(self) -> bool:
+        """Whether nothing has been approximated."""
+        return self._reals.exact
+
+    def evaluate(self, expression: str) -> Fraction:
+        if len(expression) > MAX_CHARACTERS:
+            raise _invalid(f"It is longer than {MAX_CHARACTERS} characters.", "Do it in parts.")
+        self._source = " ".join(expression.translate(_SYMBOLS).split())
+        # Python would read these, but not as meant: "10% - 5" as a remainder, "1,000" as a pair.
+        if odd := re.search(
+            r"[^A-Za-z0-9_ .,+*/%()-]|% ?[-+]|\b(?<!\.)\d\d?\d?,\d{3}\b", self._source
+        ):
+            raise _invalid(f"Cannot read {odd[0]!r}.")
+        try:
+            return self._value(ast.parse(self._source, mode="eval").body)
+        except SyntaxError as error:
+            raise _invalid(f"Cannot read the expression: {error.msg}.") from None
+        except (RecursionError, MemoryError):
+            raise _invalid("It is nested too deeply.", "Do it in parts, or use sum().") from None
+        except (ZeroDivisionError, ValueError) as error:
+            cause = "it divides by zero" if isinstance(error, ZeroDivisionError) else error
+            raise ToolError(
+                "UNDEFINED", f"The expression is undefined: {cause}.", next="Check its numbers."
+            ) from None
+        except ArithmeticError:
+            raise ToolError(
+                "TOO_LARGE",
+                f"A number in it is out of range. Exact numbers may have {MAX_DIGITS} digits; "
+                "others lie between 1e-300 and 1e300.",
+                next="Work with logarithms, such as b*log10(a) for a^b.",
+            ) from None
+
+    def _value(self, node: ast.expr) -> Fraction:
+        match node:
+            case ast.Constant(value=number) if type(number) is int:
+                value = Fraction(number)
+            case ast.Constant(value=float()):
+                value = _decimal(self._source[node.col_offset : node.end_col_offset])
+            case ast.Name(id=name):
+                value = self._named(name)
+            case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
+                value = self._value(operand) * (-1 if isinstance(sign, ast.USub) else 1)
+            case ast.BinOp(left=left, op=ast.Pow(), right=right):
+                value = self._reals.power(self._value(left), self._value(right))
+            case ast.BinOp(left=left, op=op, right=right):
+                value = self._operate(op, self._value(left), self._value(right))
+            case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
+                value = self._call(name, [self._value(argument) for argument in arguments])
+            case _:
+                raise _invalid(f"Cannot read {ast.unparse(node)[:80]!r} as arithmetic.")
+        return self._reals.settle(value)
+
+    def _operate(self, op: ast.operator, left: Fraction, right: Fraction) -> Fraction:
+        if isinstance(op, ast.FloorDiv | ast.Mod):
+            quotient = Fraction(self._reals.settle(self._operate(ast.Div(), left, right)) // 1)
+            return quotient if isinstance(op, ast.FloorDiv) else left - quotient * right
+        value = _OPERATORS[type(op)](left, right)
+        is_product = isinstance(op, ast.Mult | ast.Div)
+        return self._reals.product(value, left, right) if is_product else value
+
+    def _named(self, name: str) -> Fraction:
+        if name in self._variables:
+            return self._variables[name]
+        mp = self._reals.mp
+        constants = {"pi": lambda: +mp.pi, "tau": lambda: 2 * mp.pi, "e": lambda: +mp.e}
+        if name not in constants:
+            raise _invalid(f"Unknown name {name!r}.", "Give it in variables, or use pi, e or tau.")
+        return self._reals.approximate(constants[name])
+
+    def _call(self, name: str, arguments: list[Fraction]) -> Fraction:
+        if name not in self._functions:
+            raise _invalid(f"Unknown function {name!r}.", f"Use {', '.join(self._functions)}.")
+        if name == "log" and len(arguments) == 1:
+            raise _invalid("log(x) may mean base e or 10.", "Use ln(x), log10(x) or log(x, base).")
+        try:
+            return Fraction(self._functions[name](*arguments))
+        except TypeError:
+            raise _invalid(f"{name} does not take {len(arguments)} arguments.") from None
+
+
+def _decimal(digits: str) -> Fraction:
+    number = Decimal(digits)
+    if abs(number.adjusted()) > MAX_DIGITS:
+        raise OverflowError
+    return Fraction(number)
+
+
+def _invalid(message: str, next: str = _SYNTAX) -> ToolError:
+    return ToolError("INVALID_EXPRESSION", message, next=next)
 
 
 @pack.tool(
@@ -39,7 +250,7 @@ def calculate(
             15 digits as a string.
         angles: The unit that trigonometric functions take and their inverses give.
     """
-    from toolpacks.math.expression import Evaluator
+    from toolpacks.math.calculator import Evaluator
     from toolpacks.math.reals import to_digits
 
     evaluator = Evaluator(variables or {}, degrees=angles == "degrees")

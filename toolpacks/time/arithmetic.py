@@ -11,8 +11,8 @@ from toolpacks.time.moments import (
     read_time,
     show,
     within_calendar,
+    zone_named,
 )
-from toolpacks.time.zones import zone_named
 
 
 @pack.tool(

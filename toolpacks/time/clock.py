@@ -9,12 +9,14 @@ from toolpacks.time._pack import pack
 from toolpacks.time.moments import (
     DATE_ERRORS,
     TIME_ERRORS,
+    ZONE_ERRORS,
+    near_zones,
     read_date,
     read_time,
     show,
     within_calendar,
+    zone_named,
 )
-from toolpacks.time.zones import ZONE_ERRORS, near_zones, zone_named
 
 
 @pack.tool(

@@ -1,16 +1,26 @@
-"""Reading and writing dates and times. A time that a zone skips or repeats is never guessed."""
+"""Reading and writing dates and times. A time that a zone skips or repeats is never guessed.
+
+Finding a time zone by the names that people give it.
+"""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
+from difflib import get_close_matches
 from fractions import Fraction
+from functools import cache
+from importlib.resources import files
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from mcp_tools import ToolError
 from toolpacks.time._pack import WEEKDAYS
-from toolpacks.time.zones import ZONE_ERRORS
+
+ZONE_ERRORS = {"UNKNOWN_ZONE": "A time zone is unknown, or is an abbreviation such as CST."}
+_OFFSET = re.compile(r"(?:utc|gmt)?([+-])(0?\d|1[0-4])(?::?([0-5]\d))?")
 
 DATE_ERRORS = {"INVALID_TIME": "A date or time cannot be read, or is outside the years 1 to 9999."}
 TIME_ERRORS = {
@@ -22,6 +32,63 @@ TIME_ERRORS = {
 _CLOCK = r"\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?"
 _DATE_AND_TIME_IN_DIGITS = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d[0-5]\d"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def zone_named(name: str) -> tzinfo:
+    """An IANA zone, its city alone, an offset such as UTC+5:30, or "local"."""
+    key = _fold(name)
+    if key in ("utc", "gmt", "z"):
+        return UTC
+    if key == "local":
+        from tzlocal import get_localzone
+
+        return get_localzone()
+    if offset := _OFFSET.fullmatch(key):
+        span = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return timezone(span if offset[1] == "+" else -span)
+    if len(found := _zones().get(key, [])) == 1:
+        return ZoneInfo(found[0])
+    raise ToolError(
+        "UNKNOWN_ZONE",
+        f"{name[:80]!r} does not name one time zone.",
+        next="Use an IANA name such as America/New_York; find_zones lists them. An abbreviation "
+        "such as EST or IST does not say which place is meant, or whether it keeps summer time.",
+        details={"near": found or near_zones(name)[:5]},
+    )
+
+
+def near_zones(query: str) -> list[str]:
+    """The zones of a country, or those with a name like the query."""
+    key = _fold(query[:80])
+    countries = {code: _fold(name) for code, name, *_ in _table("iso3166.tab")}
+    code = {"uk": "GB", "united_kingdom": "GB", "usa": "US"}.get(key, key.upper())
+    codes = [c for c, name in countries.items() if c == code or name == key] or [
+        c for c, name in countries.items() if key in re.findall(r"[^\W_]+", name)
+    ]
+    in_country = [zone for country, _, zone, *_ in _table("zone.tab") if country in codes]
+    named = [name for name in _zones() if f"/{key}" in f"/{name}"]
+    names = named or get_close_matches(key, _zones(), 5, 0.85)
+    return in_country or sorted({zone for name in names for zone in _zones()[name]})
+
+
+@cache
+def _zones() -> dict[str, list[str]]:
+    """Zones by full name and by city. Old names in capitals, such as EST, are left out."""
+    names = files("tzdata").joinpath("zones").read_text("utf-8").split()
+    cities = defaultdict(list)
+    for _, _, zone, *_ in _table("zone.tab"):
+        cities[_fold(zone.rpartition("/")[2])].append(zone)
+    return cities | {_fold(name): [name] for name in names if not name.isupper()}
+
+
+@cache
+def _table(name: str) -> list[list[str]]:
+    lines = files("tzdata.zoneinfo").joinpath(name).read_text("utf-8").splitlines()
+    return [line.split("\t") for line in lines if not line.startswith("#")]
+
+
+def _fold(name: str) -> str:
+    return name.strip().lower().replace(" ", "_")
 
 
 def read_date(text: str) -> date:

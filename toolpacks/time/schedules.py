@@ -9,13 +9,14 @@ from toolpacks.time._pack import WEEKDAYS, Weekday, pack
 from toolpacks.time.moments import (
     DATE_ERRORS,
     TIME_ERRORS,
+    ZONE_ERRORS,
     is_date,
     read_time,
     readings,
     show,
     within_calendar,
+    zone_named,
 )
-from toolpacks.time.zones import ZONE_ERRORS, zone_named
 
 Count = Annotated[int, Field(ge=1, le=500)]
 _NICKNAMES = {

@@ -7,7 +7,7 @@ from enum import StrEnum
 from fractions import Fraction
 from typing import Any
 
-from toolindex.evaluation.types import Case, EvaluationError
+from toolindex.evaluation.cases import Case, EvaluationError
 from toolindex.index import ToolIndex
 
 DEPTH = 50

@@ -7,8 +7,7 @@ from typing import Any
 
 from mcp import types
 
-from mcp_tools.agent.formats.base import Format, Stream, create
-from mcp_tools.agent.formats.content import text_and_images
+from mcp_tools.agent.formats.base import Format, Stream, create, text_and_images
 from mcp_tools.agent.turn import Answer, Stop, ToolCall, Turn
 from mcp_tools.tool import Json
 

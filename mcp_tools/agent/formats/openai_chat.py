@@ -5,8 +5,16 @@ from typing import Any
 
 from mcp import types
 
-from mcp_tools.agent.formats.base import MODES, Format, Stream, create
-from mcp_tools.agent.formats.content import accepted_name, data_url, json_text, text_and_images
+from mcp_tools.agent.formats.base import (
+    MODES,
+    Format,
+    Stream,
+    accepted_name,
+    create,
+    data_url,
+    json_text,
+    text_and_images,
+)
 from mcp_tools.agent.turn import Answer, Stop, ToolCall, Turn, new_call_id
 from mcp_tools.tool import Json
 

@@ -5,8 +5,15 @@ from typing import Any
 
 from mcp import types
 
-from mcp_tools.agent.formats.base import MODES, Format, Stream
-from mcp_tools.agent.formats.content import accepted_name, data_url, json_text, text_and_images
+from mcp_tools.agent.formats.base import (
+    MODES,
+    Format,
+    Stream,
+    accepted_name,
+    data_url,
+    json_text,
+    text_and_images,
+)
 from mcp_tools.agent.turn import Answer, Stop, ToolCall, Turn
 from mcp_tools.tool import Json
 

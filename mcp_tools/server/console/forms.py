@@ -12,7 +12,7 @@ from mcp_tools.common.text import digest, shorten
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.replies import compact
 from mcp_tools.schemas import Shape
-from mcp_tools.schemas.repair import exact_json, repair, too_deep
+from mcp_tools.schemas.checker import exact_json, repair, too_deep
 from mcp_tools.schemas.shape import ANY_TYPE
 from mcp_tools.tool import Json
 

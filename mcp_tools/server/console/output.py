@@ -14,7 +14,7 @@ from mcp_tools.common.exact_json import dump, parse
 from mcp_tools.replies import note, text_of
 from mcp_tools.results.binary import decoded, encoded
 from mcp_tools.results.blocks import origin_of, shown_text
-from mcp_tools.results.record import repeats
+from mcp_tools.results.storage import repeats
 from mcp_tools.results.views import Outline
 from mcp_tools.server.console.rendering import indented
 from mcp_tools.tool import Json

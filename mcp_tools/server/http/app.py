@@ -20,13 +20,17 @@ from mcp_tools.server.app import create_server
 from mcp_tools.server.console import page_routes, unknown_address
 from mcp_tools.server.console.areas import mounted_at
 from mcp_tools.server.digits import UnmarkingApp, marking_numbers
-from mcp_tools.server.http.bearer import METADATA_PATH, Bearer, caller_of, resource_metadata
-from mcp_tools.server.http.health import Drain, Health
-from mcp_tools.server.http.hosts import KnownHosts
-from mcp_tools.server.http.metrics import Metrics
-from mcp_tools.server.http.replies import refusal
+from mcp_tools.server.http.guards import (
+    METADATA_PATH,
+    Bearer,
+    KnownHosts,
+    Throttle,
+    caller_of,
+    refusal,
+    resource_metadata,
+)
+from mcp_tools.server.http.monitoring import Drain, Health, Metrics
 from mcp_tools.server.http.sessions import SessionShares
-from mcp_tools.server.http.throttle import Throttle
 from mcp_tools.sources.accounts import reached_at
 from mcp_tools.state import require_durable
 

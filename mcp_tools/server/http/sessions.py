@@ -7,7 +7,7 @@ from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from mcp_tools.server.http.bearer import caller_of
+from mcp_tools.server.http.guards import caller_of
 
 MAX_SESSIONS = 200
 

@@ -12,8 +12,8 @@ from mcp_tools.errors import ToolError, passing_failure
 from mcp_tools.logs import MAX_OWNERS
 from mcp_tools.sources.accounts import Accounts
 from mcp_tools.sources.oauth import Login
+from mcp_tools.sources.openapi.request import Answer
 from mcp_tools.sources.openapi.response import failure
-from mcp_tools.sources.openapi.transfer import Answer
 from mcp_tools.tool import Risk
 
 Send = Callable[[httpx2.Request], Awaitable[Answer]]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from mcp_tools.schemas import Shape
 from mcp_tools.schemas.walk import map_subschemas
 from mcp_tools.sources.openapi.document import Document
-from mcp_tools.sources.openapi.parts import short_name
+from mcp_tools.sources.openapi.parsing import short_name
 from mcp_tools.tool import Json
 
 MAX_REFERENCED_BYTES = 16_000

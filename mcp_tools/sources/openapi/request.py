@@ -1,11 +1,15 @@
-"""From a call's arguments to the request that the document describes."""
+"""From a call's arguments to the request that the document describes.
+
+Sending a request: it never leaves its host, and its answer has a size limit.
+"""
 
 import base64
 import mimetypes
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import aclosing
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlencode
 
 import httpx2
@@ -15,10 +19,15 @@ from mcp_tools.errors import Code, ToolError
 from mcp_tools.replies import compact
 from mcp_tools.sources.openapi import styles
 from mcp_tools.sources.openapi.operation import Body, Encoding, Operation, Parameter, Place
+from mcp_tools.sources.responses import read_body
 from mcp_tools.tool import Account, Json, Risk
 from mcp_tools.version import VERSION
 
 Given = list[tuple[Parameter, Any]]
+
+MAX_BYTES = 64 * 2**20
+"""The largest OpenAPI document."""
+_MAX_REDIRECTS = 5
 
 
 def build_request(
@@ -173,3 +182,33 @@ def _file(name: str, file: Json) -> tuple[str, bytes, str]:
 
 def _refusal(message: str) -> ToolError:
     return ToolError(Code.INVALID_ARGUMENTS, message, next="Call again with another value.")
+
+
+class Answer(NamedTuple):
+    response: httpx2.Response
+    content: bytes
+
+
+def same_origin(one: httpx2.URL, other: httpx2.URL) -> bool:
+    return (one.scheme, one.host, one.port) == (other.scheme, other.host, other.port)
+
+
+async def exchange(client: httpx2.AsyncClient, request: httpx2.Request) -> Answer:
+    request.read()  # So that a redirect can send the body again.
+    redirects = 0
+    while True:
+        async with aclosing(await client.send(request, stream=True)) as response:
+            following = response.next_request
+            if redirects == _MAX_REDIRECTS or not (following and _may_follow(request, following)):
+                return Answer(response, await read_body(response))
+        if "cookie" in request.headers:
+            following.headers["cookie"] = request.headers["cookie"]
+        request, redirects = following, redirects + 1
+
+
+def _may_follow(request: httpx2.Request, following: httpx2.Request) -> bool:
+    """Whether a redirect keeps the origin and the method.
+
+    A write that is turned into a GET would look as if it had been done.
+    """
+    return following.method == request.method and same_origin(request.url, following.url)

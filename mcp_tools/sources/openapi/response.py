@@ -13,8 +13,8 @@ from mcp_tools.common.text import shorten
 from mcp_tools.errors import TRY_AGAIN, Code, Executed, ToolError
 from mcp_tools.replies import IS_JSON_META, compact, note
 from mcp_tools.sources.openapi.operation import Operation, Place
-from mcp_tools.sources.openapi.transfer import Answer
-from mcp_tools.sources.retry_after import retry_after
+from mcp_tools.sources.openapi.request import Answer
+from mcp_tools.sources.responses import retry_after
 from mcp_tools.tool import Risk
 
 _MEND = (Code.INVALID_ARGUMENTS, "Mend the arguments as the message says, and call again.")

@@ -1,4 +1,7 @@
-"""An HTTP service, driven by its own document."""
+"""An HTTP service, driven by its own document.
+
+Where an API's credentials may go. Whoever can change its document must not choose that.
+"""
 
 from collections.abc import Mapping
 from functools import partial
@@ -13,24 +16,68 @@ import httpx2
 from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
-from mcp_tools.common.http import http_client
+from mcp_tools.common.http import http_client, origin_of
 from mcp_tools.config import ApiConfig
+from mcp_tools.config.team import secure_url
 from mcp_tools.config.variables import caller_variables
-from mcp_tools.errors import Code, ToolError, passing_failure
+from mcp_tools.errors import Code, StoreError, ToolError, passing_failure
+from mcp_tools.sources.oauth import uses_login
 from mcp_tools.sources.openapi.authorizing import Authorizer
-from mcp_tools.sources.openapi.destination import require_safe_server, require_same_server
 from mcp_tools.sources.openapi.document import Document
-from mcp_tools.sources.openapi.parsing import DocumentError
-from mcp_tools.sources.openapi.parts import Parts
-from mcp_tools.sources.openapi.request import build_request
+from mcp_tools.sources.openapi.parsing import DocumentError, Parts
+from mcp_tools.sources.openapi.request import (
+    MAX_BYTES,
+    Answer,
+    build_request,
+    exchange,
+    same_origin,
+)
 from mcp_tools.sources.openapi.response import failure, to_result
 from mcp_tools.sources.openapi.tools import MALFORMED, Api, explain, read_api
-from mcp_tools.sources.openapi.transfer import MAX_BYTES, Answer, exchange, same_origin
 from mcp_tools.sources.source import Host, Listing, not_configured
+from mcp_tools.state import Store
 
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.LocalProtocolError)
 _CONNECT_SECONDS = 15
 _SET_BASE_URL = "Credentials go with that request only if base_url is set to the same host. "
+
+
+def require_safe_server(settings: ApiConfig, base_url: str) -> None:
+    server = httpx2.URL(base_url)
+    has_credentials = settings.headers or settings.query or uses_login(settings)
+    is_elsewhere = isinstance(settings.spec, str) and not same_origin(
+        httpx2.URL(settings.spec), server
+    )
+    if has_credentials and is_elsewhere and not settings.base_url:
+        raise DocumentError(f"it names {base_url}. To send credentials there, set it as base_url")
+    if server.userinfo and _has_stored_credentials(settings):
+        raise DocumentError("the password in its server's URL would replace each login or secret")
+    if uses_login(settings):
+        try:
+            secure_url(origin_of(server))
+        except ValueError as error:
+            raise DocumentError(f"to be sent an OAuth token, its server {error}") from None
+
+
+async def require_same_server(name: str, settings: ApiConfig, base_url: str, store: Store) -> None:
+    """A stored credential is bound to the table, which does not say where a file's server is."""
+    is_named_by_file = isinstance(settings.spec, Path) and not settings.base_url
+    if not (is_named_by_file and _has_stored_credentials(settings)):
+        return
+    origin = origin_of(base_url)
+    try:
+        key = f"api-server:{settings.destination}/{name}"
+        first = await store.update(key, lambda known: known or origin)
+    except StoreError as error:
+        raise passing_failure(f"The service {name} needs the gateway's state. {error}") from None
+    if first != origin:
+        raise DocumentError(
+            f"it now names {origin}, and credentials were given for {first}. Set base_url"
+        )
+
+
+def _has_stored_credentials(settings: ApiConfig) -> bool:
+    return bool(settings.credential_kind) or uses_login(settings)
 
 
 class ApiSource:

@@ -1,23 +1,37 @@
-"""What a function returned, as a tool result."""
+"""What a function returned, as a tool result.
+
+A look through what a function returned, before any copy of it is made.
+"""
 
 import base64
 import re
 from collections import abc
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, get_args, get_origin
 
 import pydantic_core
 from mcp import types
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from mcp_tools.common.exact_json import map_scalars
 from mcp_tools.common.text import digest, shorten
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.replies import BYTES_META, IS_JSON_META, MAX_RESULT_BYTES, text_of, too_large
+from mcp_tools.replies import (
+    BYTES_META,
+    INLINE_BYTES,
+    IS_JSON_META,
+    MAX_RESULT_BYTES,
+    text_of,
+    too_large,
+)
 from mcp_tools.schemas import Shape
-from mcp_tools.sources.python.survey import Survey
 from mcp_tools.tool import Json
+
+_SMALL_BYTES = 20_000
+_ATOMS = frozenset({int, float, bool, type(None)})
 
 MAX_YIELDED = 1_000_000
 
@@ -25,6 +39,58 @@ _STREAMS = (abc.Iterator, abc.Iterable, abc.Generator, abc.AsyncIterator, abc.As
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
 _BLOCKS = get_args(types.ContentBlock)
 _MAY_BE_JSON = re.compile(r'\ufeff?\s*([-0-9"{[]|true|false|null|NaN|Infinity)')
+
+
+class Survey:
+    """Finds the files in a value, and raises as soon as its JSON is sure to be too large."""
+
+    def __init__(self, room: int = MAX_RESULT_BYTES) -> None:
+        self.files: list[bytes] = []
+        self._room = room
+
+    def add(self, value: Any) -> None:
+        with suppress(RecursionError):  # A model's own serializer may cut a cycle short.
+            self._add_all((value,))
+
+    def _add_all(self, values: abc.Iterable[Any]) -> None:
+        # The commonest types come first and cost no call, since there may be millions.
+        for value in values:
+            if type(value) in _ATOMS:
+                self._room -= len("0,")
+            elif isinstance(value, str):
+                self._room -= len(value) + len('"",')
+            elif isinstance(value, dict):
+                self._room -= sum(map(len, map(str, value))) + len('"":') * len(value)
+                self._add_all(value.values())
+            elif isinstance(value, bytes | bytearray):
+                self._room -= len(value)
+                if len(value) > INLINE_BYTES:
+                    self.files.append(bytes(value))
+            else:
+                self._room -= len("0,")
+                self._add_all(_parts(value))
+            if self._room < 0:
+                raise too_large()
+
+
+def is_small(value: Any) -> bool:
+    """Whether it is quicker to write it out than to hand it to a thread."""
+    try:
+        Survey(_SMALL_BYTES).add(value)
+    except ToolError:
+        return False
+    return not isinstance(value, abc.Iterator)
+
+
+def _parts(value: Any) -> abc.Iterable[Any]:
+    if isinstance(value, list | tuple | set | frozenset):
+        return value
+    if isinstance(value, BaseModel):
+        sent = (name for name, field in type(value).model_fields.items() if not field.exclude)
+        return [{name: getattr(value, name, None) for name in sent}]
+    if is_dataclass(value):
+        return [{field.name: getattr(value, field.name, None) for field in fields(value)}]
+    return ()
 
 
 class Returns:

@@ -26,8 +26,7 @@ from mcp_tools.errors import Code, ToolError
 from mcp_tools.pack.toolpack import Context, Declaration
 from mcp_tools.sources.python.function import FunctionTool
 from mcp_tools.sources.python.loading import FILE_MODULE_PREFIX, import_file
-from mcp_tools.sources.python.returns import Yielded
-from mcp_tools.sources.python.survey import is_small
+from mcp_tools.sources.python.returns import Yielded, is_small
 from mcp_tools.tool import Json
 
 logger = logging.getLogger(__name__)

@@ -1,12 +1,18 @@
-"""One lasting connection to an upstream, opened again, with back-off, when it has ended."""
+"""One lasting connection to an upstream, opened again, with back-off, when it has ended.
+
+An upstream's last words, kept for `doctor`, which runs later and in another process.
+
+The cap on one server's connections, where each caller has their own.
+"""
 
 import logging
 import math
 import re
 from collections import deque
-from collections.abc import Callable, Coroutine
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -16,17 +22,28 @@ from mcp.shared.exceptions import ConnectionClosedError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from mcp_tools.common.tasks import Activity, background
-from mcp_tools.config import ServerConfig
-from mcp_tools.errors import Code, ToolError
+from mcp_tools.config import ServerConfig, SourceConfig
+from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.secrets import MIN_LENGTH, Secrets
 from mcp_tools.sources.source import Host
-from mcp_tools.sources.upstream.crashes import record_crash
-from mcp_tools.sources.upstream.failures import explain, root_cause, unavailable
+from mcp_tools.sources.upstream.failures import (
+    casts_doubt_on_session,
+    explain,
+    may_be_wrong_transport,
+    root_cause,
+    unavailable,
+)
 from mcp_tools.sources.upstream.http import http_transport
-from mcp_tools.sources.upstream.pool import Pool
-from mcp_tools.sources.upstream.refusals import casts_doubt_on_session, may_be_wrong_transport
 from mcp_tools.sources.upstream.stdio import stdio_transport
+from mcp_tools.state import Store
+from mcp_tools.tool import Json
 from toolindex.backoff import back_off
+
+_TTL = 7 * 24 * 3600
+
+_SPARED_SECONDS = 0.25
+"""A call lists the tools and then runs one, and must not lose its connection in between."""
+_POLL_SECONDS = 0.02
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +63,89 @@ _NEED_NO_MORE_WORDS = (
     Code.SOURCE_UNAVAILABLE,
 )
 _CAUSE = re.compile(r"^\s*(Uncaught )?[\w.]*(Error|Exception)( \[\w+\])?: |^(panic|fatal|error): ")
+
+
+async def record_crash(
+    host: Host, name: str, settings: SourceConfig, ending: str, stderr: Iterable[str]
+) -> None:
+    crash = {
+        "at": datetime.now(UTC).isoformat(timespec="seconds"),
+        "ending": ending,
+        "stderr": host.config.secrets.mask(list(stderr)),
+    }
+    with suppress(StoreError):
+        await host.store.update(_key(name, settings), lambda _: crash, _TTL)
+
+
+async def last_crash(store: Store, name: str, settings: SourceConfig) -> Json | None:
+    crash: Json | None = await store.get(_key(name, settings))
+    return crash
+
+
+def _key(name: str, settings: SourceConfig) -> str:
+    return f"crash:{name}:{settings.identity}"
+
+
+@dataclass(eq=False)
+class _Place:
+    requests: Activity
+    close: Callable[[], None]
+    is_closing: bool = False
+
+    def vacate(self) -> None:
+        self.is_closing = True
+        self.close()
+
+
+class Pool:
+    """A connection holds a place from before it opens until its socket or process has gone."""
+
+    def __init__(self, name: str, settings: ServerConfig) -> None:
+        self._name = name
+        self._settings = settings
+        self._taken: set[_Place] = set()
+        self._queue = anyio.Lock()
+
+    @asynccontextmanager
+    async def place(self, requests: Activity, close: Callable[[], None]) -> AsyncIterator[None]:
+        """Wait for a place. `close` is called once it is idle: for long, or while others wait."""
+        place = _Place(requests, close)
+        await self._take(place)
+        try:
+            async with background() as tasks:
+                tasks.start_soon(self._vacate_when_idle, place)
+                yield
+        finally:
+            self._taken.remove(place)
+
+    async def _take(self, place: _Place) -> None:
+        settings = self._settings
+        with anyio.move_on_after(settings.startup_timeout):
+            async with self._queue:
+                while len(self._taken) >= settings.pool_size:
+                    self._make_room(wanted=1 + self._queue.statistics().tasks_waiting)
+                    await anyio.sleep(_POLL_SECONDS)
+                self._taken.add(place)
+                return
+        raise ToolError(
+            Code.RATE_LIMITED,
+            f"All {settings.pool_size} connections to {self._name} are busy with other callers.",
+            next="Try again shortly. If it goes on, tell whoever runs this server.",
+            retryable=True,
+        )
+
+    def _make_room(self, wanted: int) -> None:
+        staying = [place for place in self._taken if not place.is_closing]
+        lacking = len(staying) + wanted - self._settings.pool_size
+        staying.sort(key=lambda place: place.requests.idle_seconds, reverse=True)
+        for place in staying[: max(lacking, 0)]:
+            if place.requests.idle_seconds > _SPARED_SECONDS:
+                place.vacate()
+
+    async def _vacate_when_idle(self, place: _Place) -> None:
+        while (left := self._settings.idle_timeout - place.requests.idle_seconds) > 0:
+            await anyio.sleep(left)
+        place.vacate()
 
 
 @dataclass

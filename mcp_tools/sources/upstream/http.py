@@ -1,13 +1,19 @@
-"""The HTTP transports: Streamable HTTP, and the older SSE."""
+"""The HTTP transports: Streamable HTTP, and the older SSE.
+
+A server that wants the gateway's own login is listed again once another process has made it.
+
+The body of an upstream's HTTP response, passed through the checks of `matching`.
+"""
 
 import json
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
 
+import anyio
 import httpx2
 from mcp import types
-from mcp.client.oauth import AuthorizationRequiredError, Challenge, OAuthError
+from mcp.client.oauth import AuthorizationRequiredError, Challenge, OAuthError, Tokens
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
@@ -16,25 +22,139 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from mcp_tools.common.http import ProxyTransport
 from mcp_tools.config import ServerConfig
 from mcp_tools.errors import ToolError, VaultError
+from mcp_tools.sources.oauth import Login
+from mcp_tools.sources.responses import read_body
 from mcp_tools.sources.source import Host
-from mcp_tools.sources.upstream.awaited_login import list_again_after_login
-from mcp_tools.sources.upstream.bodies import Replies, checked
-from mcp_tools.sources.upstream.failures import RequestError, explain
-from mcp_tools.sources.upstream.matching import OwnReply, SharedReplies
-from mcp_tools.sources.upstream.messages import EndlessMessageError
-from mcp_tools.sources.upstream.refusals import (
+from mcp_tools.sources.upstream.failures import (
     IN_TRANSIT,
+    RequestError,
     error_in,
+    explain,
     refusal,
     speaks_of_session,
     words_of,
 )
+from mcp_tools.sources.upstream.matching import OwnReply, SharedReplies, unusable
+from mcp_tools.sources.upstream.messages import EndlessMessageError, prepare, quote, split
+
+_POLL_SECONDS = 1.0
+
+_watched: set[Host] = set()
+"""The sources that await a login. A watch outlives the refused connection."""
+
+_OUTDATED_HEADERS = (b"content-encoding", b"content-length")
+
+Replies = OwnReply | SharedReplies | None
+"""What a body is expected to answer."""
 
 _TIMEOUT = httpx2.Timeout(None, connect=15)  # Each call has a deadline of its own.
 _GOODBYE_TIMEOUT = httpx2.Timeout(2)
 _UNREACHABLE = (httpx2.ConnectError, httpx2.ConnectTimeout)
 _WORDS_OF_REFUSAL = "mcp_tools.words_of_refusal"
 """An extension of a request. The login keeps the body of a refusal to itself."""
+
+
+async def list_again_after_login(login: Login, host: Host) -> None:
+    refused = None
+    with suppress(OAuthError):  # The key to them may be missing.
+        refused = await login.auth.get_tokens()
+    if host not in _watched:
+        host.start_soon(_watch, login, refused, host)
+        _watched.add(host)
+
+
+async def _watch(login: Login, refused: Tokens | None, host: Host) -> None:
+    try:
+        tokens = refused
+        while tokens in (refused, None):
+            await anyio.sleep(_POLL_SECONDS)
+            with suppress(OAuthError):
+                tokens = await login.auth.get_tokens()
+    finally:
+        _watched.discard(host)
+    host.changed()
+
+
+async def checked(response: httpx2.Response, replies: Replies) -> httpx2.Response:
+    """A response to use in its place. Raises `ToolError` for a plain body that is too large."""
+    headers = httpx2.Headers(
+        [pair for pair in response.headers.raw if pair[0].lower() not in _OUTDATED_HEADERS]
+    )
+    if response.is_success and headers.get("content-type", "").lower().startswith(
+        "text/event-stream"
+    ):
+        stream: httpx2.AsyncByteStream = _CheckedEvents(response, replies)
+    else:
+        async with aclosing(response):
+            body = await read_body(response)
+        if isinstance(replies, OwnReply) and response.is_success:
+            body = await _reply_in(body, response.status_code, replies)
+            headers["content-type"] = "application/json"
+        stream = httpx2.ByteStream(body if response.is_success else await prepare(body))
+    replacement = httpx2.Response(
+        response.status_code,
+        headers=headers,
+        stream=stream,
+        request=response.request,
+        extensions=response.extensions,
+        history=response.history,
+    )
+    replacement.next_request = response.next_request
+    return replacement
+
+
+async def _reply_in(body: bytes, status: int, expected: OwnReply) -> bytes:
+    for message in await expected.read(body):
+        if isinstance(message.parsed, types.JSONRPCResponse | types.JSONRPCError):
+            return message.data
+    said = quote(body.decode(errors="replace")) or "no body"
+    return unusable(expected.id, f"it is not MCP, but HTTP {status} with: {said}").data
+
+
+class _CheckedEvents(httpx2.AsyncByteStream):
+    def __init__(self, response: httpx2.Response, replies: Replies) -> None:
+        self._replies = replies
+        self._response = response
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async with (
+            aclosing(self._with_plain_line_ends()) as chunks,
+            aclosing(split(chunks, b"\n\n", prefix=b"data: ")) as events,
+        ):
+            async for event in events:
+                yield await _checked_event(event, self._replies)
+
+    async def _with_plain_line_ends(self) -> AsyncGenerator[bytes]:
+        """An event's lines may end in CR, LF or both."""
+        is_after_cr = False
+        async with aclosing(self._response.aiter_bytes()) as chunks:
+            async for chunk in chunks:
+                rest = chunk.removeprefix(b"\n") if is_after_cr else chunk
+                is_after_cr = chunk.endswith(b"\r")
+                yield rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+    async def aclose(self) -> None:
+        await self._response.aclose()
+
+
+async def _checked_event(event: bytes, replies: Replies) -> bytes:
+    """An event for each message in this one. With none, its id still counts for resuming."""
+    lines = event.split(b"\n")
+    others = [line for line in lines if not line.startswith(b"data:")]
+    data = b"\n".join(line.removeprefix(b"data:") for line in lines if line.startswith(b"data:"))
+    kinds = [line[6:].strip() for line in others if line.startswith(b"event:")]
+    if kinds == [b"endpoint"] and isinstance(replies, OwnReply):
+        others, messages = [], [unusable(replies.id, "it opens the older SSE transport").data]
+    elif not data.strip() or kinds not in ([], [b"message"]):
+        return event + b"\n\n"
+    elif replies is None:
+        messages = [await prepare(data)]
+    else:
+        messages = [message.data for message in await replies.read(data)] or [b""]
+    return b"".join(
+        b"\n".join([*others, b"data: " + message.replace(b"\n", b"\ndata: "), b"\n"])
+        for message in messages
+    )
 
 
 @asynccontextmanager

@@ -12,7 +12,7 @@ from mcp_tools.common.tasks import background
 from mcp_tools.config import ServerConfig
 from mcp_tools.errors import StoreError, passing_failure
 from mcp_tools.sources.source import Host, Listing
-from mcp_tools.sources.upstream.pool import Pool
+from mcp_tools.sources.upstream.connection import Pool
 from mcp_tools.sources.upstream.source import UpstreamSource
 from mcp_tools.tool import OWNER, Account
 

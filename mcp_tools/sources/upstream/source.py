@@ -18,22 +18,29 @@ from mcp_tools.sources.oauth import tokens_of
 from mcp_tools.sources.skills.tool import with_skills
 from mcp_tools.sources.skills.upstream import SKILLS_EXTENSION, UpstreamSkills
 from mcp_tools.sources.source import Host, Listing
-from mcp_tools.sources.upstream.connection import Connection, Transport
+from mcp_tools.sources.upstream.connection import Connection, Pool, Transport
 from mcp_tools.sources.upstream.definitions import Definitions
-from mcp_tools.sources.upstream.failures import explain, own_failure, protocol_error, unavailable
-from mcp_tools.sources.upstream.links import Links, LinksRequiredError, required_links
+from mcp_tools.sources.upstream.failures import (
+    explain,
+    own_failure,
+    protocol_error,
+    unavailable,
+    was_turned_away,
+)
 from mcp_tools.sources.upstream.listing import (
     LIST_CHANGES,
+    Offers,
     keep_raw_tools,
     list_tools,
     listen_for_changes,
 )
-from mcp_tools.sources.upstream.messages import unseal_digits
-from mcp_tools.sources.upstream.offers import Offers
-from mcp_tools.sources.upstream.pool import Pool
-from mcp_tools.sources.upstream.questions import Questions
-from mcp_tools.sources.upstream.refusals import was_turned_away
-from mcp_tools.sources.upstream.slips import mend_slips
+from mcp_tools.sources.upstream.messages import mend_slips, unseal_digits
+from mcp_tools.sources.upstream.questions import (
+    Links,
+    LinksRequiredError,
+    Questions,
+    required_links,
+)
 from mcp_tools.sources.upstream.tasks import Tasks
 from mcp_tools.tool import Caller
 from mcp_tools.version import VERSION

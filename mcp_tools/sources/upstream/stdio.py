@@ -1,20 +1,189 @@
-"""The stdio transport. The SDK's own hides the process, and with it how and when it ended."""
+"""The stdio transport. The SDK's own hides the process, and with it how and when it ended.
 
+An upstream's process: it gets no credential of ours, and leaves no child behind.
+"""
+
+import errno
+import os
+import signal
+import subprocess
+import sys
+import threading
 from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
+from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
 
+from mcp_tools.common import sdk_internals
+from mcp_tools.common.anyio_internals import open_process_in_group
+from mcp_tools.common.programs import find_program, windows_command
 from mcp_tools.config import ServerConfig
+from mcp_tools.secrets import find_secrets
 from mcp_tools.sources.upstream.matching import SharedReplies
 from mcp_tools.sources.upstream.messages import EndlessMessageError, split
-from mcp_tools.sources.upstream.process import exited, running
+
+_GRACE = 1.0
+_MAX_STDERR_LINE = 2_000
+
+# Leads the server's process group, and reads until its input closes, which the kernel sees to even
+# when we are killed outright. Its first line is the server's id, in case that starts its own group.
+_WATCHDOG = """
+trap '' TERM HUP TTIN TTOU
+read server; read _
+kill -TERM 0 ${server:+-$server}; sleep 1; kill -KILL ${server:+-$server} 0
+"""
+
+
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+"""These go even with a password in them, since nothing is reached without."""
+
+_SETTINGS = (
+    *("LANG", "LC_*", "TZ", "TMP", "TMPDIR", "XDG_*"),
+    *("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
+    # Where programs and their packages are.
+    *("JAVA_HOME", "DOTNET_ROOT", "GOPATH", "GOROOT", "CARGO_HOME", "RUSTUP_HOME", "PYENV_ROOT"),
+    *("NVM_DIR", "VOLTA_HOME", "ASDF_DATA_DIR", "PLAYWRIGHT_BROWSERS_PATH"),
+    *("NPM_CONFIG_REGISTRY", "PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"),
+    # Without these a server would work, but on the default account or cluster.
+    *("AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION", "GOOGLE_CLOUD_PROJECT"),
+    *("KUBECONFIG", "DOCKER_HOST", "DOCKER_CONTEXT"),
+)
 
 _CLOSED = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
+
+
+@asynccontextmanager
+async def running(
+    settings: ServerConfig, on_stderr: Callable[[str], None]
+) -> AsyncIterator[Process]:
+    environment = inherited_environment() | settings.env
+    stderr, child_stderr = os.pipe()
+    reader = threading.Thread(target=_read_lines, args=(stderr, on_stderr), daemon=True)
+    reader.start()
+    cleanup = AsyncExitStack()
+    try:
+        with anyio.CancelScope(shield=True):
+            try:
+                process = await _start(settings, environment, child_stderr, cleanup)
+            finally:
+                os.close(child_stderr)
+        yield process
+    finally:
+        with anyio.CancelScope(shield=True):
+            await cleanup.aclose()
+            await anyio.to_thread.run_sync(reader.join, _GRACE)  # For its last words.
+
+
+def _read_lines(descriptor: int, on_line: Callable[[str], None]) -> None:
+    with open(descriptor, encoding="utf-8", errors="replace") as stream:
+        while line := stream.readline(_MAX_STDERR_LINE):
+            if line.strip():
+                on_line(line.rstrip())
+
+
+async def _ask_to_exit(process: Process) -> None:
+    assert process.stdin is not None
+    with anyio.move_on_after(_GRACE), suppress(OSError, anyio.BrokenResourceError):
+        await process.stdin.aclose()
+        await exited(process)
+
+
+async def exited(process: Process) -> None:
+    # `wait` also waits for the pipes, which a grandchild may hold open.
+    while process.returncode is None:
+        with anyio.move_on_after(0.5):
+            await process.wait()
+
+
+if sys.platform == "win32":
+
+    async def _start(
+        settings: ServerConfig, environment: dict[str, str], stderr: int, cleanup: AsyncExitStack
+    ) -> Process:
+        """The SDK puts the process in a job object, which ends its whole tree when closed."""
+        # Names have no case here: a table's `Path` must replace the `PATH` that it inherits.
+        environment = {name.upper(): value for name, value in environment.items()}
+        program = _locate(settings, environment.get("PATH", ""))
+        (command, *arguments), variables = windows_command(program, settings.args)
+        try:
+            process = await sdk_internals.create_windows_process(
+                command, arguments, environment | variables, stderr, settings.cwd
+            )
+        except OSError as error:
+            error.filename = str(program)  # Windows' own errors name no file.
+            raise
+        cleanup.callback(sdk_internals.close_process_job, process)
+        cleanup.push_async_callback(_ask_to_exit, process)
+        return process
+
+    def _locate(settings: ServerConfig, search_path: str) -> Path:
+        """Left to itself, Windows would search our PATH and folder, and not the server's."""
+        if not settings.cwd.is_dir():
+            raise OSError(errno.ENOENT, "No such folder", str(settings.cwd))
+        if program := find_program(settings.command or "", search_path, settings.cwd):
+            return program
+        raise OSError(errno.ENOENT, "No such program on its PATH or in its cwd", settings.command)
+
+else:
+
+    async def _start(
+        settings: ServerConfig, environment: dict[str, str], stderr: int, cleanup: AsyncExitStack
+    ) -> Process:
+        """The watchdog starts first, so that the server is never for a moment without one."""
+        watchdog = await open_process_in_group(
+            ["/bin/sh", "-c", _WATCHDOG],
+            env={"PATH": os.defpath},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            group=0,
+        )
+        cleanup.push_async_callback(_kill_group, watchdog)
+        process = await open_process_in_group(
+            [os.path.expanduser(settings.command or ""), *settings.args],  # noqa: PTH111 (keeps "./")
+            env=environment,
+            cwd=settings.cwd,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            group=watchdog.pid,
+        )
+        cleanup.push_async_callback(_kill_group, process)
+        cleanup.push_async_callback(_end_gently, process, watchdog)
+        assert watchdog.stdin is not None
+        await watchdog.stdin.send(b"%d\n" % process.pid)
+        return process
+
+    async def _end_gently(process: Process, watchdog: Process) -> None:
+        await _ask_to_exit(process)
+        if process.returncode is None:
+            await watchdog.aclose()
+
+    async def _kill_group(leader: Process) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader.pid, signal.SIGKILL)
+        with anyio.move_on_after(_GRACE), suppress(OSError, anyio.BrokenResourceError):
+            await leader.aclose()
+
+
+def inherited_environment() -> dict[str, str]:
+    passed = {name: value for name, value in os.environ.items() if _is_passed(name.upper(), value)}
+    return get_default_environment() | passed
+
+
+def _is_passed(name: str, value: str) -> bool:
+    if any(fnmatchcase(name, pattern) for pattern in _SETTINGS):
+        has_login = "://" in value and "@" in value  # A token may stand where the user name does.
+        return not (has_login or any(find_secrets(value, name)))
+    return name in _PROXIES
 
 
 @asynccontextmanager

@@ -10,8 +10,8 @@ from mcp.types import ElicitResult
 
 from mcp_tools import Caller, Context, ToolPack
 from mcp_tools.call import Channel
-from mcp_tools.catalog.searches import Sought
 from mcp_tools.history import STREAM, History
+from mcp_tools.search.log import Sought
 from mcp_tools.server.app import create_server
 from mcp_tools.state import open_store
 from tests.history.logs import count_reads, entry

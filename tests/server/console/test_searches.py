@@ -1,6 +1,6 @@
 import time
 
-from mcp_tools.catalog.searches import Sought
+from mcp_tools.search.log import Sought
 from mcp_tools.tool import Caller
 from tests.server.console.browsing import MARKUP, logged_in, shop
 

@@ -9,7 +9,7 @@ from mcp import types
 from mcp.server import Server
 from mcp.shared.exceptions import UrlElicitationRequiredError
 
-from mcp_tools.sources.upstream import links
+from mcp_tools.sources.upstream import questions
 from tests.support import both_eras, call, connected, error, eventually, serving, text
 
 LINK = types.ElicitRequestURLParams(message="Pay here.", url="https://pay.example/1")
@@ -76,7 +76,7 @@ async def shop(mode, upstream, action="accept", pays=True):
 
 @pytest.fixture
 def no_notice_is_awaited(monkeypatch):
-    monkeypatch.setattr(links, "COMPLETION_SECONDS", 0)
+    monkeypatch.setattr(questions, "COMPLETION_SECONDS", 0)
 
 
 @both_eras
@@ -121,7 +121,7 @@ async def test_a_notice_of_completion_reaches_the_client_after_the_call():
 
 @both_eras
 async def test_a_refused_call_waits_for_the_notice(mode, monkeypatch):
-    monkeypatch.setattr(links, "COMPLETION_SECONDS", 600)
+    monkeypatch.setattr(questions, "COMPLETION_SECONDS", 600)
 
     async def pay(state):
         await eventually(lambda: state.shown)

@@ -11,8 +11,7 @@ from toolpacks import _json
 from toolpacks._csv import AMBIGUOUS
 from toolpacks._json import exact_float, lossy
 from toolpacks._limits import check_size, depth_limit
-from toolpacks.text.formats.tables import read_csv, write_csv
-from toolpacks.text.formats.values import CsvOptions, leaves, path_of
+from toolpacks.text.formats.tables import CsvOptions, leaves, path_of, read_csv, write_csv
 
 __all__ = ["FORMAT_ERRORS", "CsvOptions", "Format", "path_of", "read", "write"]
 

@@ -1,21 +1,45 @@
-"""CSV as a list of objects."""
+"""CSV as a list of objects.
+
+What the readers and writers of all formats share.
+"""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from typing import Any
 
-from toolpacks._csv import Sheet, Splitter, Writer, ambiguous
+from pydantic import Field
+
+from toolpacks._csv import ReadOptions, Sheet, Splitter, Writer, ambiguous
 from toolpacks._csv.layout import AMOUNT
 from toolpacks._json import lossy, unique_keys
 from toolpacks._limits import check_size
-from toolpacks.text.formats.values import CsvOptions, path_of
+
+Path = tuple[str | int, ...]
 
 _ORDERING = {"max", "min", "sort", "max_by", "min_by", "sort_by", "lt", "lte", "gt", "gte"}
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
 _MAY_BE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})?")
 _UNSORTABLE_DATE = re.compile(r"\d\d?[-/. ]\w+[-/. ]\d{2,4}\b.*")
+
+
+class CsvOptions(ReadOptions):
+    for_spreadsheet: bool = Field(
+        True, description="Guard cells that a spreadsheet would run or change, such as =1 or 007."
+    )
+
+
+def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    if value and isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(item, (*path, key))
+    else:
+        yield path, value
+
+
+def path_of(steps: Iterable[str | int]) -> str:
+    return "$" + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
 
 
 def read_csv(text: str, options: CsvOptions, notes: list[str]) -> list[dict[str, str]]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from starlette.responses import Response
 
-from mcp_tools.catalog.searches import Sought, first_hit_rate
+from mcp_tools.search.log import Sought, first_hit_rate
 from mcp_tools.server.console.filters import matching
 from mcp_tools.server.console.traffic import Timeline, Window
 from mcp_tools.server.console.visit import Pager, Visit
