@@ -18,7 +18,7 @@ from mcp_tools.calls import pipeline, script_pipeline
 from mcp_tools.calls.log import CallLog
 from mcp_tools.catalog import Catalog, describe
 from mcp_tools.catalog.reloading import Reloader
-from mcp_tools.common.tasks import Activity, background
+from mcp_tools.common.tasks import Activity, supervised
 from mcp_tools.config import Config, ConfigFile
 from mcp_tools.config.home import Home
 from mcp_tools.errors import Code, StoreError, ToolError
@@ -96,7 +96,7 @@ class Gateway(anyio.AsyncContextManagerMixin):
             self.log = CallLog(self.store)
             stack.push_async_callback(self.log.flush)
             after_tasks = await stack.enter_async_context(AsyncExitStack())
-            self.tasks = await stack.enter_async_context(background())
+            self.tasks = await stack.enter_async_context(supervised())
             self._wire(after_tasks)
             yield self
 
@@ -140,10 +140,10 @@ class Gateway(anyio.AsyncContextManagerMixin):
         closing.push_async_callback(scripts.aclose)
         self.apply(self.config)
         self.tasks.start_soon(encrypt_old_logins, self.vault)
-        self.tasks.start_soon(self.log.write_behind)
-        self.tasks.start_soon(self.shapes.keep_learning)
+        self.tasks.keep_running(self.log.write_behind)
+        self.tasks.keep_running(self.shapes.keep_learning)
         closing.push_async_callback(self.shapes.learn)
-        self.tasks.start_soon(self.searcher.keep_learning)
+        self.tasks.keep_running(self.searcher.keep_learning)
         closing.push_async_callback(self.searcher.pairing.flush)
 
     def apply(self, config: Config) -> None:
@@ -169,7 +169,7 @@ class Gateway(anyio.AsyncContextManagerMixin):
         if not self._is_started:
             self._is_started = True
             self.catalog.start()
-            self.tasks.start_soon(self.searcher.keep_following)
+            self.tasks.keep_running(self.searcher.keep_following)
             if self.config.limits.scripts:
                 self.tasks.start_soon(self._image.prepare)
 
@@ -177,7 +177,7 @@ class Gateway(anyio.AsyncContextManagerMixin):
         """Apply every later change to the config file, if the config came from one."""
         if self._file and not self.reloader:
             self.reloader = Reloader(self._file, self.catalog, self.store, self.apply)
-            self.tasks.start_soon(self.reloader.follow)
+            self.tasks.keep_running(self.reloader.follow)
 
     async def ready(self) -> None:
         """Wait until every source is listed and search is as good as it will get."""

@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import anyio
-from anyio.abc import TaskGroup
 from rapidfuzz import fuzz, process, utils
 
 from mcp_tools.catalog.admission import may_own, prefixes
@@ -19,6 +18,7 @@ from mcp_tools.catalog.faults import Diagnosis, for_a_member, for_an_operator
 from mcp_tools.catalog.mount import Mount, State
 from mcp_tools.catalog.personal import PersonalMounts
 from mcp_tools.catalog.snapshot import Snapshot, denied
+from mcp_tools.common.tasks import Supervisor
 from mcp_tools.common.text import shorten
 from mcp_tools.config import Config
 from mcp_tools.config.base import located
@@ -78,7 +78,7 @@ class Catalog:
         self,
         config: Config,
         make_host: Callable[..., Host],
-        tasks: TaskGroup,
+        tasks: Supervisor,
         accounts: Accounts,
         is_shared: bool,
     ) -> None:

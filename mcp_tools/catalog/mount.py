@@ -19,7 +19,7 @@ import anyio.to_thread
 from anyio.abc import TaskGroup
 
 from mcp_tools.catalog.admission import checked, named, redacted
-from mcp_tools.common.tasks import Activity
+from mcp_tools.common.tasks import Activity, Supervisor
 from mcp_tools.config import Config, stamps
 from mcp_tools.errors import Code, ToolError, passing_failure
 from mcp_tools.secrets import Credentials
@@ -118,7 +118,7 @@ class Mount:
         name: str,
         recipe: Recipe,
         make_host: Callable[..., Host],
-        tasks: TaskGroup,
+        tasks: Supervisor,
         publish: Callable[[], object],
         account: Account | None = None,
     ) -> None:

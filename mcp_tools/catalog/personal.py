@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import anyio
-from anyio.abc import TaskGroup
 
 from mcp_tools.catalog.mount import Mount
 from mcp_tools.catalog.snapshot import Snapshot
+from mcp_tools.common.tasks import Supervisor
 from mcp_tools.config import ServerConfig
 from mcp_tools.errors import StoreError
 from mcp_tools.sources import Host, Personal
@@ -45,7 +45,7 @@ class _Visitor:
 
 class PersonalMounts:
     def __init__(
-        self, make_host: Callable[..., Host], tasks: TaskGroup, accounts: Accounts
+        self, make_host: Callable[..., Host], tasks: Supervisor, accounts: Accounts
     ) -> None:
         self._accounts = accounts
         self._make_host = make_host

@@ -1,12 +1,26 @@
 """Work that runs beside other work."""
 
 import asyncio
+import logging
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
+from typing import Generic, TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
+
+from mcp_tools.errors import StoreError
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Work = Callable[..., Awaitable[object]]
+
+_FIRST_RESTART_SECONDS = 0.5
+_LONGEST_RESTART_SECONDS = 60
+_FLUSH_SECONDS = 10
 
 
 @asynccontextmanager
@@ -30,6 +44,87 @@ async def background() -> AsyncIterator[TaskGroup]:
             yield tasks
         finally:
             tasks.cancel_scope.cancel()
+
+
+class Supervisor:
+    """Runs background tasks. One that fails is logged, and ends nothing but itself."""
+
+    def __init__(self, tasks: TaskGroup) -> None:
+        self._tasks = tasks
+
+    def start_soon(self, work: Work, *arguments: object) -> None:
+        self._tasks.start_soon(_has_succeeded, work, arguments)
+
+    def keep_running(self, work: Work, *arguments: object) -> None:
+        """Like `start_soon`, for work that is needed for good: a failure starts it again."""
+
+        async def restarting() -> None:
+            pause = _FIRST_RESTART_SECONDS
+            while not await _has_succeeded(work, arguments):
+                await anyio.sleep(pause)
+                pause = min(2 * pause, _LONGEST_RESTART_SECONDS)
+
+        self._tasks.start_soon(restarting)
+
+
+@asynccontextmanager
+async def supervised() -> AsyncIterator[Supervisor]:
+    """A supervisor whose tasks are cancelled on exit."""
+    async with background() as tasks:
+        yield Supervisor(tasks)
+
+
+async def _has_succeeded(work: Work, arguments: Sequence[object] = ()) -> bool:
+    try:
+        await work(*arguments)
+    except Exception:
+        logger.exception("The background task %s failed", getattr(work, "__qualname__", work))
+        return False
+    return True
+
+
+class WriteBehind(Generic[T]):
+    """Gathers items and writes them in batches, so that no request waits for the store.
+
+    A batch is tried again after a `StoreError`. Past `limit` unwritten items, the oldest are lost.
+    """
+
+    def __init__(
+        self, write: Callable[[list[T]], Awaitable[None]], *, delay: float, limit: int = 10_000
+    ) -> None:
+        self._write = write
+        self._delay = delay
+        self._unwritten: deque[T] = deque(maxlen=limit)
+        self._has_items = anyio.Event()
+        self._writing = asyncio.Lock()
+
+    def add(self, item: T) -> None:
+        self._unwritten.append(item)
+        self._has_items.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._has_items.wait()
+            await anyio.sleep(self._delay)
+            self._has_items = anyio.Event()
+            await self.flush()
+
+    async def flush(self) -> None:
+        """Write what has been gathered, now. It never raises."""
+        with anyio.move_on_after(_FLUSH_SECONDS, shield=True):
+            async with self._writing:
+                await _has_succeeded(self._write_batch)
+
+    async def _write_batch(self) -> None:
+        batch = list(self._unwritten)
+        self._unwritten.clear()
+        try:
+            if batch:
+                await self._write(batch)
+        except StoreError as error:
+            logger.debug("A batch is not written yet: %s", error)
+            self._unwritten = deque([*batch, *self._unwritten], self._unwritten.maxlen)
+            self._has_items.set()
 
 
 class Slots:

@@ -10,11 +10,10 @@ from dataclasses import asdict
 from typing import Any
 
 import anyio
-from anyio.abc import TaskGroup
 from mcp.types import CallToolResult
 
 from mcp_tools.call import Channel
-from mcp_tools.common.tasks import Activity
+from mcp_tools.common.tasks import Activity, Supervisor
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.replies import failure, reply
 from mcp_tools.results.blocks import replace_text
@@ -66,7 +65,7 @@ class _Job:
 
 class Pending:
     def __init__(
-        self, results: Results, store: Store, tasks: TaskGroup, activity: Activity
+        self, results: Results, store: Store, tasks: Supervisor, activity: Activity
     ) -> None:
         self._results = results
         self._store = store

@@ -165,7 +165,9 @@ class Pairing:
         self._has_events.set()
         self._has_searches.set()
 
-    def note_call(self, caller: Caller, tool: Tool) -> None:
+    def note_call(self, caller: Caller, tool: Tool, *, has_failed: bool = False) -> None:
+        if has_failed:
+            return
         self._unwritten.append((caller.id, _Called(time.time(), tool.name)))
         self._has_events.set()
 

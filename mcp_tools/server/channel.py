@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import anyio
-from anyio.abc import TaskGroup
 from cachetools import TTLCache
 from mcp import types
 from mcp.server import ServerRequestContext
@@ -21,6 +20,7 @@ from mcp.shared.message import ServerMessageMetadata
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from mcp_tools.call import Call, Channel
+from mcp_tools.common.tasks import Supervisor
 from mcp_tools.common.text import digest
 from mcp_tools.tool import Caller
 
@@ -223,7 +223,7 @@ class _Exchange:
 class Rounds:
     """The work waits in this process while the client answers, so it is never done twice."""
 
-    def __init__(self, tasks: TaskGroup) -> None:
+    def __init__(self, tasks: Supervisor) -> None:
         self._tasks = tasks
         self._waiting: TTLCache[str, TTLCache[str, _Exchange]] = TTLCache(
             math.inf, _WAITING_SECONDS
