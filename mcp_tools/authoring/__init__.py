@@ -1,20 +1,19 @@
 """For those who write packs: start one, check it, document it, and see what is installed."""
 
 from mcp_tools.authoring.checks import Finding, Report, Rule, check
-from mcp_tools.authoring.installed import Installed, installed_packs
 from mcp_tools.authoring.reference import reference
 from mcp_tools.authoring.scaffold import create_project
-from mcp_tools.authoring.targets import Target, find_targets
+from mcp_tools.authoring.targets import PackStatus, Target, find_targets, pack_statuses
 
 __all__ = [
     "Finding",
-    "Installed",
+    "PackStatus",
     "Report",
     "Rule",
     "Target",
     "check",
     "create_project",
     "find_targets",
-    "installed_packs",
+    "pack_statuses",
     "reference",
 ]

@@ -1,16 +1,4 @@
-"""Everything in a pack's definitions that makes a model choose or fill wrongly.
-
-What a check can find, and how each kind is mended.
-
-Descriptions that leave a model guessing.
-
-Tools whose risk is a default, and not their author's word.
-
-Example requests that lead elsewhere.
-
-Search always finds a tool by the exact words of its example, which proves nothing about a user's
-own words. So each example is also sought in an index that lacks it.
-"""
+"""Finds what, in a source's tool definitions, makes a model choose or fill in a tool wrongly."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -35,6 +23,7 @@ from toolindex.text import terms
 _TWIN_OVERLAP = 0.7
 _DEEPEST_FIELD = 3
 
+# A description is vague if it adds only such words to the tool's name.
 _NEUTRAL = "based get given id provided specific specified"
 _FILLER = """
     action all api appropriate argument call data description different do doing endpoint etc
@@ -70,7 +59,7 @@ class Rule(StrEnum):
     ID_ORIGIN = "unknown-id-origin"
 
 
-_MENDS = {
+_FIXES = {
     Rule.UNAVAILABLE: "Mend the cause, then check again: no tool was checked.",
     Rule.SKIPPED: "Mend the cause: until then, the tool is not served.",
     Rule.VAGUE: "Say what it does, to what, and when to use it.",
@@ -91,13 +80,64 @@ class Finding:
 
     @property
     def mend(self) -> str:
-        return _MENDS[self.rule]
+        return _FIXES[self.rule]
 
     def to_dict(self) -> Json:
         return asdict(self) | {"mend": self.mend}
 
 
-def vague_descriptions(tools: Sequence[Tool]) -> Iterator[Finding]:
+@dataclass
+class Report:
+    pack: str
+    tools: int = 0
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What could not be checked in full. A note fails nothing."""
+
+    def to_dict(self) -> Json:
+        return vars(self) | {"findings": [finding.to_dict() for finding in self.findings]}
+
+
+async def check(target: ToolPack | Target, config: Config | None = None) -> Report:
+    """Check the definitions as a model would get them. No tool is called.
+
+    Args:
+        target: A pack, or one of `find_targets`.
+        config: Its `[search]` and `[tools]` tables apply. By default, there are none.
+    """
+    config = config or Config()
+    target = Target(target.name, target) if isinstance(target, ToolPack) else target
+    report = Report(target.name)
+    try:
+        async with serving(target, config) as gateway:
+            mount = gateway.catalog.mounts[target.name]
+            tools = [tool for tool in mount.listing.tools if not tool.skill]
+            report.tools = len(tools)
+            report.findings += [
+                *_source_faults(mount, target),
+                *_vague_descriptions(tools),
+                *_near_twins(tools),
+                *_undescribed_parameters(tools),
+                *_missing_risks(mount, target.pack, config),
+                *_unknown_id_origins(tools),
+            ]
+            await _try_examples(gateway, tools, report)
+    except UnavailableError as error:
+        report.findings.append(Finding(Rule.UNAVAILABLE, target.name, str(error)))
+    report.findings = [replace(f, message=config.secrets.mask(f.message)) for f in report.findings]
+    return report
+
+
+def _source_faults(mount: Mount, target: Target) -> Iterator[Finding]:
+    for name, reason in mount.listing.skipped.items():
+        yield Finding(Rule.SKIPPED, mount.prefix + name, f"It cannot be served: {reason}.")
+    if not mount.listing.tools and not mount.listing.skipped:
+        yield Finding(Rule.UNAVAILABLE, mount.name, "It has no tools.")
+    if target.pack and not mount.summary.strip():
+        yield Finding(Rule.VAGUE, mount.name, "The pack has no summary.")
+
+
+def _vague_descriptions(tools: Sequence[Tool]) -> Iterator[Finding]:
     filler = _key_words(_FILLER)
     for tool in tools:
         added = _key_words(tool.description) - _key_words(f"{tool.own_name} {_NEUTRAL}")
@@ -110,7 +150,7 @@ def vague_descriptions(tools: Sequence[Tool]) -> Iterator[Finding]:
             yield Finding(Rule.VAGUE, tool.name, message)
 
 
-def near_twins(tools: Sequence[Tool]) -> Iterator[Finding]:
+def _near_twins(tools: Sequence[Tool]) -> Iterator[Finding]:
     """Tools whose summaries read alike. Each is reported once, beside the first it resembles."""
     summaries = {tool: _key_words(summarize(tool.description)) for tool in tools}
     names = {tool: _key_words(tool.own_name) for tool in tools}
@@ -129,7 +169,7 @@ def near_twins(tools: Sequence[Tool]) -> Iterator[Finding]:
         yield Finding(Rule.TWIN, second.name, message)
 
 
-def undescribed_parameters(tools: Sequence[Tool]) -> Iterator[Finding]:
+def _undescribed_parameters(tools: Sequence[Tool]) -> Iterator[Finding]:
     for tool in tools:
         if names := list(_undescribed(Shape.of(tool.input_schema))):
             message = f"No description for {enumerate_within(names, 300)}."
@@ -148,27 +188,55 @@ def _undescribed(shape: Shape, path: tuple[str, ...] = ()) -> Iterator[str]:
 
 
 def _key_words(text: str) -> frozenset[str]:
-    """A text's words, stemmed, with one spelling for each common verb."""
+    """A text's words, stemmed, with each common verb replaced by its usual synonym."""
     return frozenset(_USUAL_WORD.get(term, term) for term in terms(text))
 
 
-def missing_risks(pack: Mount, python: ToolPack | None, config: Config) -> Iterator[Finding]:
-    tools = [tool for tool in pack.listing.tools if not config.sets_risk_of(tool)]
-    if python:
+def _missing_risks(mount: Mount, pack: ToolPack | None, config: Config) -> Iterator[Finding]:
+    """Tools whose risk is a default, which neither their author nor the config has chosen."""
+    tools = [tool for tool in mount.listing.tools if not config.sets_risk_of(tool)]
+    if pack:
         for tool in tools:
-            if not tool.skill and not python.declarations[tool.own_name].declares_risk:
+            if not tool.skill and not pack.declarations[tool.own_name].declares_risk:
                 message = "It declares no risk, so it counts as write."
                 yield Finding(Rule.NO_RISK, tool.name, message)
     elif assumed := [tool.name for tool in tools if tool.risk_is_assumed]:
         names = enumerate_within(assumed, 400)
         message = f"These declare no risk, so they count as destructive: {names}."
-        yield Finding(Rule.NO_RISK, pack.name, message)
+        yield Finding(Rule.NO_RISK, mount.name, message)
 
 
-def misleading_examples(index: ToolIndex, tools: Sequence[Document]) -> Iterator[Finding]:
-    """Examples that lead to another tool, or to none.
+def _unknown_id_origins(tools: Sequence[Tool]) -> Iterator[Finding]:
+    names = {tool.name for tool in tools}
+    for tool in tools:
+        for origin in sorted({name for origins in tool.ids_from.values() for name in origins}):
+            is_elsewhere = "__" in origin and not origin.startswith(f"{tool.pack}__")
+            if origin not in names and not is_elsewhere:
+                near = did_you_mean(origin, (other.own_name for other in tools))
+                message = f"ids_from names {origin}, and there is no such tool.{near}"
+                yield Finding(Rule.ID_ORIGIN, tool.name, message)
 
-    The index is refilled without each tool's first example, then without its second, and so on.
+
+async def _try_examples(gateway: Gateway, tools: Sequence[Tool], report: Report) -> None:
+    if without := [tool.own_name for tool in tools if not tool.examples]:
+        report.notes.append(f"No example requests to try for {enumerate_within(without, 200)}.")
+    if len(without) == len(tools):
+        return
+    await gateway.ready()
+    misleading = _misleading_examples(gateway.index, gateway.searcher.documents())
+    report.findings += await anyio.to_thread.run_sync(lambda: list(misleading))
+    if not load_strategy(gateway.config.search.strategy).needs_model:
+        report.notes.append("Examples were checked by their words only: the search has no model.")
+    elif failure := gateway.index.search("any request").note:
+        report.notes.append(failure)
+
+
+def _misleading_examples(index: ToolIndex, tools: Sequence[Document]) -> Iterator[Finding]:
+    """Example requests that lead to another tool, or to none.
+
+    Search always finds a tool by its own example, which proves nothing. So the index is refilled
+    without each tool's first example, which is then searched for; then likewise the second, and so
+    on.
     """
     for turn in range(max(len(tool.examples) for tool in tools)):
         index.update(replace(t, examples=t.examples[:turn] + t.examples[turn + 1 :]) for t in tools)
@@ -198,6 +266,7 @@ def _says(example: str, tool: Document) -> bool:
 
 
 def _outranked(example: str, tool: Document, index: ToolIndex) -> str | None:
+    """How search misses the tool for this example, if it does."""
     own = index.search(example, among=frozenset([tool.id])).hits
     if not own or "meaning" not in own[0].signals:
         return None
@@ -205,79 +274,3 @@ def _outranked(example: str, tool: Document, index: ToolIndex) -> str | None:
     if best.score - own[0].score >= _CLEAR_LEAD:
         return f"is much nearer to {best.id}"
     return "has nothing to do with its description" if own[0].score < _UNRELATED else None
-
-
-@dataclass
-class Report:
-    pack: str
-    tools: int = 0
-    findings: list[Finding] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    """What could not be checked in full. A note fails nothing."""
-
-    def to_dict(self) -> Json:
-        return vars(self) | {"findings": [finding.to_dict() for finding in self.findings]}
-
-
-async def check(target: ToolPack | Target, config: Config | None = None) -> Report:
-    """Check the definitions as a model would get them. No tool is called.
-
-    Args:
-        target: A pack, or one of `find_targets`.
-        config: Its `[search]` and `[tools]` tables apply. By default, there are none.
-    """
-    config = config or Config()
-    target = Target(target.name, target) if isinstance(target, ToolPack) else target
-    report = Report(target.name)
-    try:
-        async with serving(target, config) as gateway:
-            pack = gateway.catalog.mounts[target.name]
-            tools = [tool for tool in pack.listing.tools if not tool.skill]
-            report.tools = len(tools)
-            report.findings += [
-                *_pack_faults(pack, target),
-                *vague_descriptions(tools),
-                *near_twins(tools),
-                *undescribed_parameters(tools),
-                *missing_risks(pack, target.pack, config),
-                *_unknown_id_origins(tools),
-            ]
-            await _try_examples(gateway, tools, report)
-    except UnavailableError as error:
-        report.findings.append(Finding(Rule.UNAVAILABLE, target.name, str(error)))
-    report.findings = [replace(f, message=config.secrets.mask(f.message)) for f in report.findings]
-    return report
-
-
-def _pack_faults(pack: Mount, target: Target) -> Iterator[Finding]:
-    for name, reason in pack.listing.skipped.items():
-        yield Finding(Rule.SKIPPED, pack.prefix + name, f"It cannot be served: {reason}.")
-    if not pack.listing.tools and not pack.listing.skipped:
-        yield Finding(Rule.UNAVAILABLE, pack.name, "It has no tools.")
-    if target.pack and not pack.summary.strip():
-        yield Finding(Rule.VAGUE, pack.name, "The pack has no summary.")
-
-
-def _unknown_id_origins(tools: Sequence[Tool]) -> Iterator[Finding]:
-    names = {tool.name for tool in tools}
-    for tool in tools:
-        for origin in sorted({name for origins in tool.ids_from.values() for name in origins}):
-            is_elsewhere = "__" in origin and not origin.startswith(f"{tool.pack}__")
-            if origin not in names and not is_elsewhere:
-                near = did_you_mean(origin, (other.own_name for other in tools))
-                message = f"ids_from names {origin}, and there is no such tool.{near}"
-                yield Finding(Rule.ID_ORIGIN, tool.name, message)
-
-
-async def _try_examples(gateway: Gateway, tools: Sequence[Tool], report: Report) -> None:
-    if without := [tool.own_name for tool in tools if not tool.examples]:
-        report.notes.append(f"No example requests to try for {enumerate_within(without, 200)}.")
-    if len(without) == len(tools):
-        return
-    await gateway.ready()
-    misleading = misleading_examples(gateway.index, gateway.searcher.documents())
-    report.findings += await anyio.to_thread.run_sync(lambda: list(misleading))
-    if not load_strategy(gateway.config.search.strategy).needs_model:
-        report.notes.append("Examples were checked by their words only: the search has no model.")
-    elif failure := gateway.index.search("any request").note:
-        report.notes.append(failure)

@@ -30,29 +30,28 @@ async def reference(targets: Sequence[Target], config: Config) -> str:
     for target in targets:
         try:
             async with serving(target, config) as gateway:
-                pack = gateway.catalog.mounts[target.name]
+                mount = gateway.catalog.mounts[target.name]
         except UnavailableError as error:
             raise UnavailableError(config.secrets.mask(f"{target.name}: {error}")) from None
-        anchor = re.sub(r"[^\w-]", "", pack.name.lower().replace(" ", "-"))
-        link = f"[{_text(pack.name)}](#{anchor})"
-        contents.append((link, str(len(pack.listing.tools)), _text(summarize(pack.summary))))
-        sections += _pack(pack, target.pack)
+        anchor = re.sub(r"[^\w-]", "", mount.name.lower().replace(" ", "-"))
+        link = f"[{_text(mount.name)}](#{anchor})"
+        contents.append((link, str(len(mount.listing.tools)), _text(summarize(mount.summary))))
+        sections += _section(mount, target.pack)
     blocks = [_INTRODUCTION, _table(("Pack", "Tools", "For"), contents), *sections]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _pack(pack: Mount, python: ToolPack | None) -> Iterator[str]:
-    yield f"## {_text(pack.name)}"
-    yield _text(pack.summary)
-    if python and python.settings:
+def _section(mount: Mount, pack: ToolPack | None) -> Iterator[str]:
+    yield f"## {_text(mount.name)}"
+    yield _text(mount.summary)
+    if pack and pack.settings:
+        header = (f"Setting in {_code(f'[packs.{mount.name}]')}", "Required", "Meaning")
         settings = [
             (_code(name), "yes" if field.is_required() else "no", _text(field.description or ""))
-            for name, field in python.settings.model_fields.items()
+            for name, field in pack.settings.model_fields.items()
         ]
-        yield _table(
-            (f"Setting in {_code(f'[packs.{pack.name}]')}", "Required", "Meaning"), settings
-        )
-    for tool in sorted(pack.listing.tools, key=lambda tool: tool.name):
+        yield _table(header, settings)
+    for tool in sorted(mount.listing.tools, key=lambda tool: tool.name):
         yield from _tool(tool)
 
 
@@ -60,7 +59,8 @@ def _tool(tool: Tool) -> Iterator[str]:
     yield f"### {_code(tool.name)}"
     yield _text(tool.description)
     yield _table(("Parameter", "Type", "Default", "Meaning"), _fields(Shape.of(tool.input_schema)))
-    facts = [f"Risk: {tool.risk}" + (", and a person must confirm each call" * tool.confirm)]
+    confirmation = ", and a person must confirm each call" if tool.confirm else ""
+    facts = [f"Risk: {tool.risk}{confirmation}"]
     facts += [
         f"{_code(parameter)} must come from {' or '.join(map(_code, origins))}"
         for parameter, origins in tool.ids_from.items()
@@ -89,6 +89,7 @@ def _fields(shape: Shape, parent: str = "") -> Iterator[tuple[str, ...]]:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """A Markdown table, or nothing if it has no rows."""
     lines = [
         "| " + " | ".join(re.sub(r"\\?\|", r"\\|", _one_line(cell)) for cell in row) + " |"
         for row in (header, *rows)

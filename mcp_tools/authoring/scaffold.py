@@ -10,7 +10,8 @@ from string import Template
 from mcp_tools.errors import McpToolsError
 from mcp_tools.sources.python.loading import ENTRY_POINT_GROUP
 
-PRODUCT = "mcp-tools-catalog"
+_PRODUCT = "mcp-tools-catalog"
+_PRODUCT_HINT = f'# Add the gateway by path or git URL: "{_PRODUCT} @ git+https://..."'
 
 _NAME = re.compile(r"(?=.{1,30}\Z)[a-z][a-z0-9]*([-_][a-z0-9]+)*")
 _LAYOUT = {
@@ -37,14 +38,12 @@ def create_project(name: str, folder: Path) -> list[Path]:
         raise McpToolsError(f"{folder} already exists, and is not an empty folder.")
 
     module = f"{name.replace('-', '_')}_pack"
-    product = product_requirement(distribution(PRODUCT).read_text("direct_url.json"))
+    product = product_requirement(distribution(_PRODUCT).read_text("direct_url.json"))
     values = {
         "name": name,
         "module": module,
         "project": module.replace("_", "-"),
-        "product": f"{json.dumps(product)},"
-        if product
-        else f'# Add the gateway by path or git URL: "{PRODUCT} @ git+https://..."',
+        "product": f"{json.dumps(product)}," if product else _PRODUCT_HINT,
     }
     written = {source: folder / place.format(module=module) for source, place in _LAYOUT.items()}
     for source, file in written.items():
@@ -67,4 +66,4 @@ def product_requirement(direct_url: str | None) -> str | None:
         url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
     if subdirectory := origin.get("subdirectory"):
         url += f"#subdirectory={subdirectory}"
-    return f"{PRODUCT} @ {url}"
+    return f"{_PRODUCT} @ {url}"

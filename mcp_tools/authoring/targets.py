@@ -1,13 +1,13 @@
-"""From what a person names (a pack, a file or a project) to a gateway that serves only that."""
+"""The packs that the `pack` commands work on: finding them, and serving one by itself."""
 
 import sys
 import tomllib
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from importlib.metadata import EntryPoint
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
 from mcp_tools.common.text import did_you_mean
@@ -26,7 +26,11 @@ class UnavailableError(McpToolsError):
 
 @dataclass(frozen=True)
 class Target:
-    """A Python pack; or a server or API that the config has under this name; or what failed."""
+    """One source to check or document.
+
+    It is a Python `pack`, or one that did not load (`failure`), or else the server or API that the
+    config has under this name.
+    """
 
     name: str
     pack: ToolPack | None = None
@@ -40,15 +44,12 @@ def find_targets(words: Sequence[str], config: Config) -> list[Target]:
     remote = {name for name, settings in (config.servers | config.apis).items() if settings.enabled}
     known = {*loaders, *config.servers, *config.apis, *config.unresolved}
 
-    def named(name: str) -> Target:
-        if name in loaders and name not in remote:
-            return _load(loaders[name], name)
-        return Target(name, failure=config.unresolved.get(name))
-
     def find(word: str) -> list[Target]:
         path = Path(word).expanduser().absolute()
+        if word in loaders and word not in remote:
+            return [_load(loaders[word], word)]
         if word in known:
-            return [named(word)]
+            return [Target(word, failure=config.unresolved.get(word))]
         if path.is_dir():
             return _project(path)
         if path.is_file() and path.suffix == ".py":
@@ -59,10 +60,6 @@ def find_targets(words: Sequence[str], config: Config) -> list[Target]:
 
     served = {n for n in loaders if _serves_pack(config, n)} | remote | config.unresolved.keys()
     return [target for word in dict.fromkeys(words or sorted(served)) for target in find(word)]
-
-
-def _serves_pack(config: Config, name: str) -> bool:
-    return config.packs[name].enabled if name in config.packs else config.builtin
 
 
 @asynccontextmanager
@@ -89,6 +86,10 @@ async def serving(target: Target, config: Config) -> AsyncIterator[Gateway]:
         if error := gateway.catalog.mounts[name].error:
             raise UnavailableError(error.message)
         yield gateway
+
+
+def _serves_pack(config: Config, name: str) -> bool:
+    return config.packs[name].enabled if name in config.packs else config.builtin
 
 
 def _project(folder: Path) -> list[Target]:
@@ -123,3 +124,42 @@ def _load(load: PackLoader, name: str) -> Target:
     if not isinstance(pack, ToolPack):
         return Target(name, failure=f"Its entry point is a {type(pack).__name__}, not a ToolPack.")
     return Target(name, pack)
+
+
+@dataclass(frozen=True)
+class PackStatus:
+    name: str
+    origin: str
+    """Its distribution, or its file."""
+    version: str | None
+    state: str = "off"
+    tools: int = 0
+    note: str = ""
+
+
+async def pack_statuses(config: Config) -> list[PackStatus]:
+    """Each Python pack that is installed or configured, and whether it loads."""
+    found = [
+        PackStatus(entry.name, entry.dist.name, entry.dist.version)
+        for entry in entry_points(group=ENTRY_POINT_GROUP)
+        if entry.dist
+    ]
+    found += [PackStatus(name, str(t.path), None) for name, t in config.packs.items() if t.path]
+    # Of sources with one name, the gateway serves the last.
+    origins = {status.name: status.origin for status in found}
+    for section in ("servers", "apis"):
+        origins |= {n: f"[{section}.{n}]" for n, t in getattr(config, section).items() if t.enabled}
+
+    async with Gateway(config.model_copy(update={"servers": {}, "apis": {}})) as gateway:
+        await gateway.catalog.wait()
+
+    def with_state(status: PackStatus) -> PackStatus:
+        if origins[status.name] != status.origin:
+            return replace(status, note=f"Replaced by {origins[status.name]}.")
+        mount = gateway.catalog.mounts.get(status.name)
+        if not mount:
+            return status
+        note = mount.error.message if mount.error else ""
+        return replace(status, state=mount.state.value, tools=len(mount.listing.tools), note=note)
+
+    return sorted(map(with_state, found), key=lambda status: status.name)

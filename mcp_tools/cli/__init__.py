@@ -14,11 +14,10 @@ from mcp_tools.cli import (
     ask,
     changes,
     console,
+    credentials,
     doctor,
     evaluate,
-    export,
     install,
-    key,
     log,
     login,
     pack,
@@ -26,7 +25,6 @@ from mcp_tools.cli import (
     searches,
     serve,
     sources,
-    token,
     tools,
 )
 from mcp_tools.cli.display import failure_text, printable
@@ -41,7 +39,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (
+for group in (  # In the order of `--help`.
     serve,
     install,
     sources,
@@ -54,9 +52,7 @@ for group in (
     searches,
     console,
     login,
-    token,
-    key,
-    export,
+    credentials,
     ask,
     doctor,
     pack,
@@ -80,7 +76,7 @@ def _options(
 
 
 def _arguments() -> list[str]:
-    """Windows' shells leave a leading `~/` to the program."""
+    """The command line, with a leading `~/` expanded on Windows, whose shells leave that to us."""
     homes = ("~/", "~\\") if sys.platform == "win32" else ()
     return [
         os.path.expanduser(word) if word.startswith(homes) else word  # noqa: PTH111
@@ -89,7 +85,7 @@ def _arguments() -> list[str]:
 
 
 def main() -> None:
-    # Imports and requests make many objects and little cyclic garbage, and exit needs no tidying.
+    # Collect garbage rarely, and not at exit: imports and requests make few reference cycles.
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):

@@ -1,25 +1,28 @@
-"""`ask`: a model answers with the catalog's tools."""
+"""`export` and `ask`: the catalog's tools for a model that is reached through its API."""
 
 import sys
 from contextlib import AsyncExitStack
+from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mcp_tools.cli.approve import confirm_at_terminal
-from mcp_tools.cli.common import ConfigOption, JsonOption, print_json, with_gateway
-from mcp_tools.cli.display import print_note, printable, wait_until_ready
-from mcp_tools.common.text import shorten
+from mcp_tools.cli.common import ConfigOption, JsonOption, print_json, require_sources, with_gateway
+from mcp_tools.cli.display import one_line, print_note, printable, wait_until_ready
+from mcp_tools.tool import Json
 
 if TYPE_CHECKING:
     from mcp_tools.agent import Run
     from mcp_tools.agent.trace import Step
     from mcp_tools.gateway import Gateway
 
+
 app = typer.Typer()
 
-_INCOMPLETE = 3
-_MODEL = "FORMAT:NAME, such as anthropic:NAME, openai-responses:NAME or openai-chat:NAME."
+_CHAT_TOOL_LIMIT = 128
+_EXIT_INCOMPLETE = 3
+_MODEL_HELP = "FORMAT:NAME, such as anthropic:NAME, openai-responses:NAME or openai-chat:NAME."
 
 UrlOption = Annotated[str | None, typer.Option(help="A compatible server, such as a local one.")]
 KeyOption = Annotated[
@@ -30,10 +33,41 @@ TopKOption = Annotated[
 ]
 
 
+class Api(StrEnum):
+    OPENAI_CHAT = "openai-chat"
+    OPENAI_RESPONSES = "openai-responses"
+    ANTHROPIC = "anthropic"
+
+
+@app.command()
+def export(
+    format: Annotated[Api, typer.Option(help="The API that will get the tools.")],
+    strict: Annotated[bool, typer.Option("--strict", help="Where a schema allows it.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="The whole catalog.")] = False,
+    config: ConfigOption = None,
+    as_json: JsonOption = True,
+) -> None:
+    """Print the JSON array for a model API's tools field."""
+    from mcp_tools.agent import Toolbox
+
+    async def work(gateway: "Gateway") -> list[Json]:
+        toolbox = Toolbox(gateway, format, strict=strict)
+        if not everything:
+            return await toolbox.definitions()
+        await require_sources(gateway)
+        return await toolbox.all_definitions()
+
+    definitions = with_gateway(config, work)
+    print_json(definitions)
+    if format is Api.OPENAI_CHAT and len(definitions) > _CHAT_TOOL_LIMIT:
+        limit = f"Chat Completions takes {_CHAT_TOOL_LIMIT} at once"
+        typer.echo(f"These are {len(definitions):,} tools; {limit}.", err=True)
+
+
 @app.command()
 def ask(
     request: Annotated[list[str], typer.Argument(help="What you want, in plain words.")],
-    model: Annotated[str, typer.Option(envvar="MCP_TOOLS_MODEL", help=_MODEL)],
+    model: Annotated[str, typer.Option(envvar="MCP_TOOLS_MODEL", help=_MODEL_HELP)],
     url: UrlOption = None,
     key_variable: KeyOption = None,
     fallback: Annotated[str | None, typer.Option(help="Takes over if the model fails.")] = None,
@@ -55,11 +89,9 @@ def ask(
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
             first = await enter(open_model(model, url=url, key_variable=key_variable, stream=True))
-            second = (
-                await enter(open_model(fallback, url=fallback_url, stream=True))
-                if fallback
-                else None
-            )
+            second = None
+            if fallback:
+                second = await enter(open_model(fallback, url=fallback_url, stream=True))
             await wait_until_ready(gateway)
             agent = Agent(
                 gateway,
@@ -77,12 +109,11 @@ def ask(
     if as_json:
         print_json(run.to_dict())
     elif run.answer:
-        typer.echo(
-            (printable(run.answer) if sys.stdout.isatty() else run.answer).encode(errors="replace")
-        )
+        answer = printable(run.answer) if sys.stdout.isatty() else run.answer
+        typer.echo(answer.encode(errors="replace"))
     if run.reason is not Reason.ANSWERED:
         typer.echo(f"The run ended early: {run.reason.replace('_', ' ')}.", err=True)
-        raise typer.Exit(1 if run.reason is Reason.MODEL_FAILED else _INCOMPLETE)
+        raise typer.Exit(1 if run.reason is Reason.MODEL_FAILED else _EXIT_INCOMPLETE)
 
 
 def _print_step(step: "Step") -> None:
@@ -93,11 +124,10 @@ def _print_step(step: "Step") -> None:
     if isinstance(step, CallStep):
         error = step.error
         outcome = f"{error['code']}: {error['message']}" if error else text_of(step.result)
-        print_note(f"> {_line(f'{step.call.name} {json_text(step.call.arguments)}')}")
-        print_note(f"  {_line(outcome)}")
-    elif step.turn is None or step.turn.calls:
-        print_note(step.turn.text.strip() if step.turn else step.error)
-
-
-def _line(text: str) -> str:
-    return shorten(" ".join(text[:2_000].split()), 200)
+        call = f"{step.call.name} {json_text(step.call.arguments)}"
+        print_note(f"> {one_line(call[:2_000], 200)}")
+        print_note(f"  {one_line(outcome[:2_000], 200)}")
+    elif step.turn is None:
+        print_note(step.error)
+    elif step.turn.calls:  # Any other turn is the answer.
+        print_note(step.turn.text.strip())

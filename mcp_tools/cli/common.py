@@ -28,6 +28,7 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def duration(text: str) -> timedelta:
+    """Parse an option such as `15m`."""
     units = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
     with suppress(KeyError, ValueError, OverflowError):
         span = timedelta(**{units[text[-1:]]: float(text[:-1])})
@@ -47,14 +48,26 @@ def log_to_stderr(level: int = logging.WARNING) -> None:
     logging.getLogger("mcp.client.sse").setLevel(logging.CRITICAL)
 
 
+def log_nothing() -> None:
+    """Drop log lines, for a command whose output already reports each problem."""
+    logging.basicConfig(handlers=[logging.NullHandler()])
+
+
+def run_async(work: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+    """Run a command's work. What packs print goes to stderr, to keep stdout for the result."""
+    import anyio
+
+    with redirect_stdout(sys.stderr):
+        return anyio.run(work, *arguments)
+
+
 def with_gateway(
     config: "Config | Path | None",
     work: "Callable[[Gateway], Awaitable[T]]",
     *,
     as_json: bool = False,
 ) -> T:
-    import anyio
-
+    """Open a gateway, run `work` on it, and close it. With `as_json`, a failure prints as JSON."""
     from mcp_tools.gateway import Gateway
 
     async def run() -> T:
@@ -64,8 +77,7 @@ def with_gateway(
 
     log_to_stderr()
     try:
-        with redirect_stdout(sys.stderr):  # A pack's prints are not the command's output.
-            return anyio.run(run)
+        return run_async(run)
     except ToolError as error:
         if not as_json:
             raise
@@ -74,12 +86,15 @@ def with_gateway(
 
 
 async def require_sources(gateway: "Gateway") -> None:
-    """For work that is wrong with tools missing. A pack that nobody set up is not missing."""
+    """Fail if any source is broken, for work that needs every tool.
+
+    A source that was never set up does not count as broken.
+    """
     await gateway.catalog.wait()
     causes = [
-        f"{pack.name} is {pack.state}: {pack.error.message}"
-        for pack in gateway.catalog.mounts.values()
-        if pack.error and pack.is_broken
+        f"{mount.name} is {mount.state}: {mount.error.message}"
+        for mount in gateway.catalog.mounts.values()
+        if mount.error and mount.is_broken
     ]
     if causes:
         step = "Mend each source, or give it enabled = false."

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from mcp_tools.common.text import shorten
 from mcp_tools.errors import McpToolsError, ToolError
 
 if TYPE_CHECKING:
@@ -16,26 +17,31 @@ if TYPE_CHECKING:
 SOURCE_PATIENCE = 10.0
 """Seconds after which a command goes on without the sources that are still starting."""
 
-_OF_A_SCRIPT = ("line", "writes", "returns", "printed")
+_SCRIPT_DETAILS = ("line", "writes", "returns", "printed")
 _CONTROL = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u202a-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]"
 )
 
 
 def printable(value: object) -> str:
-    """Tools' and callers' text, with anything that a terminal would obey spelt out."""
+    """The text with control characters escaped, so that a terminal shows and never obeys them."""
     text = str(value).replace("\r\n", "\n")
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def one_line(text: str, limit: int) -> str:
+    """The text on one line of at most `limit` bytes, so that it cannot pass for our own output."""
+    return shorten(" ".join(text.split()), limit)
+
+
 def failure_text(error: ToolError) -> str:
-    """With the details that its next step refers to."""
-    details = (
-        f"{key}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
-        for key, value in error.details.items()
-        if f"details.{key}" in error.next or (key in _OF_A_SCRIPT and value)
-    )
-    return printable("\n".join([str(error), error.next, *details]))
+    """An error's message, its next step, and the details that a person needs for that step."""
+    lines = [str(error), error.next]
+    for key, value in error.details.items():
+        if f"details.{key}" in error.next or (key in _SCRIPT_DETAILS and value):
+            shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            lines.append(f"{key}: {shown}")
+    return printable("\n".join(lines))
 
 
 def print_note(note: str | None) -> None:
@@ -73,13 +79,13 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
 
 async def wait_for_sources(gateway: "Gateway", pack: str | None = None) -> None:
-    """One that hangs does not hold up the rest. One that is asked for by name gets all its time."""
+    """Wait for the sources to start, but not for long, unless `pack` names the one to wait for."""
     import anyio
 
     with anyio.move_on_after(None if pack else SOURCE_PATIENCE):
         await gateway.catalog.own_mounts(gateway.caller)
-        packs = gateway.catalog.seen_by(gateway.caller).mounts.values()
-        await gateway.catalog.wait(each for each in packs if pack in (None, each.name))
+        mounts = gateway.catalog.seen_by(gateway.caller).mounts.values()
+        await gateway.catalog.wait(mount for mount in mounts if pack in (None, mount.name))
 
 
 async def wait_until_ready(gateway: "Gateway", pack: str | None = None) -> None:

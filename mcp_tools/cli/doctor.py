@@ -1,13 +1,10 @@
-"""`doctor`: what is wrong with a setup, and how to mend it."""
+"""`doctor`: what is wrong with a setup, and how to fix it."""
 
-import logging
-import sys
-from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mcp_tools.cli.common import ConfigOption, JsonOption, print_json
+from mcp_tools.cli.common import ConfigOption, JsonOption, log_nothing, print_json, run_async
 from mcp_tools.cli.display import print_table, printable
 
 if TYPE_CHECKING:
@@ -28,13 +25,10 @@ def doctor(
     as_json: JsonOption = False,
 ) -> None:
     """Find what is wrong with the setup, and say how to mend it."""
-    import anyio
-
     from mcp_tools.doctor import examine
 
-    logging.basicConfig(handlers=[logging.NullHandler()])  # The findings say it all, once.
-    with redirect_stdout(sys.stderr):  # A pack's prints are not the command's output.
-        report = anyio.run(examine, config, timeout)
+    log_nothing()
+    report = run_async(examine, config, timeout)
     if as_json:
         print_json(report.to_dict())
     else:
@@ -46,11 +40,9 @@ def doctor(
 
 
 def _print_finding(finding: "Finding") -> None:
-    lines = [
-        f"{finding.subject}: {finding.message}",
-        *(f"| {line}" for line in finding.lines),
-        *([f"Mend: {finding.mend}"] if finding.mend else []),
-    ]
+    lines = [f"{finding.subject}: {finding.message}", *(f"| {line}" for line in finding.lines)]
+    if finding.mend:
+        lines.append(f"Mend: {finding.mend}")
     # Every further line is indented, so that a source's text cannot pass for a finding.
     text = printable("\n".join(lines)).replace("\n", f"\n{_INDENT}")
     typer.secho(finding.level.ljust(len(_INDENT)), fg=_COLOURS[finding.level], nl=False)

@@ -1,4 +1,4 @@
-"""`install`, `uninstall`, `import` and `bundle`."""
+"""`install`, `import`, `uninstall` and `bundle`: the gateway's place in an MCP client."""
 
 import json
 from pathlib import Path
@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_DONE = {
+_BUNDLE = Path("mcp-tools.mcpb")
+_PAST_TENSE = {
     "move": "Moved",
     "copy": "Copied",
     "restore": "Restored",
@@ -79,9 +80,7 @@ def uninstall(client: ClientArgument, dry_run: DryRun = False, as_json: JsonOpti
 
 @app.command()
 def bundle(
-    file: Annotated[Path, typer.Argument(dir_okay=False, help="Where to write it.")] = Path(
-        "mcp-tools.mcpb"
-    ),
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="Where to write it.")] = _BUNDLE,
 ) -> None:
     """Build a bundle that Claude Desktop installs with one click."""
     from mcp_tools.clients.bundle import build_bundle
@@ -93,12 +92,13 @@ def bundle(
 
 
 def _carry_out(plan: "Plan", verb: str, dry_run: bool, as_json: bool) -> None:
+    """Apply a plan, unless this is a dry run, and report it. `verb` says what befalls a server."""
     backups = [] if dry_run else [str(backup) for backup in plan.apply()]
     report: dict[str, Any] = plan.report() | {"dry_run": dry_run, "backups": backups}
     if as_json:
         print_json(report)
         return
-    did = {each: f"Would {each}" for each in _DONE} if dry_run else _DONE
+    did = {each: f"Would {each}" for each in _PAST_TENSE} if dry_run else _PAST_TENSE
     names = [old if old == new else f"{old} as {new}" for old, new in plan.moved.items()]
     lines = [f"{did[verb]} {name}." for name in names]
     lines += [f"{did['restore']} {name}." for name in plan.restored]
@@ -106,7 +106,8 @@ def _carry_out(plan: "Plan", verb: str, dry_run: bool, as_json: bool) -> None:
         lines.append(f"{did['leave']} {name} in {plan.client.name}: {why}.")
     if dry_run:
         shown = {f"[servers.{name}]": table for name, table in report["added"].items()}
-        shown |= {"The gateway's entry:": report["entry"]} if plan.entry else {}
+        if plan.entry:
+            shown["The gateway's entry:"] = report["entry"]
         for title, table in shown.items():
             lines += ["", title]
             lines += [f"  {k} = {json.dumps(v, ensure_ascii=False)}" for k, v in table.items()]

@@ -1,16 +1,13 @@
 """`pack new`, `check`, `list` and `docs`: for those who write and publish packs."""
 
-import logging
-import sys
 from collections.abc import Awaitable, Callable
-from contextlib import redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from mcp_tools.cli.common import ConfigOption, JsonOption, print_json
+from mcp_tools.cli.common import ConfigOption, JsonOption, log_nothing, print_json, run_async
 from mcp_tools.cli.display import print_note, print_table, printable
 from mcp_tools.errors import Code, McpToolsError, ToolError
 
@@ -61,7 +58,7 @@ def check(
             raise McpToolsError("The config serves nothing. Name a pack, a file or a folder.")
         return [await authoring.check(target, loaded) for target in found]
 
-    reports = _run(work, config, as_json)
+    reports = _with_config(work, config, as_json)
     ok = not any(report.findings for report in reports)
     if as_json:
         print_json({"ok": ok, "packs": [report.to_dict() for report in reports]})
@@ -74,9 +71,9 @@ def check(
 @commands.command("list")
 def list_(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """List the installed packs, with their versions and whether they load."""
-    from mcp_tools.authoring import installed_packs
+    from mcp_tools.authoring import pack_statuses
 
-    packs = _run(installed_packs, config, as_json)
+    packs = _with_config(pack_statuses, config, as_json)
     if as_json:
         print_json({"packs": [asdict(pack) for pack in packs]})
     else:
@@ -89,19 +86,20 @@ def docs(targets: Targets = None, config: ConfigOption = None) -> None:
     """Print a tool reference in Markdown."""
     from mcp_tools.authoring import find_targets, reference
 
-    page = _run(lambda loaded: reference(find_targets(targets or (), loaded), loaded), config)
+    page = _with_config(
+        lambda loaded: reference(find_targets(targets or (), loaded), loaded), config
+    )
     typer.echo(printable(page).encode(errors="replace"), nl=False)
 
 
-def _run(work: "Callable[[Config], Awaitable[T]]", file: Path | None, as_json: bool = False) -> T:
-    import anyio
-
+def _with_config(
+    work: "Callable[[Config], Awaitable[T]]", file: Path | None, as_json: bool = False
+) -> T:
     from mcp_tools.config import load_config
 
-    logging.basicConfig(handlers=[logging.NullHandler()])  # The output says it all, once.
+    log_nothing()
     try:
-        with redirect_stdout(sys.stderr):  # A pack's prints are not the command's output.
-            return anyio.run(work, load_config(file))
+        return run_async(work, load_config(file))
     except McpToolsError as error:
         if not as_json:
             raise
@@ -116,11 +114,12 @@ def _print_report(report: "Report") -> None:
     for finding in report.findings:
         line = " ".join(f"{finding.subject} [{finding.rule}] {finding.message}".split())
         typer.echo(printable(f"  {line}").encode(errors="replace"))
-    for rule, mend in {finding.rule: finding.mend for finding in report.findings}.items():
-        typer.echo(f"  Mend [{rule}]: {mend}")
+    fixes = {finding.rule: finding.mend for finding in report.findings}
+    for rule, fix in fixes.items():
+        typer.echo(f"  Mend [{rule}]: {fix}")
     for note in report.notes:
         print_note(f"  {note}")
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number or 'no'} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number or 'no'} {noun}s"

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mcp_tools.cli.common import ConfigOption, JsonOption, print_json, with_gateway
-from mcp_tools.cli.display import print_note, print_table, printable
-from mcp_tools.common.text import did_you_mean, shorten
+from mcp_tools.cli.display import one_line, print_note, print_table, printable
+from mcp_tools.common.text import did_you_mean
 from mcp_tools.errors import ConfigError
 from mcp_tools.tool import Risk, Tool
 
@@ -35,16 +35,17 @@ def risks(
     tools = with_gateway(config, partial(_tools_without_risk, name), as_json=as_json)
     suggested = {tool: suggest_risk(tool.own_name) for tool in tools}
     if as_json:
-        print_json(
-            [
-                {"name": t.name, "description": t.description, "suggested": suggested[t]}
-                for t in tools
-            ]
-        )
+        described = [
+            {"name": tool.name, "description": tool.description, "suggested": risk}
+            for tool, risk in suggested.items()
+        ]
+        print_json(described)
     elif not tools:
         typer.echo(printable(f"Every tool of {name} has a risk."))
     elif not sys.stdin.isatty():
-        rows = ((tool.name, suggested[tool] or "", _summary(tool)) for tool in tools)
+        rows = (
+            (tool.name, suggested[tool] or "", one_line(tool.description, 100)) for tool in tools
+        )
         print_table(["Tool", "Name suggests", "Description"], rows)
         print_note("These count as destructive. To set their risks, run this at a terminal.")
     else:
@@ -67,7 +68,7 @@ async def _tools_without_risk(name: str, gateway: "Gateway") -> list[Tool]:
 
 
 def _interview(suggested: dict[Tool, Risk | None]) -> dict[Tool, Risk]:
-    """One question for each group of like names, then one for each tool that is left."""
+    """Ask once for each group of tools whose names suggest a risk, then for each one left."""
     typer.echo(
         "These tools declare no risk, so they count as destructive. A name is only a hint, and a\n"
         "client may run a read without asking you. Ctrl-C leaves everything as it is."
@@ -78,7 +79,7 @@ def _interview(suggested: dict[Tool, Risk | None]) -> dict[Tool, Risk]:
             answers |= dict.fromkeys(_ask_about_group(group, risk), risk)
     for tool in [tool for tool in suggested if tool not in answers]:
         typer.secho(f"\n{tool.name}", bold=True)
-        typer.echo(f"  {printable(_summary(tool, 400))}")
+        typer.echo(f"  {printable(one_line(tool.description, 400))}")
         question = "[r]ead, [w]rite, [d]estructive, Enter to skip, or [q]uit and save"
         answer = _ask(question, r"|r(ead)?|w(rite)?|d(estructive)?|q(uit)?")
         if answer.startswith("q"):
@@ -92,7 +93,9 @@ def _ask_about_group(group: Sequence[Tool], risk: Risk) -> list[Tool]:
     """The tools that the person agrees have this risk."""
     numbered = {str(number): tool for number, tool in enumerate(group, 1)}
     typer.echo()
-    rows = ((f"{number:>2} {tool.name}", _summary(tool)) for number, tool in numbered.items())
+    rows = (
+        (f"{n:>2} {tool.name}", one_line(tool.description, 100)) for n, tool in numbered.items()
+    )
     print_table([f"Names that suggest {risk}", "Description"], rows)
     question = f"Set these to {risk}? [y]es, [n]o, or all but some, as in: but 2 5"
     answer = _ask(question, rf"|y(es)?|no?|but([ ,]+({'|'.join(numbered)}))+")
@@ -108,8 +111,3 @@ def _ask(question: str, valid: str) -> str:
         if re.fullmatch(valid, answer):
             return answer
         typer.echo("That is not one of the answers.")
-
-
-def _summary(tool: Tool, limit: int = 100) -> str:
-    """On one line, so that a description cannot pass for a question."""
-    return shorten(" ".join(tool.description.split()), limit)

@@ -1,5 +1,6 @@
-"""`token`: bearer tokens for `serve --http`."""
+"""`token` and `key`: the bearer tokens of `serve --http`, and the key to stored credentials."""
 
+import sys
 from dataclasses import asdict
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mcp_tools.cli.common import ConfigOption, JsonOption, duration, print_json, with_gateway
-from mcp_tools.cli.display import print_table
+from mcp_tools.cli.display import print_table, printable
 from mcp_tools.common.text import did_you_mean
 from mcp_tools.errors import McpToolsError
 from mcp_tools.tool import OWNER
@@ -18,7 +19,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 token = typer.Typer(help="Manage the tokens for serve --http.", no_args_is_help=True)
+key = typer.Typer(help="Manage the key that encrypts stored credentials.", no_args_is_help=True)
 app.add_typer(token, name="token")
+app.add_typer(key, name="key")
 
 Name = Annotated[str, typer.Argument(help="Whose it is. The call log shows this.")]
 _ROLES = "guest, user, admin, or one of [roles]."
@@ -59,7 +62,8 @@ def list_tokens(config: ConfigOption = None, as_json: JsonOption = False) -> Non
         print_json([asdict(token) | {"expired": token.has_expired} for token in tokens])
     elif tokens:
         rows = (
-            [t.name, t.role, t.created, t.expires + " (expired)" * t.has_expired] for t in tokens
+            [t.name, t.role, t.created, f"{t.expires} (expired)" if t.has_expired else t.expires]
+            for t in tokens
         )
         print_table(["Name", "Role", "Created", "Expires"], rows)
     else:
@@ -97,7 +101,8 @@ def revoke(name: Name, config: ConfigOption = None) -> None:
 
 
 def _require_role(role: str, gateway: "Gateway") -> None:
-    if role not in (roles := gateway.config.all_roles.keys() - {OWNER.role}):
+    roles = gateway.config.all_roles.keys() - {OWNER.role}
+    if role not in roles:
         raise McpToolsError(f"There is no role named {role}.{did_you_mean(role, roles)}")
 
 
@@ -105,3 +110,67 @@ def _tokens(gateway: "Gateway") -> "Tokens":
     from mcp_tools.access.tokens import Tokens
 
     return Tokens(gateway.store)
+
+
+@key.command()
+def new() -> None:
+    """Print a random key for [state] key. It is not saved anywhere."""
+    from mcp_tools.state.keys import new_key
+
+    typer.echo(new_key())
+
+
+@key.command()
+def status(config: ConfigOption = None, as_json: JsonOption = False) -> None:
+    """Show which keys the stored credentials need, and whether they are at hand."""
+    from mcp_tools.doctor.encryption import check_encryption
+    from mcp_tools.doctor.report import Report
+
+    findings = with_gateway(config, lambda gateway: check_encryption(gateway.vault, gateway.config))
+    if as_json:
+        print_json([asdict(finding) for finding in findings])
+    else:
+        for finding in findings:
+            typer.echo(printable(f"{finding.level}: {finding.message} {finding.mend}".strip()))
+    raise typer.Exit(0 if Report(findings).ok else 1)
+
+
+@key.command()
+def rotate(config: ConfigOption = None) -> None:
+    """Encrypt everything with [state] key, or else with a newly made key.
+
+    Every running gateway must have that [state] key first. If this is cut short, run it again.
+    """
+    from mcp_tools.state.vault import Survey, rotate, survey
+
+    async def work(gateway: "Gateway") -> Survey:
+        await rotate(gateway.vault)
+        return await survey(gateway.vault)
+
+    found = with_gateway(config, work)
+    typer.echo(
+        f"Every record ({found.by_key.total():,}) is encrypted with the key {found.key_in_use}. "
+        "Only backups still need an earlier key."
+    )
+
+
+@key.command()
+def reset(
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Delete the credentials whose key is lost, so that people can log in again."""
+    from mcp_tools.state.vault import delete_locked, survey
+
+    locked = with_gateway(config, lambda gateway: survey(gateway.vault)).locked
+    if not locked:
+        typer.echo("No key is missing, so nothing was deleted.")
+        return
+    ids = ", ".join(sorted(set(locked.values())))
+    loss = f"This deletes for good the records ({len(locked):,}) that need the key {ids}."
+    if not yes:
+        if not sys.stdin.isatty():
+            raise McpToolsError(f"{loss} To agree, run it in a terminal or with --yes.")
+        typer.confirm(f"{loss} Go on?", abort=True, err=True)
+    with_gateway(config, lambda gateway: delete_locked(gateway.vault, locked))
+    typer.echo(f"Deleted the records ({len(locked):,}). Their owners must log in or connect again.")
