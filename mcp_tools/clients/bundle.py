@@ -42,7 +42,8 @@ def build_bundle() -> bytes:
         "LICENSE": (installed.read_text("licenses/LICENSE") or "").encode(),
         **dict(_code()),
     }
-    with ZipFile(buffer := io.BytesIO(), "w") as archive:
+    buffer = io.BytesIO()
+    with ZipFile(buffer, "w") as archive:
         for name, content in files.items():
             member = ZipInfo(name)  # Undated, so that the same code gives the same bytes.
             member.external_attr = 0o100644 << 16

@@ -1,9 +1,7 @@
-"""Why a client must keep a server.
+"""Finds the servers that a client must keep.
 
 Behind the gateway a server's tools have other names, so whatever in the client's settings refers to
 the server would no longer reach it.
-
-What a person has turned off in the window of VS Code or Cursor, which keep that in SQLite.
 """
 
 import json
@@ -19,16 +17,21 @@ from typing import Any
 
 import yaml
 
-from mcp_tools.clients.files import SettingsFile
+from mcp_tools.clients.files import SettingsFile, mapping
 from mcp_tools.clients.known import NAME, Client
-from mcp_tools.clients.places import Place, editor_folder, places_of, registry_policies
+from mcp_tools.clients.places import (
+    Place,
+    editor_databases,
+    places_of,
+    registry_policies,
+)
 from mcp_tools.clients.plan import Record
-from mcp_tools.clients.rules import Rule, Stake, by_mention, by_name, mapping, rules_in
+from mcp_tools.clients.rules import Rule, Stake, by_mention, by_name, rules_in
 from mcp_tools.config.client_json import is_gateway, parse_json
 from mcp_tools.config.file import parse_toml
 from mcp_tools.tool import Json
 
-_KEYS = (
+_SWITCH_KEYS = (
     "cursor/disabledMcpServers",
     "cursor/disabledGlobalMcpServers",
     "mcp.enablement",
@@ -48,48 +51,10 @@ _OWN_PROGRAMS = {
 }
 
 
-def state_files(folder: Path) -> list[Path]:
-    patterns = ("globalStorage/state.vscdb", "workspaceStorage/*/state.vscdb")
-    return [file for pattern in patterns for file in sorted(folder.glob(pattern))]
-
-
-def switches_in(file: Path, servers: Collection[str]) -> list[Rule]:
-    """A rule for each server and each tool that is turned off."""
-    with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as database:
-        query = "SELECT value FROM ItemTable WHERE key IN (?, ?, ?, ?)"
-        stored = [json.loads(value) for (value,) in database.execute(query, _KEYS)]
-    return [_rule(identifier, servers) for identifier in _ids_that_are_off(stored)]
-
-
-def _ids_that_are_off(stored: Any) -> Iterator[str]:
-    """The editors store either lists of what is off, or pairs of an id and whether it is on."""
-    match stored:
-        case [str(name), bool(is_on)]:
-            yield from () if is_on else [name]
-        case str():
-            yield stored
-        case list() | dict():
-            for item in stored.values() if isinstance(stored, dict) else stored:
-                yield from _ids_that_are_off(item)
-
-
-def _rule(identifier: str, servers: Collection[str]) -> Rule:
-    what = f"the switch for {identifier}"
-    if identifier.startswith((_USER_SERVER, "user-")):
-        return Rule(by_name(identifier.removeprefix(_USER_SERVER), servers), what)
-    owners = {name for name in servers if identifier.startswith(_tool_start(name))}
-    if owners or not identifier.startswith("mcp_") or identifier.startswith(_tool_start(NAME)):
-        return Rule(owners, what)
-    # A tool's id may start with the title that its server announces, so it could be anyone's.
-    return Rule(set(servers), what, Stake.UNKNOWN)
-
-
-def _tool_start(server: str) -> str:
-    return "mcp_" + re.sub(r"[^a-z0-9_.-]+", "_", server.lower())[:_LONGEST_NAME_IN_A_TOOL_ID]
-
-
 @dataclass(frozen=True)
 class Claim:
+    """Why a client must keep a server."""
+
     reason: str
     stake: Stake
 
@@ -103,9 +68,8 @@ def find_claims(client: Client, settings: SettingsFile, record: Record) -> dict[
         for name, entry in servers.items()
         if _is_generated(client, name, entry)
     ]
-    for rule, where in chain(
-        _rules_in_files(client, settings, servers), _rules_elsewhere(client, servers)
-    ):
+    rules = chain(_rules_in_files(client, settings, servers), _rules_elsewhere(client, servers))
+    for rule, where in rules:
         applies = "may apply" if rule.stake is Stake.UNKNOWN else "applies"
         claim = Claim(f"{rule.what} in {where} {applies} to it", rule.stake)
         found += [(name, claim) for name in rule.servers]
@@ -144,7 +108,7 @@ def _rules_in_files(
 
 
 def _rules_elsewhere(client: Client, servers: Json) -> Iterator[tuple[Rule, str]]:
-    """Those in the Windows registry, and in an editor's database."""
+    """The rules in the Windows registry and in an editor's databases, each with its place."""
     own = Place(client.file, client.file.parent)
     for text, key in registry_policies(client):
         try:
@@ -152,10 +116,9 @@ def _rules_elsewhere(client: Client, servers: Json) -> Iterator[tuple[Rule, str]
         except ValueError as error:
             rules = [_unreadable(error, servers)]
         yield from ((rule, key) for rule in rules)
-    folder = editor_folder(client)
-    for file in state_files(folder) if folder else ():
+    for file in editor_databases(client):
         try:
-            rules = switches_in(file, servers)
+            rules = _switches_in(file, servers)
         except (sqlite3.Error, ValueError) as error:
             rules = [_unreadable(error, servers)]
         yield from ((rule, str(file)) for rule in rules)
@@ -197,7 +160,8 @@ def _documents(place: Place, data: bytes, text: str) -> list[Any]:
 
 
 def _front_matter(text: str) -> str:
-    return found[1] if (found := _FRONT_MATTER.match(text)) else ""
+    found = _FRONT_MATTER.match(text)
+    return found[1] if found else ""
 
 
 def _fields(front_matter: str) -> Iterator[Any]:
@@ -210,3 +174,42 @@ def _fields(front_matter: str) -> Iterator[Any]:
 def _unreadable(error: Exception, servers: Json) -> Rule:
     cause = str(error).partition("\n")[0]
     return Rule(set(servers), f"a setting that cannot be read ({cause})", Stake.UNKNOWN)
+
+
+def _switches_in(file: Path, servers: Collection[str]) -> list[Rule]:
+    """A rule for each server or tool that a person turned off in VS Code's or Cursor's window."""
+    with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as database:
+        query = "SELECT value FROM ItemTable WHERE key IN (?, ?, ?, ?)"
+        stored = [json.loads(value) for (value,) in database.execute(query, _SWITCH_KEYS)]
+    return [_rule_of_switch(identifier, servers) for identifier in _ids_that_are_off(stored)]
+
+
+def _ids_that_are_off(stored: Any) -> Iterator[str]:
+    """The ids that are off. Editors store lists of those, or pairs of an id and its state."""
+    match stored:
+        case [str(name), bool(is_on)]:
+            if not is_on:
+                yield name
+        case str():
+            yield stored
+        case dict():
+            for item in stored.values():
+                yield from _ids_that_are_off(item)
+        case list():
+            for item in stored:
+                yield from _ids_that_are_off(item)
+
+
+def _rule_of_switch(identifier: str, servers: Collection[str]) -> Rule:
+    what = f"the switch for {identifier}"
+    if identifier.startswith((_USER_SERVER, "user-")):
+        return Rule(by_name(identifier.removeprefix(_USER_SERVER), servers), what)
+    owners = {name for name in servers if identifier.startswith(_tool_start(name))}
+    if owners or not identifier.startswith("mcp_") or identifier.startswith(_tool_start(NAME)):
+        return Rule(owners, what)
+    # A tool's id may start with the title that its server announces, so it could be anyone's.
+    return Rule(set(servers), what, Stake.UNKNOWN)
+
+
+def _tool_start(server: str) -> str:
+    return "mcp_" + re.sub(r"[^a-z0-9_.-]+", "_", server.lower())[:_LONGEST_NAME_IN_A_TOOL_ID]

@@ -1,7 +1,4 @@
-"""A settings file: read once, edited in memory, checked, and replaced in one step.
-
-One change to a text, kept so that it can be taken back after other changes.
-"""
+"""A settings file: read once, edited in memory, checked, and replaced in one step."""
 
 import os
 import re
@@ -27,11 +24,13 @@ from mcp_tools.tool import Json
 _CONTEXT = 40
 _PLACES_TRIED = 3
 
-PRIVATE = 0o600
+_PRIVATE = 0o600
 CONFIG_HEADING = "# The gateway's config.\n"
 
 
 class Patch(BaseModel):
+    """One change to a text, kept so that it can be taken back after other changes."""
+
     offset: int
     old: str
     new: str
@@ -80,6 +79,8 @@ class Edit(BaseModel):
 
 
 class SettingsFile:
+    """A JSON or TOML file with servers under `section`. Edits keep its comments and layout."""
+
     def __init__(self, path: Path, section: str) -> None:
         self.path, self.section = path, section
         self._syntax = toml_text if path.suffix.lower() == ".toml" else json_text
@@ -148,6 +149,7 @@ class SettingsFile:
         self.edits.append(Edit(name=name, old=old, new=self.servers.get(name), patch=patch))
 
     def _accept(self, text: str, servers: Json) -> None:
+        """Take the edited text, if it parses to these servers and nothing else has changed."""
         document = self._syntax.parse(text)
         expected = self.document | {self.section: servers}
         if not isinstance(document, dict) or {self.section: {}} | document != expected:
@@ -175,7 +177,7 @@ class SettingsFile:
             write(self.path, self.text, private=private)
 
     def save_as_config(self) -> None:
-        """A running server takes an empty file for a half-saved one, so none is ever left."""
+        """Save privately, and never empty: a running gateway takes an empty file for half-saved."""
         if self.changed and not self.text.lstrip("\ufeff").strip():
             self.text = toml_text.line_ends_as_in(self.original, CONFIG_HEADING)
         self.save(private=True)
@@ -189,7 +191,7 @@ def write(path: Path, text: str, *, private: bool) -> None:
     """Replace the file that `path` leads to. A new one is always private."""
     target = path.resolve()
     target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    mode = PRIVATE if private or not target.exists() else stat.S_IMODE(target.stat().st_mode)
+    mode = _PRIVATE if private or not target.exists() else stat.S_IMODE(target.stat().st_mode)
     descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
     draft = Path(name)
     try:
@@ -201,3 +203,8 @@ def write(path: Path, text: str, *, private: bool) -> None:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def mapping(value: Any) -> Json:
+    """The value if it is an object, or else an empty one. A client's file may hold anything."""
+    return value if isinstance(value, dict) else {}

@@ -15,6 +15,8 @@ _LINE_END = re.compile(r"\r\n?|\n")
 
 
 class _Member(NamedTuple):
+    """The offsets of a member's name, of its value, and of its end."""
+
     start: int
     value: int
     end: int
@@ -111,7 +113,8 @@ def _members(text: str, opening: int) -> tuple[dict[str, _Member], int]:
     plain, decode = plain_json(text), json.JSONDecoder().raw_decode
 
     def skip(offset: int) -> int:
-        return gap.end() if (gap := _BETWEEN.match(plain, offset)) else offset
+        gap = _BETWEEN.match(plain, offset)
+        return gap.end() if gap else offset
 
     members, start = {}, skip(opening + 1)
     while plain[start] != "}":

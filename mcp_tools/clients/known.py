@@ -1,7 +1,4 @@
-"""Where each client keeps a user's servers, and how it reads them.
-
-The gateway's own entry in a client's settings.
-"""
+"""The clients that we know: where each lists its servers, and how it starts the gateway."""
 
 import os
 import sys
@@ -86,6 +83,7 @@ CLIENTS = {
 
 
 def entry_name(settings: SettingsFile) -> str | None:
+    """The name under which the client starts the gateway, if it does."""
     return next((name for name, entry in settings.servers.items() if is_gateway(entry)), None)
 
 
@@ -123,10 +121,13 @@ def build_entry(client: Client, config: Path, variables: Collection[str], previo
             entry["env_vars"] = [*known, *missing]
     elif client.variables != "none":
         entry["type"] = "stdio"
-    return entry | ({"env": env} if env else {})
+    if env:
+        entry["env"] = env
+    return entry
 
 
 def _other_options(entry: Json) -> list[str]:
+    """The words after `serve`, without `--config` and its value."""
     words = [*map(str, entry.get("args", ["serve"]))]
     return [
         word

@@ -1,8 +1,6 @@
-"""Planning `install` and `import`. Nothing here writes a file.
+"""Plans `install` and `import`. Nothing here writes a file.
 
-What a person should know once `install` has moved their servers.
-
-Servers that the gateway serves although their client has a claim on them.
+Throughout, `theirs` is a server's name in the client, and `ours` is its name in the config.
 """
 
 import re
@@ -41,104 +39,16 @@ _UNREADABLE_SWITCHES = {"claude-desktop": "server or tool", "cursor": "single to
 _FILESYSTEM_SERVER = re.compile(r"server-filesystem|mcp-filesystem|filesystem-mcp")
 
 
-def advice(plan: Plan, config: SettingsFile) -> Iterator[str]:
-    # The commands are typed in this same shell, which finds the default config by itself.
-    blank = validate(Config, {}, None if config.path == Home.default().config_file else config.path)
-    if plan.moved:
-        yield from _what_changes(plan, config.path)
-        yield (
-            "A tool that declares no risk counts as destructive. To find such tools and set "
-            f"their risks, run: {blank.command('risks', 'SERVER')}"
-        )
-    if plan.settings.changed:
-        yield from _packs_that_are_off(plan, config, blank)
-    for project, names in project_servers(plan.client, plan.settings.document).items():
-        yield f"The project {project} keeps its own servers: {enumerate_within(names, 400)}."
-
-
-def _what_changes(plan: Plan, config: Path) -> Iterator[str]:
-    client = plan.client.name
-    if plan.client.shares_environment:
-        yield (
-            f"Servers no longer inherit {client}'s environment variables. If a server needs one, "
-            f'add NAME = "${{NAME}}" to its env in {config}.'
-        )
-    if switched := _UNREADABLE_SWITCHES.get(client):
-        yield (
-            f"If you turned off a {switched} in {client}'s window, which cannot be read from "
-            f"here, set enabled = false on it in {config}."
-        )
-
-
-def _packs_that_are_off(plan: Plan, config: SettingsFile, blank: Config) -> Iterator[str]:
-    named = {name for section in SOURCE_SECTIONS for name in config.document.get(section, {})}
-    needing_folders = blank.with_roots([Path()]).packs
-    off = [name for name in needing_folders if name not in named]
-    if off and config.document.get("builtin", True):
-        tables = (config.servers[name] for name in plan.moved.values())
-        folders = dict.fromkeys(folder for table in tables for folder in _folders_of(table))
-        roots = [word for folder in folders or ["DIR"] for word in ("--root", folder)]
-        yield (
-            f"These built-in packs are off until they have a folder: {', '.join(off)}. "
-            f"To turn them on, run: {blank.command('add', *off, *roots)}"
-        )
-
-
-def _folders_of(table: Json) -> Iterator[str]:
-    """What a filesystem server was given. A container's paths are not this machine's."""
-    words = [table.get("command", ""), *table.get("args", [])]
-    if Path(words[0]).stem in ("docker", "podman"):
-        return
-    for word in list(dropwhile(lambda word: not _FILESYSTEM_SERVER.search(word), words))[1:]:
-        with suppress(UnresolvedError, RuntimeError, OSError):
-            folder = Path(expand(word)).expanduser()
-            if folder.is_absolute() and folder.is_dir():
-                yield str(folder)
-
-
-def wrongly_served(plan: Plan, claims: dict[str, Claim], tables: Json) -> dict[str, str]:
-    """Each one's name in the client, and in the config.
-
-    It was moved before the claim was known, or it is a copy of one that the client guards.
-    """
-    client, found = plan.client, dict[str, str]()
-    for theirs, claim in claims.items():
-        names: list[str | None] = []
-        if theirs in plan.record.moved and claim.stake is not Stake.UNKNOWN:
-            names.append(table_name(client, plan.record, theirs, tables))
-        elif theirs in plan.settings.servers and claim.stake is Stake.GUARD:
-            copies = same_servers(translated(client, theirs, plan.settings.servers[theirs]), tables)
-            names += [ours for ours in copies if ours in (theirs, f"{theirs}-{client.name}")]
-        for ours in filter(None, names):
-            if tables[ours].get("enabled", True):
-                found[theirs] = ours
-    return found
-
-
-def reclaim(plan: Plan, claims: dict[str, Claim], config: SettingsFile, *, is_shared: bool) -> None:
-    """Give each one back, and leave no way around a guard through the gateway."""
-    for theirs, ours in wrongly_served(plan, claims, config.servers).items():
-        if theirs in plan.record.moved:
-            give_back(plan, theirs, config)
-        if ours not in config.servers or claims[theirs].stake is not Stake.GUARD:
-            continue
-        if is_shared:
-            raise ConfigError(
-                f"{config.path} serves {theirs} to another client, and {claims[theirs].reason}. "
-                f"Give {plan.client.name} a config of its own with --config (uninstall first, if "
-                f"it is installed), or add --force {theirs}."
-            )
-        config.revise(ours, config.servers[ours] | {"enabled": False})
-        plan.notes.append(f"{ours} is turned off in {config.path}: it would get around a guard.")
-
-
 def plan_install(
     client: Client, config: Path | None = None, *, remote: bool = False, force: Collection[str] = ()
 ) -> Plan:
+    """Plan to add the gateway to a client, and to move the client's servers into the config."""
     plan = Plan.start(client)
     settings, record = plan.settings, plan.record
     name, previous = _gateway_entry(settings)
-    target = _open_config(config or (config_of(previous) if previous else _default_config(plan)))
+    if config is None:
+        config = config_of(previous) if previous else _default_config(plan)
+    target = _open_config(config)
     for theirs, moved in record.moved.items():
         if moved.config.resolve() != target.path.resolve():
             raise ConfigError(f"{theirs} was moved to {moved.config}. Uninstall first.")
@@ -147,7 +57,7 @@ def plan_install(
     is_shared = target.path.resolve() in configs_of_others(client)
 
     claims = _claims(plan, force)
-    reclaim(plan, claims, target, is_shared=is_shared)
+    _reclaim(plan, claims, target, is_shared=is_shared)
     settings.edits.clear()  # What has come back is the client's again, and not for us to undo.
     variables = _copy_servers(plan, target, claims, {} if is_shared else record.moved, remote)
 
@@ -163,13 +73,14 @@ def plan_install(
     record.config_edits += target.edits
     record.created_file |= not settings.path.exists()
     record.left = set(plan.left)
-    plan.notes += advice(plan, target)
+    plan.notes += _advice(plan, target)
     return plan
 
 
 def plan_import(
     client: Client, config: Path | None = None, *, remote: bool = False, force: Collection[str] = ()
 ) -> Plan:
+    """Plan to copy a client's servers into the config, and to leave the client as it is."""
     plan = Plan.start(client)
     if not plan.settings.path.exists():
         raise ConfigError(f"{plan.settings.path}: there is no such file.")
@@ -204,7 +115,7 @@ def _open_config(path: Path) -> SettingsFile:
 
 
 def _default_config(plan: Plan) -> Path:
-    """Two clients share servers only when asked to."""
+    """The config that took this client's servers before, or else one that no other client uses."""
     for moved in plan.record.moved.values():
         return moved.config
     default = Home.default().config_file
@@ -254,7 +165,8 @@ def _copy_servers(
         earlier = replaceable.get(theirs)
         if earlier and earlier.table and target.servers.get(earlier.name) == earlier.table:
             # Added to the client again, say with a new token. Rules may refer to its name.
-            target.remove(ours := earlier.name)
+            ours = earlier.name
+            target.remove(ours)
         else:
             ours = name_for(theirs, table, plan.client, target)
         plan.moved[theirs] = ours
@@ -270,7 +182,7 @@ def _copy_servers(
 
 def _take_from_client(plan: Plan, target: SettingsFile, force: Collection[str]) -> None:
     entries = plan.settings.servers
-    # Last first: undone in reverse, each then follows the one that it followed.
+    # Remove the last first, so that undoing the edits in reverse restores the order.
     sources = {theirs: plan.settings.remove(theirs) for theirs in reversed(plan.moved)}
     for theirs, ours in plan.moved.items():
         earlier = plan.record.moved.get(theirs)
@@ -300,7 +212,103 @@ def name_for(name: str, table: Json, client: Client, target: SettingsFile) -> st
 
 
 def _essence(table: Json) -> list[object]:
-    """What makes a server the same one: neither today's PATH nor a timeout added since."""
+    """The parts of a table that identify a server. PATH and timeouts are not among them."""
     env = {name: value for name, value in table.get("env", {}).items() if name != "PATH"}
     keys = ("command", "args", "cwd", "url", "headers")
     return [env, table.get("enabled", True), *(table.get(key) or None for key in keys)]
+
+
+def wrongly_served(plan: Plan, claims: dict[str, Claim], tables: Json) -> dict[str, str]:
+    """The servers that the gateway serves although the client has a claim on them.
+
+    Each was moved before the claim was known, or is a copy of one that the client guards. The
+    result maps its name in the client to its name in the config.
+    """
+    client = plan.client
+    found: dict[str, str] = {}
+    for theirs, claim in claims.items():
+        names: list[str | None] = []
+        if theirs in plan.record.moved and claim.stake is not Stake.UNKNOWN:
+            names.append(table_name(client, plan.record, theirs, tables))
+        elif theirs in plan.settings.servers and claim.stake is Stake.GUARD:
+            copies = same_servers(translated(client, theirs, plan.settings.servers[theirs]), tables)
+            names += [ours for ours in copies if ours in (theirs, f"{theirs}-{client.name}")]
+        for ours in filter(None, names):
+            if tables[ours].get("enabled", True):
+                found[theirs] = ours
+    return found
+
+
+def _reclaim(
+    plan: Plan, claims: dict[str, Claim], config: SettingsFile, *, is_shared: bool
+) -> None:
+    """Give back each server that is wrongly served, and turn off any copy that evades a guard."""
+    for theirs, ours in wrongly_served(plan, claims, config.servers).items():
+        if theirs in plan.record.moved:
+            give_back(plan, theirs, config)
+        if ours not in config.servers or claims[theirs].stake is not Stake.GUARD:
+            continue
+        if is_shared:
+            raise ConfigError(
+                f"{config.path} serves {theirs} to another client, and {claims[theirs].reason}. "
+                f"Give {plan.client.name} a config of its own with --config (uninstall first, if "
+                f"it is installed), or add --force {theirs}."
+            )
+        config.revise(ours, config.servers[ours] | {"enabled": False})
+        plan.notes.append(f"{ours} is turned off in {config.path}: it would get around a guard.")
+
+
+def _advice(plan: Plan, config: SettingsFile) -> Iterator[str]:
+    """What a person should know once `install` has moved their servers."""
+    # The commands are typed in this same shell, which finds the default config by itself.
+    blank = validate(Config, {}, None if config.path == Home.default().config_file else config.path)
+    if plan.moved:
+        yield from _what_changes(plan, config.path)
+        yield (
+            "A tool that declares no risk counts as destructive. To find such tools and set "
+            f"their risks, run: {blank.command('risks', 'SERVER')}"
+        )
+    if plan.settings.changed:
+        yield from _packs_that_are_off(plan, config, blank)
+    for project, names in project_servers(plan.client, plan.settings.document).items():
+        yield f"The project {project} keeps its own servers: {enumerate_within(names, 400)}."
+
+
+def _what_changes(plan: Plan, config: Path) -> Iterator[str]:
+    client = plan.client.name
+    if plan.client.shares_environment:
+        yield (
+            f"Servers no longer inherit {client}'s environment variables. If a server needs one, "
+            f'add NAME = "${{NAME}}" to its env in {config}.'
+        )
+    if switched := _UNREADABLE_SWITCHES.get(client):
+        yield (
+            f"If you turned off a {switched} in {client}'s window, which cannot be read from "
+            f"here, set enabled = false on it in {config}."
+        )
+
+
+def _packs_that_are_off(plan: Plan, config: SettingsFile, blank: Config) -> Iterator[str]:
+    named = {name for section in SOURCE_SECTIONS for name in config.document.get(section, {})}
+    needing_folders = blank.with_roots([Path()]).packs
+    off = [name for name in needing_folders if name not in named]
+    if off and config.document.get("builtin", True):
+        tables = (config.servers[name] for name in plan.moved.values())
+        folders = dict.fromkeys(folder for table in tables for folder in _folders_of(table))
+        roots = [word for folder in folders or ["DIR"] for word in ("--root", folder)]
+        yield (
+            f"These built-in packs are off until they have a folder: {', '.join(off)}. "
+            f"To turn them on, run: {blank.command('add', *off, *roots)}"
+        )
+
+
+def _folders_of(table: Json) -> Iterator[str]:
+    """The folders that a filesystem server was given, unless it runs in a container."""
+    words = [table.get("command", ""), *table.get("args", [])]
+    if Path(words[0]).stem in ("docker", "podman"):
+        return
+    for word in list(dropwhile(lambda word: not _FILESYSTEM_SERVER.search(word), words))[1:]:
+        with suppress(UnresolvedError, RuntimeError, OSError):
+            folder = Path(expand(word)).expanduser()
+            if folder.is_absolute() and folder.is_dir():
+                yield str(folder)

@@ -1,5 +1,7 @@
-"""Every file in which a client may name a server: its user's, its projects', its plugins' and its
-administrator's."""
+"""Finds the files in which a client may name a server.
+
+They belong to its user, its projects, its plugins or its administrator.
+"""
 
 import os
 import sys
@@ -12,7 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from mcp_tools.clients.files import SettingsFile
+from mcp_tools.clients.files import SettingsFile, mapping
 from mcp_tools.clients.known import Client, application_data, claude_code_settings
 from mcp_tools.config.client_json import parse_json
 from mcp_tools.config.file import read_text
@@ -49,12 +51,11 @@ class Place:
 
 
 def places_of(client: Client, document: Json) -> list[Place]:
-    """The files that exist. `document` is the client's own list of servers."""
+    """The client's other settings files. `document` is the one that lists its servers."""
     finders = {"claude-code": _claude_code, "codex": _codex, "cursor": _cursor, "vscode": _vscode}
     if client.name not in finders:
         return []
-    projects = list(dict.fromkeys([Path.cwd(), *_projects(client, document)]))
-    places = finders[client.name](client, projects)
+    places = finders[client.name](client, _projects(client, document))
     return [place for place in dict.fromkeys(places) if not _is_same(place.file, client.file)]
 
 
@@ -63,14 +64,14 @@ def project_servers(client: Client, document: Json) -> dict[Path, list[str]]:
     if client.name not in _PROJECT_SERVERS:
         return {}
     found: dict[Path, Json] = {}
-    for project in dict.fromkeys([Path.cwd(), *_projects(client, document)]):
+    for project in _projects(client, document):
         for place in _within(project, _PROJECT_SERVERS[client.name]):
             with suppress(ConfigError):
                 if not _is_same(place.file, client.file):
                     found[project] = SettingsFile(place.file, client.section).servers
-    projects = document.get("projects")
-    for folder, settings in projects.items() if isinstance(projects, dict) else ():
-        if isinstance(settings, dict) and isinstance(own := settings.get(client.section), dict):
+    for folder, settings in mapping(document.get("projects")).items():
+        own = mapping(settings).get(client.section)
+        if isinstance(own, dict):
             found[Path(folder)] = found.get(Path(folder), {}) | own
     return {project: list(servers) for project, servers in found.items() if servers}
 
@@ -87,7 +88,16 @@ def registry_policies(client: Client) -> Iterator[tuple[str, str]]:
             yield str(text), f"{hive}\\{_POLICY_KEY}"
 
 
-def editor_folder(client: Client) -> Path | None:
+def editor_databases(client: Client) -> list[Path]:
+    """The SQLite files in which VS Code and Cursor keep what was switched off in their window."""
+    folder = _editor_folder(client)
+    if folder is None:
+        return []
+    patterns = ("globalStorage/state.vscdb", "workspaceStorage/*/state.vscdb")
+    return [file for pattern in patterns for file in sorted(folder.glob(pattern))]
+
+
+def _editor_folder(client: Client) -> Path | None:
     """Where VS Code, or Cursor, which is built on it, keeps a user's settings and state."""
     name = {"vscode": "Code", "cursor": "Cursor"}.get(client.name)
     return application_data() / name / "User" if name else None
@@ -143,7 +153,7 @@ def _vscode(client: Client, projects: list[Path]) -> Iterator[Place]:
 
 
 def _hooks_of_claude_code(projects: list[Path]) -> Iterator[Place]:
-    """Both editors run these as well as their own."""
+    """Claude Code's hooks, which Cursor and VS Code run as well as their own."""
     for root in (Path.home(), *projects):
         for place in _within(root, *_below(".claude", _CLAUDE_SETTINGS)):
             yield replace(place, only_hooks=True)
@@ -160,15 +170,15 @@ def _plugin(folder: Path) -> Iterator[Place]:
     yield from _within(folder, *patterns)
 
 
-def _projects(client: Client, document: Json) -> Iterator[Path]:
-    """The folders in which the client has been used."""
-    if isinstance(projects := document.get("projects"), dict):
-        yield from map(Path, projects)
-    if folder := editor_folder(client):
+def _projects(client: Client, document: Json) -> list[Path]:
+    """The current folder, and those in which the client has been used."""
+    projects = [Path.cwd(), *map(Path, mapping(document.get("projects")))]
+    if folder := _editor_folder(client):
         for workspace in _within(folder, "workspaceStorage/*/workspace.json"):
             for address in map(urlsplit, _values(_json(workspace.file), "folder")):
                 if address.scheme == "file" and not address.netloc:
-                    yield Path(url2pathname(address.path))
+                    projects.append(Path(url2pathname(address.path)))
+    return list(dict.fromkeys(projects))
 
 
 def _managed_folders(client: Client) -> list[Path]:

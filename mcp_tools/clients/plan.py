@@ -1,7 +1,4 @@
-"""A change to a client's settings and our config, to be shown or carried out.
-
-What was taken from a client, so that it can be given back.
-"""
+"""A planned change to a client's settings and our config, and the record that can undo it."""
 
 import re
 from contextlib import suppress
@@ -13,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from mcp_tools.clients.files import Edit, SettingsFile, write
 from mcp_tools.clients.known import CLIENTS, Client, config_of
+from mcp_tools.clients.translate import ONLY_A_VARIABLE
 from mcp_tools.config.client_json import is_gateway
 from mcp_tools.config.home import Home
 from mcp_tools.errors import ConfigError
@@ -20,10 +18,11 @@ from mcp_tools.secrets import MASK, Secrets, find_secrets
 from mcp_tools.tool import Json
 
 _OPAQUE = re.compile(r"(?<![\w-])(?=[\w-]*\d)[\w-]{24,}")
-_ONLY_A_VARIABLE = re.compile(r"(Bearer )?\$\{(env:)?\w+(:-)?\}")
 
 
 class Moved(BaseModel):
+    """A server that `install` took from a client."""
+
     entry: Json
     source: str
     """The entry as the person wrote it, comments included."""
@@ -38,6 +37,8 @@ class Moved(BaseModel):
 
 
 class Record(BaseModel):
+    """What was taken from one client, kept in the state folder so that it can be given back."""
+
     moved: dict[str, Moved] = {}
     imported_into: set[Path] = set()
     edits: list[Edit] = []
@@ -51,7 +52,7 @@ class Record(BaseModel):
 
     @classmethod
     def load(cls, client: Client) -> Self:
-        file = _file(client)
+        file = _record_file(client)
         try:
             return cls.model_validate_json(file.read_bytes()) if file.exists() else cls()
         except ValidationError:
@@ -65,9 +66,9 @@ class Record(BaseModel):
 
     def save(self, client: Client) -> None:
         if self.moved or self.imported_into or self.edits:
-            write(_file(client), self.model_dump_json(indent=2), private=True)
+            write(_record_file(client), self.model_dump_json(indent=2), private=True)
         else:
-            _file(client).unlink(missing_ok=True)
+            _record_file(client).unlink(missing_ok=True)
 
 
 def configs_of_others(client: Client) -> set[Path]:
@@ -84,12 +85,14 @@ def configs_of_others(client: Client) -> set[Path]:
     return {path.resolve() for path in used}
 
 
-def _file(client: Client) -> Path:
+def _record_file(client: Client) -> Path:
     return Home.default().state / "clients" / f"{client.name}.json"
 
 
 @dataclass
 class Plan:
+    """Files edited in memory, and what to tell the person. Nothing is written before `apply`."""
+
     client: Client
     settings: SettingsFile
     record: Record
@@ -136,10 +139,13 @@ class Plan:
 
 
 def _masked(table: Json) -> Json:
-    """A secret may go by any name, so all of env and headers is hidden, and whatever is opaque."""
+    """A table that is safe to show.
+
+    A secret may go by any name, so this hides all of env and headers, and any long opaque word.
+    """
 
     def hide(name: str, value: Any) -> Any:
-        is_plain = name in ("PATH", "MCP_TOOLS_HOME") or _ONLY_A_VARIABLE.fullmatch(str(value))
+        is_plain = name in ("PATH", "MCP_TOOLS_HOME") or ONLY_A_VARIABLE.fullmatch(str(value))
         return value if is_plain else MASK
 
     shown: Json = Secrets(find_secrets(table)).mask(table)

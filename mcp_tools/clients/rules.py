@@ -1,11 +1,7 @@
-"""What one file of a client's settings says about its servers.
+"""Reads the rules, hooks and lists in a client's settings, and finds which servers they affect.
 
-The clients borrow each other's formats, so one reader knows the keys of them all.
-
-Which servers a client's rule, matcher or text refers to.
-
-A server's tools are not known until it runs, so a pattern refers to every server that could have a
-tool that it matches.
+The clients borrow each other's formats, so one reader knows the keys of them all. A server's tools
+are not known until it runs, so a pattern affects every server that could have a matching tool.
 """
 
 import re
@@ -19,10 +15,11 @@ from typing import Any, NamedTuple
 
 import regex
 
+from mcp_tools.clients.files import mapping
 from mcp_tools.clients.places import Place
 from mcp_tools.tool import Json
 
-GATEWAY_TOOL = "mcp__mcp-tools__call_destructive_tool"
+_GATEWAY_TOOL = "mcp__mcp-tools__call_destructive_tool"
 
 _EVERY_TOOL = re.compile(r"(mcp_*)?[*_]*|mcp\(\*(:\*)?\)", re.IGNORECASE)
 _CURSOR_RULE = re.compile(r"mcp\(([^:)]+).*", re.IGNORECASE)
@@ -40,94 +37,6 @@ _ROOT_VARIABLE = re.compile(r"\$\{?\w*(PROJECT_DIR|PLUGIN_ROOT)\}?")
 _SCRIPT_BYTES = 2**20
 
 
-def by_rule(rule: str, servers: Collection[str]) -> set[str]:
-    """For a permission rule, such as `mcp__github`, `mcp__*__delete_*` or `Mcp(github:*)`."""
-    if _EVERY_TOOL.fullmatch(rule := rule.strip()):
-        return set()  # It covers the gateway too.
-    if cursor := _CURSOR_RULE.fullmatch(rule):
-        return by_name(cursor[1], servers)
-    rule = rule.partition("(")[0]
-    return {name for name in servers if any(_reaches(rule, start) for start in _starts(name))}
-
-
-def by_name(pattern: str, servers: Collection[str]) -> set[str]:
-    """For a server's name or a glob of one. Cursor puts `user-` before those of its user."""
-    pattern = pattern.lower()
-    return {
-        name
-        for name in servers
-        if pattern.removeprefix("user-") == name.lower() or fnmatchcase(name.lower(), pattern)
-    }
-
-
-def by_matcher(matcher: str, servers: Collection[str]) -> set[str]:
-    """For a hook's matcher: a list of exact names, or else an unanchored regular expression."""
-    if "MCP:" in matcher:
-        return set(servers)  # Cursor's name for a tool leaves out its server.
-    if _LIST_OF_NAMES.fullmatch(matcher):
-        return {name for tool in re.split("[|,]", matcher) for name in by_rule(tool, servers)}
-    if not _LOWERCASE_WORD.search(matcher):
-        return set()
-    if any(map(_may_match_within_a_tool, _alternatives(matcher))):
-        return set(servers)
-    try:
-        return {name for name in servers if any(_may_match(matcher, s) for s in _starts(name))}
-    except (regex.error, TimeoutError):
-        return by_mention(matcher, servers)
-
-
-def matches(matcher: str, name: str) -> bool:
-    """Whether a hook with this matcher runs for that name."""
-    if matcher in ("", "*"):
-        return True
-    if _LIST_OF_NAMES.fullmatch(matcher):
-        return name in map(str.strip, re.split("[|,]", matcher))
-    with suppress(regex.error, TimeoutError):
-        return regex.search(matcher, name, timeout=_SECONDS_FOR_A_MATCH) is not None
-    return False
-
-
-def by_mention(text: str, servers: Collection[str], *, globs: bool = True) -> set[str]:
-    """For a script or a prompt, wherever it has a tool's name."""
-    rules = set()
-    for choices, rest in _MENTION.findall(text):
-        for name in choices.split("|") if choices else [re.sub(r"\.[*+]", "*", rest)]:
-            rules.add(f"mcp__{name if globs else name.partition('*')[0]}")
-    return {name for rule in rules for name in by_rule(rule, servers)}
-
-
-def _starts(server: str) -> set[str]:
-    """How the names of its tools start. Codex replaces hyphens too."""
-    return {f"mcp__{re.sub(odd, '_', server)}__" for odd in ("[^A-Za-z0-9_-]", "[^A-Za-z0-9_]")}
-
-
-def _reaches(rule: str, start: str) -> bool:
-    if f"{rule}__".startswith(start):
-        return True
-    if server_part := re.match(r"mcp__.+?__", rule):
-        return fnmatchcase(start, server_part[0])
-    return "*" in rule and start.startswith(rule.partition("*")[0])
-
-
-def _alternatives(matcher: str) -> list[str]:
-    """The parts between the bars that are outside any brackets."""
-    return regex.split(r"(?:\\.|\[[^]]*]|(\((?:\\.|[^()]|(?1))*+\)))(*SKIP)(*FAIL)|\|", matcher)[
-        ::2
-    ]
-
-
-def _may_match_within_a_tool(pattern: str) -> bool:
-    """Such as `delete_.*`, which says nothing of the server."""
-    names_a_server = "mcp" in pattern or re.search(r"[\w)]__", pattern)
-    return bool(_LOWERCASE_WORD.search(pattern)) and not (names_a_server or pattern[0] == "^")
-
-
-def _may_match(matcher: str, start: str) -> bool:
-    """Whether a match can begin within `start`, the part of a name that is known."""
-    found = regex.search(matcher, start, partial=True, timeout=_SECONDS_FOR_A_MATCH)
-    return found is not None and found.start() < len(start)
-
-
 class Stake(IntEnum):
     """What would be lost if the server moved."""
 
@@ -139,6 +48,8 @@ class Stake(IntEnum):
 
 
 class Rule(NamedTuple):
+    """Something in a client's settings, and the servers that it affects."""
+
     servers: set[str]
     what: str
     stake: Stake = Stake.GUARD
@@ -152,22 +63,19 @@ def rules_in(document: Json, place: Place, servers: Json) -> Iterator[Rule]:
         yield from _tool_lists(document, servers)
 
 
-def mapping(value: Any) -> Json:
-    """Other people's files may hold anything under a key."""
-    return value if isinstance(value, dict) else {}
-
-
 def _items(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def _permissions(document: Json, servers: Json) -> Iterator[Rule]:
     permissions = mapping(document.get("permissions"))
     for kind, stake in (("deny", Stake.GUARD), ("ask", Stake.GUARD), ("allow", Stake.USE)):
         for rule in _items(permissions.get(kind)):
-            yield Rule(by_rule(str(rule), servers), f"the {kind} rule {rule}", stake)
+            yield Rule(_by_rule(str(rule), servers), f"the {kind} rule {rule}", stake)
     for rule in map(str, _items(document.get("mcpAllowlist"))):
-        yield Rule(by_rule(f"Mcp({rule})", servers), f"the allow rule {rule}", Stake.USE)
+        yield Rule(_by_rule(f"Mcp({rule})", servers), f"the allow rule {rule}", Stake.USE)
     for tool, is_eligible in mapping(document.get("chat.tools.eligibleForAutoApproval")).items():
         server, slash, _ = str(tool).rpartition("/")
         # A bare name could be any server's tool. VS Code's own are in camel case.
@@ -189,10 +97,10 @@ def _server_lists(document: Json, place: Place, servers: Json) -> Iterator[Rule]
             yield Rule({name for name in servers if _is_listed(name, servers[name], denied)}, key)
     for key in ("mcpServers", "mcp_servers", "servers"):
         for listed in _items(document.get(key)):
-            names = set(listed) if isinstance(listed, dict) else {str(listed)}
-            yield Rule(
-                names & servers.keys(), key, Stake.GUARD if isinstance(listed, dict) else Stake.USE
-            )
+            if isinstance(listed, dict):
+                yield Rule(listed.keys() & servers.keys(), key)
+            else:
+                yield Rule({str(listed)} & servers.keys(), key, Stake.USE)
 
 
 def _is_listed(name: str, entry: Json, listed: Any) -> bool:
@@ -229,20 +137,20 @@ def _hooks(document: Json, place: Place, servers: Json) -> Iterator[Rule]:
 def _hooked(event: str, matcher: str, hook: Json, place: Place, servers: Json) -> set[str]:
     """The servers that a hook calls, or for which it would no longer do what it does."""
     called = {str(hook.get("server"))} & servers.keys()
-    if event.startswith("elicitation") and not matches(matcher, "mcp-tools"):
-        return called | {name for name in servers if matches(matcher, name)}
+    if event.startswith("elicitation") and not _matches(matcher, "mcp-tools"):
+        return called | {name for name in servers if _matches(matcher, name)}
     if event == "beforemcpexecution":
         return set(servers)
     if event not in _TOOL_EVENTS:
         return called
     if condition := hook.get("if"):
-        return called | by_rule(str(condition), servers) | by_mention(str(condition), servers)
-    if not matches(matcher, GATEWAY_TOOL):
-        return called | by_matcher(matcher, servers)
+        return called | _by_rule(str(condition), servers) | by_mention(str(condition), servers)
+    if not _matches(matcher, _GATEWAY_TOOL):
+        return called | _by_matcher(matcher, servers)
     # It still runs for every call, but sees the gateway's tools. That misleads a hook that is there
     # to judge MCP calls, and one whose script looks for a server.
-    only_watches = event not in _DECIDING_EVENTS and matches(matcher, "mcp__any__tool")
-    judged = set() if only_watches else by_matcher(matcher, servers)
+    only_watches = event not in _DECIDING_EVENTS and _matches(matcher, "mcp__any__tool")
+    judged = set() if only_watches else _by_matcher(matcher, servers)
     return called | judged | by_mention(_text_of(hook, place), servers)
 
 
@@ -260,3 +168,91 @@ def _text_of(hook: Json, place: Place) -> str:
             if script.is_file() and script.stat().st_size <= _SCRIPT_BYTES:
                 texts.append(script.read_text(encoding="utf-8", errors="replace"))
     return "\n".join(texts)
+
+
+def _by_rule(rule: str, servers: Collection[str]) -> set[str]:
+    """The servers named by a rule such as `mcp__github`, `mcp__*__delete_*` or `Mcp(github:*)`."""
+    rule = rule.strip()
+    if _EVERY_TOOL.fullmatch(rule):
+        return set()  # It covers the gateway too.
+    if cursor := _CURSOR_RULE.fullmatch(rule):
+        return by_name(cursor[1], servers)
+    rule = rule.partition("(")[0]
+    return {name for name in servers if any(_reaches(rule, start) for start in _starts(name))}
+
+
+def by_name(pattern: str, servers: Collection[str]) -> set[str]:
+    """The servers that a name or a glob means. Cursor puts `user-` before a user's servers."""
+    pattern = pattern.lower()
+    return {
+        name
+        for name in servers
+        if pattern.removeprefix("user-") == name.lower() or fnmatchcase(name.lower(), pattern)
+    }
+
+
+def _by_matcher(matcher: str, servers: Collection[str]) -> set[str]:
+    """The servers that a hook's matcher may reach. It lists names, or is an unanchored regex."""
+    if "MCP:" in matcher:
+        return set(servers)  # Cursor's name for a tool leaves out its server.
+    if _LIST_OF_NAMES.fullmatch(matcher):
+        return {name for tool in re.split("[|,]", matcher) for name in _by_rule(tool, servers)}
+    if not _LOWERCASE_WORD.search(matcher):
+        return set()
+    if any(map(_may_match_within_a_tool, _alternatives(matcher))):
+        return set(servers)
+    try:
+        return {name for name in servers if any(_may_match(matcher, s) for s in _starts(name))}
+    except (regex.error, TimeoutError):
+        return by_mention(matcher, servers)
+
+
+def _matches(matcher: str, name: str) -> bool:
+    """Whether a hook with this matcher runs for that name."""
+    if matcher in ("", "*"):
+        return True
+    if _LIST_OF_NAMES.fullmatch(matcher):
+        return name in map(str.strip, re.split("[|,]", matcher))
+    with suppress(regex.error, TimeoutError):
+        return regex.search(matcher, name, timeout=_SECONDS_FOR_A_MATCH) is not None
+    return False
+
+
+def by_mention(text: str, servers: Collection[str], *, globs: bool = True) -> set[str]:
+    """The servers whose tools a script or a prompt names."""
+    rules = set()
+    for choices, rest in _MENTION.findall(text):
+        for name in choices.split("|") if choices else [re.sub(r"\.[*+]", "*", rest)]:
+            rules.add(f"mcp__{name if globs else name.partition('*')[0]}")
+    return {name for rule in rules for name in _by_rule(rule, servers)}
+
+
+def _starts(server: str) -> set[str]:
+    """How the names of its tools start. Codex replaces hyphens too."""
+    return {f"mcp__{re.sub(odd, '_', server)}__" for odd in ("[^A-Za-z0-9_-]", "[^A-Za-z0-9_]")}
+
+
+def _reaches(rule: str, start: str) -> bool:
+    if f"{rule}__".startswith(start):
+        return True
+    if server_part := re.match(r"mcp__.+?__", rule):
+        return fnmatchcase(start, server_part[0])
+    return "*" in rule and start.startswith(rule.partition("*")[0])
+
+
+def _alternatives(matcher: str) -> list[str]:
+    """The parts between the bars that are outside any brackets."""
+    bar = r"(?:\\.|\[[^]]*]|(\((?:\\.|[^()]|(?1))*+\)))(*SKIP)(*FAIL)|\|"
+    return regex.split(bar, matcher)[::2]  # Every other item is the pattern's group.
+
+
+def _may_match_within_a_tool(pattern: str) -> bool:
+    """Whether a pattern, such as `delete_.*`, could match a tool of any server."""
+    names_a_server = "mcp" in pattern or re.search(r"[\w)]__", pattern)
+    return bool(_LOWERCASE_WORD.search(pattern)) and not (names_a_server or pattern[0] == "^")
+
+
+def _may_match(matcher: str, start: str) -> bool:
+    """Whether a match can begin within `start`, the part of a name that is known."""
+    found = regex.search(matcher, start, partial=True, timeout=_SECONDS_FOR_A_MATCH)
+    return found is not None and found.start() < len(start)

@@ -20,7 +20,8 @@ _FILLER = re.compile(r"[ \t]*(#.*)?\r?")
 
 def cut(text: str, section: str, name: str) -> tuple[str, str]:
     """The text without a table, and that table as it was written."""
-    rest, taken = _BOM if text.startswith(_BOM) else "", []
+    rest = _BOM if text.startswith(_BOM) else ""
+    taken = []
     for table in _tables(text.removeprefix(_BOM)):
         header = table.partition("\n")[0].strip()
         if header.startswith("[") and name in parse(header).get(section, {}):
@@ -43,8 +44,9 @@ def paste(text: str, section: str, name: str, value: Any, source: str | None = N
     """Add a table at the end, as `source` has it if given."""
     table = (source or _render(section, name, value)).rstrip() + "\n"
     head = text.rstrip() + line_ends_as_in(text, "\n\n") if text.strip() else ""
+    longer = head + line_ends_as_in(text, table)
     with suppress(ValueError):
-        parse(longer := head + line_ends_as_in(text, table))
+        parse(longer)
         return longer
     # The section is one inline table, which no header may extend.
     document = _editable(text)
@@ -70,11 +72,12 @@ def without_items(text: str, key: str, unwanted: Collection[Any]) -> str:
 
 def _revise(table: Any, old: Json, new: Json) -> None:
     for key, value in new.items():
-        if isinstance(value, dict) and isinstance(old.get(key), dict):
-            _revise(table[key], old[key], value)
-        elif isinstance(value, list) and (start := old.get(key)) and _starts_with(value, start):
-            table[key].extend(value[len(start) :])  # The comments in the array stay.
-        elif value != old.get(key):
+        before = old.get(key)
+        if isinstance(value, dict) and isinstance(before, dict):
+            _revise(table[key], before, value)
+        elif before and isinstance(value, list) and _starts_with(value, before):
+            table[key].extend(value[len(before) :])  # The comments in the array stay.
+        elif value != before:
             table[key] = value
     for key in old.keys() - new.keys():
         del table[key]
@@ -88,8 +91,9 @@ def _tables(text: str) -> Iterator[str]:
     """The text, split before each header."""
     start = 0
     for line in _MAYBE_HEADER.finditer(text):
-        with suppress(ValueError):  # A line of a longer value, and no header.
-            parse(table := text[start : line.start()])
+        table = text[start : line.start()]
+        with suppress(ValueError):  # The line is part of a longer value, and not a header.
+            parse(table)
             yield table
             start = line.start()
     yield text[start:]

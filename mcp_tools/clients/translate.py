@@ -1,8 +1,15 @@
-"""From a client's entry to a `[servers.NAME]` table that behaves the same, or a reason why not."""
+"""Translates between a client's entry for a server and a `[servers.NAME]` table.
+
+`Translator` makes a table that behaves as the entry does, or says why there is none. `carry_back`
+goes the other way, and applies later changes in the table to the entry.
+"""
 
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -15,13 +22,16 @@ from mcp_tools.config.variables import literal
 from mcp_tools.secrets import find_secrets, is_secret_name
 from mcp_tools.tool import Json
 
+ONLY_A_VARIABLE = re.compile(r"(?P<bearer>Bearer )?\$\{(env:)?(?P<name>\w+)(:-)?\}")
+_VARIABLE = re.compile(r"(?P<dollars>\$+)\{(env:)?(?P<name>[^{}]+?)(:-(?P<default>[^{}]*))?\}")
 _PLACEHOLDER = re.compile(r"(\$\{[^{}]+\})")
-TIMEOUTS = {"startup_timeout_sec": "startup_timeout", "tool_timeout_sec": "timeout"}
+_ADDRESS = ("command", "args", "url", "transport")
+_TIMEOUTS = {"startup_timeout_sec": "startup_timeout", "tool_timeout_sec": "timeout"}
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(("type", "command", "cwd", "url", "bearer_token_env_var"), str),
     **dict.fromkeys(("args", "env_vars"), list),
     **dict.fromkeys(("env", "headers", "http_headers", "env_http_headers"), dict),
-    **dict.fromkeys((*TIMEOUTS, "startup_timeout_ms"), int | float),
+    **dict.fromkeys((*_TIMEOUTS, "startup_timeout_ms"), int | float),
     **dict.fromkeys(("enabled", "disabled"), bool),
     # These take nothing away when dropped.
     **dict.fromkeys(("description", "gallery", "version", "autoApprove", "alwaysAllow"), object),
@@ -38,6 +48,11 @@ class CannotMoveError(Exception):
 
 
 class Translator:
+    """Makes tables of one client's entries.
+
+    With `remote`, it also takes a remote server for which the client may hold a sign-in.
+    """
+
     def __init__(self, client: Client, *, remote: bool) -> None:
         self._client, self._remote = client, remote
         self._variables: set[str] = set()
@@ -49,7 +64,7 @@ class Translator:
         table = self._local(name, entry) if "command" in entry else self._hosted(entry)
         if milliseconds := entry.get("startup_timeout_ms"):
             table["startup_timeout"] = milliseconds / 1000
-        table |= {ours: entry[theirs] for theirs, ours in TIMEOUTS.items() if theirs in entry}
+        table |= {ours: entry[theirs] for theirs, ours in _TIMEOUTS.items() if theirs in entry}
         return {key: value for key, value in table.items() if value}, self._variables
 
     def _local(self, server: str, entry: Json) -> Json:
@@ -68,10 +83,12 @@ class Translator:
         if "cwd" in entry:
             cwd = _anchored(self._text(entry["cwd"]), "${cwd}")
         command = self._text(entry["command"])
+        path = path_in(env, _search_path())
         if "/" in command or os.sep in command:
             command = _anchored(command, cwd or "${cwd}")
-        elif "${" not in command + (path := path_in(env, _search_path())):
-            if not (found := find_program(command, path, _known_folder(cwd))):
+        elif "${" not in command + path:
+            found = find_program(command, path, _known_folder(cwd))
+            if not found:
                 raise CannotMoveError(f"its command {command.split(' ')[0]} is not on the PATH")
             command = literal(str(found))
         return {"command": command, "args": arguments, "cwd": cwd, "env": env}
@@ -130,6 +147,7 @@ class Translator:
 
 
 def _checked(written: Any) -> Json:
+    """The entry without its nulls. Raises `CannotMoveError` for what a table cannot express."""
     if not isinstance(written, dict):
         raise CannotMoveError("it is not a server's definition")
     entry = {key: value for key, value in written.items() if value is not None}
@@ -138,7 +156,7 @@ def _checked(written: Any) -> Json:
     for key, value in entry.items():
         if key not in _TYPES:
             raise CannotMoveError(_REASONS.get(key, f"the gateway has no match for its key {key}"))
-        if not isinstance(value, _TYPES[key]) or (key in TIMEOUTS and value <= 0):
+        if not isinstance(value, _TYPES[key]) or (key in _TIMEOUTS and value <= 0):
             raise CannotMoveError(f"its {key} has the wrong kind of value")
     if entry.get("type", "stdio") not in ("stdio", *TRANSPORTS):
         raise CannotMoveError(f"the gateway has no {entry['type']} transport")
@@ -148,8 +166,11 @@ def _checked(written: Any) -> Json:
 
 
 def _relied_on(server: str, entry: Json) -> list[str]:
-    """The variables that a server seems to inherit: what it hands to a container, and what is named
-    after it. A secret is never passed on a guess, so then the server stays where it works."""
+    """The variables that a server seems to inherit from its client.
+
+    They are those that it passes to a container, or that are named after it. A secret is never
+    passed on a guess, so a server that may need one cannot move.
+    """
     own = set(entry.get("env", {}))
     if Path(entry["command"]).stem in ("docker", "podman"):
         pairs = pairwise(map(str, entry.get("args", [])))
@@ -158,7 +179,8 @@ def _relied_on(server: str, entry: Json) -> list[str]:
     words = set(re.findall("[A-Z0-9]+", server.upper())) - {"MCP", "SERVER"}
     named = {n: v for n, v in os.environ.items() if n.partition("_")[0] in words and "_" in n}
     secrets = {name for name, value in named.items() if any(find_secrets(value, name))}
-    if (unlisted := secrets - own) and not any(map(is_secret_name, own)):
+    unlisted = secrets - own
+    if unlisted and not any(map(is_secret_name, own)):
         raise CannotMoveError(
             f"it may rely on {min(unlisted)}, and the gateway passes on no secret unasked. To move "
             "it, name that variable in its env"
@@ -180,3 +202,150 @@ def _search_path() -> str:
     ours = Path(sys.executable).parent if sys.prefix != sys.base_prefix else None
     folders = (name for name in os.get_exec_path() if Path(name).is_absolute())
     return os.pathsep.join(dict.fromkeys(name for name in folders if Path(name) != ours))
+
+
+class _InexpressibleError(Exception):
+    """The client's format cannot express this."""
+
+
+def carry_back(
+    client: Client, entry: Json, before: Json, now: Json, config: Path
+) -> tuple[Json, list[str]]:
+    """The entry with each change from `before` to `now`, and the keys that it cannot take."""
+    changed = [key for key in before | now if before.get(key) != now.get(key)]
+    revision = _Revision(client, deepcopy(entry), before, now, config.parent)
+    for key in changed:
+        with revision.attempt(key):
+            revision.carry(key)
+    if set(revision.left_behind) & set(_ADDRESS):
+        return entry, changed  # A new server's token must not be sent to the old address.
+    return revision.entry, revision.left_behind
+
+
+class _Revision:
+    """An entry to which changes in its table are applied, one key at a time."""
+
+    def __init__(self, client: Client, entry: Json, before: Json, now: Json, folder: Path) -> None:
+        self.entry = entry
+        self.left_behind: list[str] = []
+        self._client, self._before, self._now, self._folder = client, before, now, folder
+        self._is_codex = client.name == "codex"
+
+    @contextmanager
+    def attempt(self, key: str) -> Iterator[None]:
+        try:
+            yield
+        except _InexpressibleError:
+            self.left_behind.append(key)
+
+    def carry(self, key: str) -> None:
+        value = self._now.get(key)
+        match key:
+            case "env" | "headers":
+                self._carry_each(key)
+            case "command":
+                self._set(key, value and os.path.expanduser(self._text(value)))  # noqa: PTH111
+            case "args":
+                self._set(key, value and self._arguments(value))
+            case "url" | "transport":
+                self._carry_url()
+            case "cwd":
+                self._set(key, self._working_folder(value))
+            case "enabled" if self._is_codex or value is not False:
+                self._set(key, False if value is False else None)
+            case "timeout" | "startup_timeout" if self._is_codex:
+                self._set(next(theirs for theirs, ours in _TIMEOUTS.items() if ours == key), value)
+                if key == "startup_timeout":
+                    self._set("startup_timeout_ms", None)
+            case _:
+                raise _InexpressibleError
+
+    def _set(self, key: str, value: Any) -> None:
+        if value is None:
+            self.entry.pop(key, None)
+        else:
+            self.entry[key] = value
+
+    def _arguments(self, arguments: list[Any]) -> list[Any]:
+        """The arguments in the client's syntax. An unchanged one keeps its spelling."""
+        old, written = self._before.get("args", []), self.entry.get("args") or []
+        spellings = dict(zip(old, written, strict=False))
+        return [spellings[word] if word in old else self._text(word) for word in arguments]
+
+    def _working_folder(self, value: Any) -> str | None:
+        if value in (None, "${cwd}"):
+            return None
+        if self._client.name.startswith("claude") and "cwd" not in self.entry:
+            raise _InexpressibleError
+        folder = self._text(value)
+        return folder if folder.startswith("${") else str(self._folder / Path(folder).expanduser())
+
+    def _carry_url(self) -> None:
+        url, transport = self._now.get("url"), self._now.get("transport", "auto")
+        if url != self._before.get("url"):
+            self._set("url", url and self._text(url))
+        if transport == "auto":
+            transport = "sse" if re.search(r"/sse/?($|\?)", url or "") else "http"
+        if self._client.variables == "none" and "type" not in self.entry:
+            is_new = "url" not in self._before
+            if url and (transport == "sse" if self._is_codex else is_new):
+                raise _InexpressibleError
+        elif "type" in self.entry or self._client.name != "cursor":
+            self._set("type", transport if url else "stdio")
+
+    def _carry_each(self, key: str) -> None:
+        before, now = self._before.get(key, {}), self._now.get(key, {})
+        for name in before | now:
+            if before.get(name) != now.get(name):
+                with self.attempt(f"{key}.{name}"):
+                    self._carry_one(key, name, now.get(name))
+
+    def _carry_one(self, key: str, name: str, value: Any) -> None:
+        """Set or remove one variable or header."""
+        if self._is_codex:
+            key = "http_headers" if key == "headers" else key
+            if self._carry_codex_variable(key, name, value):
+                value = None
+        if value is not None:
+            self.entry[key] = (self.entry.get(key) or {}) | {name: self._text(value)}
+        else:
+            (self.entry.get(key) or {}).pop(name, None)
+
+    def _carry_codex_variable(self, key: str, name: str, value: Any) -> bool:
+        """Write a reference to a variable under Codex's key for it. Returns whether it was one.
+
+        Codex expands no variables in values, so it has separate keys that name them.
+        """
+        found = ONLY_A_VARIABLE.fullmatch(str(value))
+        is_authorization = key != "env" and name.lower() == "authorization"
+        if found is None:
+            self._text(value)  # Raises if it has a variable in it, before the entry is changed.
+        elif (found["bearer"] and not is_authorization) or (key == "env" and found["name"] != name):
+            raise _InexpressibleError
+        if key == "env":
+            others = [other for other in self.entry.get("env_vars", []) if other != name]
+            names = [*others, name] if found else others
+            self._set("env_vars", names or None)
+            return found is not None
+        self.entry.get("env_http_headers", {}).pop(name, None)
+        if is_authorization:
+            self._set("bearer_token_env_var", found["name"] if found and found["bearer"] else None)
+        if found and not found["bearer"]:
+            self.entry.setdefault("env_http_headers", {})[name] = found["name"]
+        return found is not None
+
+    def _text(self, value: Any) -> str:
+        return _VARIABLE.sub(self._variable, str(as_text(value)))
+
+    def _variable(self, found: re.Match[str]) -> str:
+        syntax, name, default = self._client.variables, found["name"], found["default"]
+        if found["dollars"] != "$":
+            if syntax == "none":
+                return found[0][1:]
+        elif name == "userHome":
+            return found[0] if syntax == "editor" else str(Path.home())
+        elif name != "cwd" and syntax == "shell":
+            return f"${{{name}}}" if default is None else f"${{{name}:-{default}}}"
+        elif name != "cwd" and syntax == "editor" and not default:
+            return f"${{env:{name}}}"
+        raise _InexpressibleError
