@@ -1,4 +1,7 @@
-"""What a server tells the client about a tool, apart from what it tells the model."""
+"""A tool's presentation: what its server tells the client, and not the model.
+
+That is its title, icons, annotations and `_meta`, which holds its MCP Apps page.
+"""
 
 from mcp import types
 
@@ -10,7 +13,7 @@ _OLDER_PAGE_KEY = "ui/resourceUri"
 
 
 def presentation_of(tool: types.Tool) -> Json:
-    """Its title, icons, annotations and `_meta`, less the two hints that make up its risk."""
+    """A tool's presentation, without the two hints that make up its risk."""
     fields = tool.model_dump(
         mode="json",
         by_alias=True,
@@ -22,7 +25,10 @@ def presentation_of(tool: types.Tool) -> Json:
 
 
 def asks_for_a_person(presentation: Json) -> bool:
-    """Whether a client must ask before every call. It cannot, when it sees only a call tool."""
+    """Whether the server wants a person to confirm every call.
+
+    A client that sees only our call tools cannot know this, so the gateway has to ask.
+    """
     return _meta(presentation).get("anthropic/requiresUserInteraction") is True
 
 
@@ -33,7 +39,7 @@ def is_visible_to(audience: str, presentation: Json) -> bool:
 
 
 def page_of(presentation: Json) -> str | None:
-    """The URI of the resource that is its interface."""
+    """The URI of the tool's MCP Apps page, if it has one."""
     uri = _ui(presentation).get("resourceUri") or _meta(presentation).get(_OLDER_PAGE_KEY)
     return uri if isinstance(uri, str) else None
 
@@ -50,9 +56,12 @@ def only_for(audience: str, presentation: Json) -> Json:
 
 
 def without_app(presentation: Json) -> Json:
+    """The presentation for a client that does not support MCP Apps."""
     meta = _meta(presentation)
     others = {key: value for key, value in meta.items() if key not in ("ui", _OLDER_PAGE_KEY)}
-    return presentation | {"_meta": others or None} if others != meta else presentation
+    if others == meta:
+        return presentation
+    return presentation | {"_meta": others or None}
 
 
 def _with_meta(presentation: Json, entries: Json) -> Json:

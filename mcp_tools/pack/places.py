@@ -17,7 +17,7 @@ _PROJECT_CLIENT_FILES = {
 
 
 class Places:
-    """Some files and folders, with all that is in them.
+    """A set of files and folders, including everything inside them.
 
     Paths are compared without case, as macOS and Windows do, and by inode, which hard links share.
     """
@@ -42,9 +42,9 @@ class Places:
 
 
 class HomeSettings:
-    """The home folder's dotfiles, Library and AppData: keys, logins and start-up scripts.
+    """The home folder's dotfiles, Library and AppData, which hold keys and start-up scripts.
 
-    Only a root that is itself among them opens them.
+    A tool may reach one only if a root names it, or a folder inside it.
     """
 
     def __init__(self, roots: Iterable[Path]) -> None:
@@ -83,36 +83,42 @@ class Modules:
 
 
 def client_files() -> Iterator[Path]:
-    """Where MCP clients keep a user's servers and logins."""
+    """The files in which MCP clients keep a user's servers and logins, on any platform."""
     home = _home()
-
-    def folders(variable: str, *defaults: Path) -> list[Path]:
-        return [*defaults, *([Path(given).absolute()] if (given := os.getenv(variable)) else [])]
-
-    local = folders("LOCALAPPDATA", home / "AppData/Local")
-    for data in (
-        *folders("XDG_CONFIG_HOME", home / ".config", home / "Library/Application Support"),
-        *folders("APPDATA", home / "AppData/Roaming"),
-        *(copy for folder in local for copy in folder.glob("Packages/Claude_*/LocalCache/Roaming")),
-    ):
-        yield data / "Claude/claude_desktop_config.json"
-        yield data / "Code/User/mcp.json"
-    yield from (folder / ".claude.json" for folder in folders("CLAUDE_CONFIG_DIR", home))
-    for folder in folders("CLAUDE_CONFIG_DIR", home / ".claude"):
+    data_folders = [
+        *_folders("XDG_CONFIG_HOME", home / ".config", home / "Library/Application Support"),
+        *_folders("APPDATA", home / "AppData/Roaming"),
+    ]
+    for folder in _folders("LOCALAPPDATA", home / "AppData/Local"):
+        data_folders += folder.glob("Packages/Claude_*/LocalCache/Roaming")
+    for folder in data_folders:
+        yield folder / "Claude/claude_desktop_config.json"
+        yield folder / "Code/User/mcp.json"
+    yield from (folder / ".claude.json" for folder in _folders("CLAUDE_CONFIG_DIR", home))
+    for folder in _folders("CLAUDE_CONFIG_DIR", home / ".claude"):
         yield from (folder / "settings.json", folder / ".credentials.json")
-    for folder in folders("CODEX_HOME", home / ".codex"):
+    for folder in _folders("CODEX_HOME", home / ".codex"):
         yield from (folder / "config.toml", folder / "auth.json")
     yield home / ".cursor/mcp.json"
 
 
+def _folders(variable: str, *defaults: Path) -> list[Path]:
+    """The default folders, and the one that an environment variable names."""
+    given = os.getenv(variable)
+    return [*defaults, Path(given).absolute()] if given else list(defaults)
+
+
 def is_project_client_file(path: Path) -> bool:
-    """A project's list of servers to run, or the folder for one, which could be moved in whole."""
+    """Whether a client runs the servers that this file in a project lists.
+
+    Such a file's folder counts too, since it could be moved into place whole.
+    """
     name, folder = _plain(path.name), _plain(path.parent.name)
     return name in (".mcp.json", *_PROJECT_CLIENT_FILES, *_PROJECT_CLIENT_FILES.get(folder, ()))
 
 
 def is_git_dir(path: Path) -> bool:
-    """By its name, or by its contents: a bare or separate one can have any name."""
+    """Whether this is a git directory. A bare or separate one can have any name."""
     if _plain(path.name) in (".git", "git~1"):
         return True
     return all(os.path.lexists(path / name) for name in ("HEAD", "objects", "refs"))
@@ -128,11 +134,12 @@ def _home() -> Path:
 
 
 def _plain(name: str) -> str:
-    """Windows ignores a name's case, a stream after a colon, and dots and spaces at its end."""
+    """A name as Windows reads it: without case, a `:stream`, or dots and spaces at its end."""
     return name.casefold().partition(":")[0].rstrip(". ")
 
 
 def _below(folder: Path, path: Path) -> tuple[str, ...] | None:
+    """The path's parts below the folder, or None if it is not in the folder."""
     return path.parts[len(folder.parts) :] if _prefix(path).startswith(_prefix(folder)) else None
 
 

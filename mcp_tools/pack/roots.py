@@ -1,4 +1,4 @@
-"""The one check of a path that a model gave, for built-in packs and anybody else's."""
+"""Checks a path that a model gave against the folders that a pack may use."""
 
 import os
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Binary data is no use to a model as base64, so it is stored, and described in its place."""
+"""Stores a result's binary data and describes it in its place, as base64 is no use to a model."""
 
 import base64
 import re
@@ -21,8 +21,8 @@ from mcp_tools.replies import BYTES_META, INLINE_BYTES
 from mcp_tools.tool import Json
 
 MEDIA_CHARACTERS = 5 * 2**20
-"""Of one image or sound, in base64. Past this, Anthropic refuses the whole request."""
-ALL_MEDIA_CHARACTERS = 8 * 2**20
+"""The longest image or sound, in base64. Anthropic refuses a whole request with a longer one."""
+_ALL_MEDIA_CHARACTERS = 8 * 2**20
 
 _MEDIA_TYPES = re.compile(
     r"image/(png|jpeg|gif|webp)|audio/(x-)?(wav|wave|mpeg|mp3|mp4|m4a|aac|ogg|flac|webm)"
@@ -49,7 +49,10 @@ def has_binary(result: CallToolResult) -> bool:
 
 
 def decoded(media_type: str, text: str) -> tuple[str, bytes]:
-    """Either alphabet, with or without line breaks and padding. What is not base64 stays text."""
+    """The media type and the bytes. Text that is not base64 is returned as `text/plain`.
+
+    Either alphabet is read, with or without line breaks and padding.
+    """
     plain = "".join(text.split()).rstrip("=")
     try:
         return media_type, base64.b64decode(plain + "=" * (-len(plain) % 4), "-_", validate=True)
@@ -70,7 +73,7 @@ def set_aside(result: CallToolResult, keep: Callable[[str, bytes], str]) -> Call
 
     content: list[ContentBlock] = []
     copies: dict[str, Any] = {}
-    room = ALL_MEDIA_CHARACTERS
+    room = _ALL_MEDIA_CHARACTERS
     for block in result.content:
         if found := encoded(block):
             media_type, text = found
@@ -91,6 +94,7 @@ def set_aside(result: CallToolResult, keep: Callable[[str, bytes], str]) -> Call
 
 
 def as_text(data: bytes) -> str | None:
+    """The data as text, if it is UTF-8 and holds no null byte."""
     try:
         return None if b"\0" in data else data.decode()
     except UnicodeDecodeError:
@@ -110,9 +114,10 @@ def change_encoded_text(result: CallToolResult, change: Callable[[str], str]) ->
         digests = set(map(str, _bytes_in(block)))
 
         def replace(string: re.Match[str]) -> str:
-            if not _is_wanted(string, digests):
+            if not _was_bytes(string, digests):
                 return string[0]
-            digests.add(digest(new := changed(string[1], base64.urlsafe_b64encode)))
+            new = changed(string[1], base64.urlsafe_b64encode)
+            digests.add(digest(new))
             return f'"{new}"'
 
         text = _BASE64_STRING.sub(replace, block.text)
@@ -148,7 +153,7 @@ def _without_bytes(text: str, digests: list[Any], describe: Callable[[str, str],
     wanted = set(map(str, digests))
 
     def replace(string: re.Match[str]) -> str:
-        if not _is_wanted(string, wanted):
+        if not _was_bytes(string, wanted):
             return string[0]
         note = {"note": _NOTE} if string[0] == text else {}
         return dump(describe(_UNKNOWN_TYPE, string[1]) | note)
@@ -156,13 +161,14 @@ def _without_bytes(text: str, digests: list[Any], describe: Callable[[str, str],
     return _BASE64_STRING.sub(replace, text)
 
 
-def _is_wanted(string: re.Match[str], digests: set[str]) -> bool:
+def _was_bytes(string: re.Match[str], digests: set[str]) -> bool:
+    """Whether a string in a pack's JSON is a file's bytes: long or the whole result, and listed."""
     may_be_a_file = len(string[1]) > INLINE_BYTES or string[0] == string.string
     return may_be_a_file and digest(string[1]) in digests
 
 
 def _without_copies(structured: Any, copies: dict[str, Any]) -> Any:
-    """Some servers repeat a block's base64 in structured content."""
+    """Structured content without the base64 that some servers repeat there from a block."""
 
     def replace(value: Any) -> Any:
         is_long = isinstance(value, str) and len(value) > INLINE_BYTES

@@ -1,4 +1,4 @@
-"""Which parts of a result count against the budget."""
+"""The text of a result's content blocks, and how it counts against the budget."""
 
 from mcp.types import (
     CallToolResult,

@@ -19,20 +19,20 @@ from mcp_tools.common.exact_json import compact, parse
 SUM_DIGITS = 1_000
 AVERAGE_DIGITS = 34
 
-Node = dict[str, Any]
-Charge = Callable[[int], None]
+_Node = dict[str, Any]
+_Charge = Callable[[int], None]
 """Told how many characters a step has built. It raises to stop the work."""
 
 _SHORT_LITERAL = 100
 
 
 class Expression:
-    """Raises `ValueError` for one that is malformed."""
+    """A parsed expression. Making one raises `ValueError` if it is malformed."""
 
     def __init__(self, text: str) -> None:
         self._tree = _parse(text)
 
-    def search(self, value: Any, charge: Charge) -> tuple[Any, bool]:
+    def search(self, value: Any, charge: _Charge) -> tuple[Any, bool]:
         """What it selects, and whether an average in it had to be rounded."""
         functions = _Functions(charge)
         exact = decimal.Context(SUM_DIGITS, traps=[decimal.Inexact, decimal.InvalidOperation])
@@ -40,9 +40,9 @@ class Expression:
             return _Interpreter(functions, charge).visit(self._tree, value), functions.has_rounded
 
 
-def _parse(text: str) -> Node:
-    """The library reads literals as floats, so each is read again from its own text."""
-    tree: Node = Parser()._do_parse(text).parsed  # type: ignore[attr-defined]
+def _parse(text: str) -> _Node:
+    """Parse with exact numbers. The library reads literals as floats, so each is read again."""
+    tree: _Node = Parser()._do_parse(text).parsed  # type: ignore[attr-defined]
     tokens: Any = Lexer().tokenize(text)
     starts = [token["start"] for token in tokens if token["type"] == "literal"]
     for node, start in zip(_literals(tree), starts, strict=True):
@@ -56,8 +56,8 @@ def _parse(text: str) -> Node:
     return tree
 
 
-def _literals(node: Node) -> list[Node]:
-    """In the order of the text."""
+def _literals(node: _Node) -> list[_Node]:
+    """The literal nodes, in the order of the text."""
     if node["type"] == "literal":
         return [node]
     children = [child for child in node["children"] if isinstance(child, dict)]
@@ -72,7 +72,9 @@ def _weight(value: Any) -> int:
 
 
 class _Functions(Functions):
-    def __init__(self, charge: Charge) -> None:
+    """The library's functions, changed to take a `Decimal` and to charge for what they build."""
+
+    def __init__(self, charge: _Charge) -> None:
         self._charge = charge
         self.has_rounded = False
 
@@ -105,7 +107,8 @@ class _Functions(Functions):
     @signature({"types": []})
     def _func_to_string(self, value: Any) -> str:
         if not isinstance(value, str):
-            self._charge(len(value := compact(value)))
+            value = compact(value)
+            self._charge(len(value))
         return str(value)
 
     @signature({"types": ["string"]}, {"types": ["array-string"]})
@@ -148,7 +151,7 @@ class _Functions(Functions):
 class _Interpreter(TreeInterpreter):
     """Charges for each copy of a value, since only copies can outgrow the input."""
 
-    def __init__(self, functions: _Functions, charge: Charge) -> None:
+    def __init__(self, functions: _Functions, charge: _Charge) -> None:
         super().__init__(Options(custom_functions=functions))
         self._charge = charge
         self._visitors = {
@@ -183,6 +186,6 @@ class _Interpreter(TreeInterpreter):
             return None
         items = []
         for child in node["children"]:
-            items.append(item := self.visit(child, value))
-            self._charge(_weight(item))
+            items.append(self.visit(child, value))
+            self._charge(_weight(items[-1]))
         return items

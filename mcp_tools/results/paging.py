@@ -1,7 +1,4 @@
-"""Cutting a text into pages: whole rows where it is JSON, else whole lines.
-
-Measuring and cutting text in UTF-8 bytes.
-"""
+"""Cuts a text into pages: whole rows where it is JSON, else whole lines. Sizes are UTF-8 bytes."""
 
 import base64
 import re
@@ -49,6 +46,8 @@ class Page(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Layout:
+    """A text's pages, and what their headers say of them."""
+
     pages: list[Page]
     unit: Literal["rows", "lines", "matches", "bytes"]
     front: dict[str, Any] = field(default_factory=dict)
@@ -66,10 +65,18 @@ def lay_out(text: str, room: int, front: dict[str, Any]) -> Layout:
         return lay_out_lines(text, room, front)
 
 
+def lay_out_lines(text: str, room: int, front: dict[str, Any]) -> Layout:
+    pages = _with_short_first(partial(_lines, encode(text), room), room, size(dump(front)))
+    return Layout(pages or [Page("", 1, 0)], "lines", front)
+
+
 def lay_out_bytes(data: bytes, room: int, front: dict[str, Any]) -> Layout:
-    """Pages of base64 with no padding but at the end: they decode one by one, or joined."""
-    step, short = ((space - size(dump(front))) // 4 * 3 for space in (room, min(room, _SHORT_ROOM)))
-    ends = [*range(short if len(data) > _MANY_PAGES * step else step, len(data), step), len(data)]
+    """Page bytes as base64, padded only at the end, so that pages decode singly or joined."""
+    taken = size(dump(front))
+    first = step = (room - taken) // 4 * 3
+    if len(data) > _MANY_PAGES * step:
+        first = (min(room, _SHORT_ROOM) - taken) // 4 * 3
+    ends = [*range(first, len(data), step), len(data)]
     pages = [
         Page(base64.b64encode(data[start:end]).decode(), start + 1, end)
         for start, end in pairwise([0, *ends])
@@ -83,7 +90,7 @@ def pack_rows(rows: list[str], room: int, taken: int = 0) -> list[Page]:
 
 
 def _with_short_first(paged: Callable[[int], Iterator[Page]], room: int, taken: int) -> list[Page]:
-    """`paged` is given the room on the first page."""
+    """The pages, with a short first one if they are many. `paged` takes the first page's room."""
     pages = list(islice(paged(room - taken), _MANY_PAGES + 1))
     if len(pages) <= _MANY_PAGES:
         return pages
@@ -102,6 +109,7 @@ def _packed(rows: list[str], room: int, first_room: int) -> Iterator[Page]:
 
 
 def _by_rows(text: str, room: int, front: dict[str, Any]) -> Layout | None:
+    """Page the largest array in a JSON text. None if there is none, or its rows do not fit."""
     parsed = parse(text, Decimal)
     if parsed is None or parsed.has_repeated_keys:
         return None
@@ -143,11 +151,6 @@ def _without(value: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
 
 def _identifier(key: str) -> str:
     return key if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", key) else dump(key)
-
-
-def lay_out_lines(text: str, room: int, front: dict[str, Any]) -> Layout:
-    pages = _with_short_first(partial(_lines, encode(text), room), room, size(dump(front)))
-    return Layout(pages or [Page("", 1, 0)], "lines", front)
 
 
 def _lines(data: bytes, room: int, first_room: int) -> Iterator[Page]:

@@ -15,7 +15,7 @@ from mcp_tools.results.paging import abridge
 from mcp_tools.results.shapes import shape_of
 
 BASE_SECONDS = 10
-SECONDS_PER_MEGABYTE = 2
+_SECONDS_PER_MEGABYTE = 2
 _CHECK_EVERY = 0.1
 _SURROGATE = re.compile("[\\ud800-\\udfff]")  # Can be sent only as a JSON escape.
 _EXAMPLE = "rows[?status=='failed'].{id: id, total: total}"
@@ -24,7 +24,7 @@ _ROUNDED = f"avg is rounded to {AVERAGE_DIGITS} digits."
 
 
 def compile_select(expression: str) -> Expression:
-    """Raises `ToolError` for a malformed one, which needs no result to be told."""
+    """Parse an expression. Raises `ToolError`, so a malformed one is refused before any work."""
     with _explaining():
         return Expression(expression)
 
@@ -72,11 +72,14 @@ def _explaining() -> Iterator[None]:
 
 
 class _Meter:
-    """Both limits grow with the result. Time is this thread's own, so a busy server costs none."""
+    """Limits an expression's output and time, both in proportion to the result's length.
+
+    It counts this thread's own time, so that a busy server does not count against the expression.
+    """
 
     def __init__(self, length: int) -> None:
         self._characters_left = 4 * length + 4_000_000
-        self._seconds = BASE_SECONDS + SECONDS_PER_MEGABYTE * (length // 1_000_000)
+        self._seconds = BASE_SECONDS + _SECONDS_PER_MEGABYTE * (length // 1_000_000)
         self._thread_deadline = time.thread_time() + self._seconds
         self._next_check = 0.0
 

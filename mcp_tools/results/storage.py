@@ -1,7 +1,4 @@
-"""Handles, and the stored results that they stand for.
-
-What is stored of a large result: the text to page and what it does not say, or bytes.
-"""
+"""Stores a large result, as text or as bytes, under a handle that only its caller can use."""
 
 import re
 import secrets
@@ -23,9 +20,13 @@ from mcp_tools.tool import Caller
 
 FORMAT_VERSION = 1
 
+HANDLE = re.compile(r"r_[0-9a-f]{32}")
+
 
 @dataclass(frozen=True, slots=True)
 class Record:
+    """A stored result that is text, JSON or both."""
+
     expires: float
     text: str
     """What is paged."""
@@ -38,10 +39,12 @@ class Record:
 
     @classmethod
     def of(cls, result: CallToolResult, *, expires: float, page_bytes: int) -> Self:
+        """Choose what to page and what `select` reads, so that nothing is stored twice."""
         small = page_bytes // 4
         result, remark = split_note(result)
         texts, front = _texts(result, small)
-        front |= {"remark": shorten(remark, max(small, NOTE_CHARACTERS))} if remark else {}
+        if remark:
+            front["remark"] = shorten(remark, max(small, NOTE_CHARACTERS))
         text = "\n".join(texts)
         structured = result.structured_content
         if structured is None:
@@ -58,9 +61,12 @@ class Record:
         value = dump(inner)
         if not text or inner is not structured:
             return cls(expires, value, front=front)
-        if size(dump(front | {"summary": text})) <= small:
-            return cls(expires, value, front=front | {"summary": text})
-        if size(dump(with_value := front | {"structured": structured})) <= small:
+        # The text and the value differ. If one is small, it goes in the header.
+        with_text = front | {"summary": text}
+        if size(dump(with_text)) <= small:
+            return cls(expires, value, front=with_text)
+        with_value = front | {"structured": structured}
+        if size(dump(with_value)) <= small:
             return cls(expires, text, None if parse(text) else value, front=with_value)
         return cls(expires, text, value, differs=True, front=front)
 
@@ -74,7 +80,7 @@ class Record:
         return max(len(self.text), len(self.json))
 
     def whole_value(self) -> Any:
-        """JSON, or else the text. `{"content": "the same text"}` is only a wrapper around it."""
+        """The JSON value, or the text where there is none or it only wraps the text."""
         parsed = parse(self.json)
         if not parsed or (self.value and repeats(parsed.value, self.text)):
             return self.text
@@ -93,7 +99,7 @@ class Record:
 
 @dataclass(frozen=True, slots=True)
 class Binary:
-    """Stored as a line of JSON, and then the bytes."""
+    """Binary data. It is stored as a line of JSON, and then the bytes."""
 
     expires: float
     media_type: str
@@ -118,32 +124,8 @@ class Binary:
         return cls(**fields, data=data) if fields.pop("version") == FORMAT_VERSION else None
 
 
-def _texts(result: CallToolResult, small: int) -> tuple[list[str], dict[str, Any]]:
-    """The result's texts, and its header. A lone resource's URI goes there, if it fits."""
-    texts = texts_of(result)
-    if len(texts) == 1:
-        [uri] = [origin_of(block) for block in result.content if shown_text(block) is not None]
-        if uri and size(dump(uri)) < small:
-            return texts, {"uri": uri}
-        if uri:
-            return [f"{dump({'uri': uri})}\n{texts[0]}"], {}
-    return texts, {}
-
-
-def repeats(structured: Any, text: str) -> bool:
-    """Whether the structured content is just the text, perhaps wrapped as `{"content": …}`."""
-    forms = [structured]
-    if isinstance(structured, dict) and len(structured) == 1:
-        forms += [structured[key] for key in WRAPPER_KEYS if key in structured]
-    if text in forms or [{"type": "text", "text": text}] in forms:
-        return True
-    # Many servers round the numbers in structured content, and keep them whole in the text.
-    return any((parsed := parse(text, read)) and parsed.value in forms for read in (float, number))
-
-
 Stored = Record | Binary
 
-HANDLE = re.compile(r"r_[0-9a-f]{32}")
 _KEY_PREFIXES: dict[type[Stored], str] = {Record: "result", Binary: "binary"}
 
 
@@ -193,3 +175,27 @@ def result_expired() -> ToolError:
         "You have no stored result with this handle. It has expired, or the handle is wrong.",
         next="Check the handle. If the call that gave it only reads, make that call again.",
     )
+
+
+def _texts(result: CallToolResult, small: int) -> tuple[list[str], dict[str, Any]]:
+    """The result's texts, and its header. A lone resource's URI goes there, if it fits."""
+    texts = texts_of(result)
+    if len(texts) == 1:
+        [uri] = [origin_of(block) for block in result.content if shown_text(block) is not None]
+        if uri and size(dump(uri)) < small:
+            return texts, {"uri": uri}
+        if uri:
+            return [f"{dump({'uri': uri})}\n{texts[0]}"], {}
+    return texts, {}
+
+
+def repeats(structured: Any, text: str) -> bool:
+    """Whether the structured content is just the text, perhaps wrapped as `{"content": …}`."""
+    forms = [structured]
+    if isinstance(structured, dict) and len(structured) == 1:
+        forms += [structured[key] for key in WRAPPER_KEYS if key in structured]
+    if text in forms or [{"type": "text", "text": text}] in forms:
+        return True
+    # Many servers round the numbers in structured content, and keep them whole in the text.
+    readings = (parse(text, read) for read in (float, number))
+    return any(parsed and parsed.value in forms for parsed in readings)

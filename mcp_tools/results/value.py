@@ -19,12 +19,12 @@ from mcp_tools.tool import Json, Tool
 
 WRAPPER_KEYS = ("content", "result", "text")
 
-# It drops each object as soon as it is read. A hook in Python also lets other threads run.
+# Checks JSON without keeping its value. Having a hook in Python also lets other threads run.
 _CHECKER = json.JSONDecoder(object_pairs_hook=lambda _: None, parse_float=bool)
 
 
 class Unparsed(NamedTuple):
-    """Text that stands for its JSON value if it has one, and otherwise for itself."""
+    """Text that has yet to be read: it stands for its JSON value, or for itself if it has none."""
 
     text: str
 
@@ -118,17 +118,14 @@ def declares_wrapper(schema: Json) -> bool:
     return False
 
 
-def declares_string(schema: Json | None) -> bool:
-    with suppress(AttributeError, TypeError):  # An output schema is not checked, and may be broken.
-        return bool(schema and Shape.of(schema).types == {"string"})
-    return False
-
-
 def _is_string(data: CallToolResult, schema: Json | None) -> bool:
+    """Whether the tool says that its text is a string, even if it reads as JSON."""
     meta = (data.content[0].meta if len(data.content) == 1 else None) or {}
     if IS_JSON_META in meta:
         return not meta[IS_JSON_META]
-    return BYTES_META not in meta and declares_string(schema)
+    with suppress(AttributeError, TypeError):  # An output schema is not checked, and may be broken.
+        return bool(BYTES_META not in meta and schema and Shape.of(schema).types == {"string"})
+    return False
 
 
 def _as_json(text: str) -> str:

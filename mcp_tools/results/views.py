@@ -1,7 +1,4 @@
-"""A stored result as the model reads it: whole, or narrowed by `select` and then `find`.
-
-`find`: the rows or lines that hold a literal text.
-"""
+"""A stored result as the model reads it: whole, or narrowed by `select` and then `find`."""
 
 import json
 import re
@@ -30,116 +27,19 @@ from mcp_tools.results.select import select_from
 from mcp_tools.results.storage import Binary, Record
 from mcp_tools.tool import Caller
 
-MAX_MATCHES = 250_000
-MAX_MATCHES_WITH_CONTEXT = 1_000
-WINDOW = 400
-LONG_LINE = 2_000
+_MAX_MATCHES = 250_000
+_MAX_MATCHES_WITH_CONTEXT = 1_000
+_WINDOW = 400
+_LONG_LINE = 2_000
 _LABELS = 100  # Bytes kept for a match's line, column and page.
 _WIDEST_CHARACTER = len(r"\u0000")
 
-MAX_QUERY_CHARACTERS = 2_000
-CACHED_VIEWS = 16
-CACHED_CHARACTERS = 16_000_000
-HEADER_BYTES = 450
+_MAX_QUERY_CHARACTERS = 2_000
+_CACHED_VIEWS = 16
+_CACHED_CHARACTERS = 16_000_000
+_HEADER_BYTES = 450
 """Kept on every page for the header's counts and its longest note."""
 _OUTLINE = "mcp-tools/page"
-
-
-def most_matches(context: int) -> int:
-    return MAX_MATCHES_WITH_CONTEXT if context else MAX_MATCHES
-
-
-def find_in(layout: Layout, needle: str, context: int, room: int) -> Layout:
-    """The matches as pages of JSON rows. Each names the page of `layout` that holds it."""
-    search = _in_rows if layout.unit == "rows" else _in_lines
-    pattern = _spellings(needle)
-    found = search(layout, pattern, context, room - _LABELS)
-    matches = list(islice(chain(_in_front(layout.front, pattern), found), most_matches(context)))
-    return Layout(pack_rows(matches, room), "matches")
-
-
-def _spellings(needle: str) -> re.Pattern[str]:
-    """The text as it is and as JSON escapes it, so that a backslash or 北京 is found in JSON.
-
-    Case matters only if the text holds a capital.
-    """
-    has_capital = needle != needle.lower()
-    forms = [needle] if has_capital else [needle, needle.capitalize(), needle.upper()]
-    spellings = {needle, dump(needle)[1:-1], *(json.dumps(form)[1:-1] for form in forms)}
-    return re.compile("|".join(map(re.escape, sorted(spellings))), 0 if has_capital else re.I)
-
-
-def _in_rows(layout: Layout, pattern: re.Pattern[str], context: int, room: int) -> Iterator[str]:
-    rows = layout.rows
-    for page_number, page in enumerate(layout.pages, 1):
-        for number, row in enumerate(rows[page.first - 1 : page.last], page.first):
-            if not (match := pattern.search(row)):
-                continue
-            label = f'"row":{number},"page":{page_number}'
-            if size(row) <= room:
-                before = reversed(rows[max(0, number - 1 - context) : number - 1])
-                around = _around(before, rows[number : number + context], room - size(row))
-                yield f'{{{label},"value":{row}{around}}}'
-            else:
-                start, end = _window(match.start(), 0, len(row), room)
-                yield f'{{{label},"cut":true,"text":{dump(row[start:end])}}}'
-
-
-def _in_lines(layout: Layout, pattern: re.Pattern[str], context: int, room: int) -> Iterator[str]:
-    text = "".join(page.text for page in layout.pages)
-    page_ends = list(accumulate(len(page.text) for page in layout.pages))
-    lines = text.removesuffix("\n").split("\n") if context else []
-    line, line_start, line_end, position = 1, 0, -1, 0
-    while match := pattern.search(text, position):
-        at = match.start()
-        if at > line_end:
-            line += text.count("\n", line_start, at)
-            line_start = text.rfind("\n", 0, at) + 1
-            line_end = end if (end := text.find("\n", at)) >= 0 else len(text)
-        label = f'"line":{line},"page":{bisect_right(page_ends, at) + 1}'
-        if line_end - line_start <= LONG_LINE:
-            whole = dump(text[line_start:line_end].removesuffix("\r"))
-            if size(whole) <= room:
-                before = map(_shown, reversed(lines[max(0, line - 1 - context) : line - 1]))
-                around = _around(
-                    before, map(_shown, lines[line : line + context]), room - size(whole)
-                )
-                yield f'{{{label},"text":{whole}{around}}}'
-                position = line_end + 1
-                continue
-        start, end = _window(at, line_start, line_end, room)
-        column = at - line_start + 1
-        yield f'{{{label},"column":{column},"cut":true,"text":{dump(text[start:end])}}}'
-        position = max(at, end - len(match[0])) + 1  # Past the matches this window shows whole.
-
-
-def _shown(line: str) -> str:
-    return dump(abridge(line.removesuffix("\r"), WINDOW))
-
-
-def _around(before: Iterable[str], after: Iterable[str], room: int) -> str:
-    """A match's neighbours as JSON fields: the nearest first, as many as fit."""
-    kept: tuple[list[str], list[str]] = [], []
-    room -= len(',"before":[],"after":[]')
-    for pair in zip_longest(before, after):
-        for side, item in zip(kept, pair, strict=True):
-            if item and (room := room - size(item) - 1) >= 0:
-                side.append(item)
-    fields = {"before": kept[0][::-1], "after": kept[1]}
-    return "".join(f',"{name}":[{",".join(items)}]' for name, items in fields.items() if items)
-
-
-def _in_front(front: dict[str, Any], pattern: re.Pattern[str]) -> Iterator[str]:
-    """Matches in the parts of the result that travel in the header of page 1."""
-    for name, value in front.items():
-        if pattern.search(dump(value)):
-            yield dump({"header": name, "page": 1})
-
-
-def _window(at: int, start: int, end: int, room: int) -> tuple[int, int]:
-    width = min(WINDOW, room // _WIDEST_CHARACTER)
-    start = max(start, at - width // 3)
-    return start, min(end, start + width)
 
 
 class Outline(NamedTuple):
@@ -170,10 +70,10 @@ class Query:
 
     def __post_init__(self) -> None:
         for name in ("find", "select"):
-            if len(getattr(self, name) or "") > MAX_QUERY_CHARACTERS:
+            if len(getattr(self, name) or "") > _MAX_QUERY_CHARACTERS:
                 raise ToolError(
                     Code.INVALID_ARGUMENTS,
-                    f"{name} is longer than {MAX_QUERY_CHARACTERS} characters.",
+                    f"{name} is longer than {_MAX_QUERY_CHARACTERS} characters.",
                     next=f"Call again with a shorter {name}.",
                 )
 
@@ -186,6 +86,8 @@ class Query:
 
 @dataclass(frozen=True, slots=True)
 class View:
+    """The pages of one stored result under one query."""
+
     query: Query
     layout: Layout
     remark: str
@@ -195,15 +97,17 @@ class View:
 
     @classmethod
     def of(cls, stored: Record | Binary, query: Query, page_bytes: int) -> Self:
-        room = page_bytes - HEADER_BYTES
+        room = page_bytes - _HEADER_BYTES
         if isinstance(stored, Record):
             return cls._of_text(stored, query, room)
         front = {"type": stored.media_type}
-        if (text := as_text(stored.data)) is not None:
+        text = as_text(stored.data)
+        if text is not None:
             if query.select:
                 return cls._of_text(Record(stored.expires, text), query, room)
             layout = lay_out_lines(text, room, front)  # Rows would not join to the same bytes.
-            layout = find_in(layout, query.find, query.context, room) if query.find else layout
+            if query.find:
+                layout = _find_in(layout, query.find, query.context, room)
             return cls(query, layout, "", stored.expires)
         if query:
             raise ToolError(
@@ -225,7 +129,7 @@ class View:
             differs = 'The result also has structured data, which select reads ("@" for all).'
             remark = differs if record.differs else ""
         if query.find:
-            layout = find_in(layout, query.find, query.context, room)
+            layout = _find_in(layout, query.find, query.context, room)
         return cls(
             query,
             layout,
@@ -276,18 +180,19 @@ class View:
                 "No match. find is literal text, not a pattern: try a shorter one, in lower case."
             )
         extent = f"{unit} {page.first}-{page.last} of {total}" if total else f"no {unit}"
-        if unit == "matches" and total == most_matches(self.query.context):
+        if unit == "matches" and total == _most_matches(self.query.context):
             extent += ", where find stops"
         if number == len(pages):
             return f"{'Last page' if number > 1 else 'Complete'}: {extent}."
         if pages[number].first == page.last:
             extent += "; the last line goes on"
-        narrow = (
-            ""
-            if unit == "bytes"
-            else ", or narrow with find or select. A script gets it whole with await result(handle)"
-        )
-        then = f" and the same {self.query}" if self.query else narrow
+        then = ""
+        if self.query:
+            then = f" and the same {self.query}"
+        elif unit != "bytes":
+            then = (
+                ", or narrow with find or select. A script gets it whole with await result(handle)"
+            )
         return f"Truncated: {extent}. Call read_result with page={number + 1}{then}."
 
 
@@ -310,4 +215,109 @@ class ViewCache:
 
     def _is_full(self) -> bool:
         characters = sum(view.characters for view in self._views.values())
-        return len(self._views) > CACHED_VIEWS or characters > CACHED_CHARACTERS
+        return len(self._views) > _CACHED_VIEWS or characters > _CACHED_CHARACTERS
+
+
+def _find_in(layout: Layout, needle: str, context: int, room: int) -> Layout:
+    """The rows or lines that hold a literal text, as pages of matches.
+
+    Each match names the page of `layout` that holds it.
+    """
+    search = _in_rows if layout.unit == "rows" else _in_lines
+    pattern = _spellings(needle)
+    found = search(layout, pattern, context, room - _LABELS)
+    matches = list(islice(chain(_in_front(layout.front, pattern), found), _most_matches(context)))
+    return Layout(pack_rows(matches, room), "matches")
+
+
+def _most_matches(context: int) -> int:
+    return _MAX_MATCHES_WITH_CONTEXT if context else _MAX_MATCHES
+
+
+def _spellings(needle: str) -> re.Pattern[str]:
+    """The text as it is and as JSON escapes it, so that a backslash or 北京 is found in JSON.
+
+    Case matters only if the text holds a capital.
+    """
+    has_capital = needle != needle.lower()
+    forms = [needle] if has_capital else [needle, needle.capitalize(), needle.upper()]
+    spellings = {needle, dump(needle)[1:-1], *(json.dumps(form)[1:-1] for form in forms)}
+    return re.compile("|".join(map(re.escape, sorted(spellings))), 0 if has_capital else re.I)
+
+
+def _in_rows(layout: Layout, pattern: re.Pattern[str], context: int, room: int) -> Iterator[str]:
+    rows = layout.rows
+    for page_number, page in enumerate(layout.pages, 1):
+        for number, row in enumerate(rows[page.first - 1 : page.last], page.first):
+            match = pattern.search(row)
+            if not match:
+                continue
+            label = f'"row":{number},"page":{page_number}'
+            if size(row) <= room:
+                before = reversed(rows[max(0, number - 1 - context) : number - 1])
+                around = _around(before, rows[number : number + context], room - size(row))
+                yield f'{{{label},"value":{row}{around}}}'
+            else:
+                start, end = _window(match.start(), 0, len(row), room)
+                yield f'{{{label},"cut":true,"text":{dump(row[start:end])}}}'
+
+
+def _in_lines(layout: Layout, pattern: re.Pattern[str], context: int, room: int) -> Iterator[str]:
+    text = "".join(page.text for page in layout.pages)
+    page_ends = list(accumulate(len(page.text) for page in layout.pages))
+    lines = text.removesuffix("\n").split("\n") if context else []
+    line, line_start, line_end, position = 1, 0, -1, 0
+    while match := pattern.search(text, position):
+        at = match.start()
+        if at > line_end:
+            line += text.count("\n", line_start, at)
+            line_start = text.rfind("\n", 0, at) + 1
+            line_end = text.find("\n", at)
+            if line_end < 0:
+                line_end = len(text)
+        label = f'"line":{line},"page":{bisect_right(page_ends, at) + 1}'
+        if line_end - line_start <= _LONG_LINE:
+            whole = dump(text[line_start:line_end].removesuffix("\r"))
+            if size(whole) <= room:
+                before = map(_shown, reversed(lines[max(0, line - 1 - context) : line - 1]))
+                after = map(_shown, lines[line : line + context])
+                around = _around(before, after, room - size(whole))
+                yield f'{{{label},"text":{whole}{around}}}'
+                position = line_end + 1
+                continue
+        start, end = _window(at, line_start, line_end, room)
+        column = at - line_start + 1
+        yield f'{{{label},"column":{column},"cut":true,"text":{dump(text[start:end])}}}'
+        position = max(at, end - len(match[0])) + 1  # Past the matches this window shows whole.
+
+
+def _shown(line: str) -> str:
+    return dump(abridge(line.removesuffix("\r"), _WINDOW))
+
+
+def _around(before: Iterable[str], after: Iterable[str], room: int) -> str:
+    """A match's neighbours as JSON fields: the nearest first, as many as fit."""
+    kept: tuple[list[str], list[str]] = [], []
+    room -= len(',"before":[],"after":[]')
+    for pair in zip_longest(before, after):
+        for side, item in zip(kept, pair, strict=True):
+            if item:
+                room -= size(item) + 1
+                if room >= 0:
+                    side.append(item)
+    fields = {"before": kept[0][::-1], "after": kept[1]}
+    return "".join(f',"{name}":[{",".join(items)}]' for name, items in fields.items() if items)
+
+
+def _in_front(front: dict[str, Any], pattern: re.Pattern[str]) -> Iterator[str]:
+    """Matches in the parts of the result that travel in the header of page 1."""
+    for name, value in front.items():
+        if pattern.search(dump(value)):
+            yield dump({"header": name, "page": 1})
+
+
+def _window(at: int, start: int, end: int, room: int) -> tuple[int, int]:
+    """The part of a long row or line to show around a match."""
+    width = min(_WINDOW, room // _WIDEST_CHARACTER)
+    start = max(start, at - width // 3)
+    return start, min(end, start + width)

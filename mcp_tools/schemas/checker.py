@@ -1,6 +1,6 @@
-"""Arguments checked against a tool's own schema, with every bad field named.
+"""Checks arguments against a tool's own schema, and names every bad field.
 
-Lossless repair of the slips that models and clients make in arguments.
+First it repairs the mistakes that models and clients commonly make, where that loses nothing.
 """
 
 import json
@@ -25,10 +25,7 @@ from mcp_tools.tool import Json
 
 _LARGEST_EXACT_FLOAT = 2**53
 _MAX_WHOLE_DIGITS = 100
-
-Path = tuple[str | int, ...]
-
-MAX_BYTES = 4 * 2**20
+_MAX_BYTES = 4 * 2**20
 _MAX_PROBLEMS = 50
 _MAX_OBJECTS = 3
 _FULLY_EXPLAINED_BYTES = 200_000
@@ -38,7 +35,129 @@ _Kind = jsonschema_rs.ValidationErrorKind
 _Path = Sequence[str | int]
 
 
-class LostDigitsError(ValueError):
+class Checked(NamedTuple):
+    arguments: Json
+    left_out: list[str]
+    """Fields that were null, take no null, and have no default to stand in for it."""
+
+
+class Checker:
+    """Repairs and checks arguments.
+
+    A null in an optional field that takes none may mean "unset" or "clear it". It is passed on
+    within `null_parameters`. Elsewhere it is left out, or with `refuses_nulls`, refused.
+    """
+
+    def __init__(
+        self, schema: Json, *, null_parameters: Collection[str] = (), refuses_nulls: bool = False
+    ) -> None:
+        self._schema = schema
+        self._shape = Shape.of(schema)
+        self._validator = compile_schema(schema)
+        self._null_parameters = null_parameters
+        self._refuses_nulls = refuses_nulls
+
+    def check(self, arguments: Any) -> Checked:
+        """The repaired arguments. Raises `INVALID_ARGUMENTS` or `TOO_LARGE`."""
+        size, has_decimals = self._measure(arguments)
+        repaired = repair({} if arguments in (None, "") else arguments, self._shape)
+        if has_decimals:
+            too_long = list(islice(_too_long_numbers(repaired, ()), _MAX_PROBLEMS))
+            if too_long:
+                raise self.refusal([*too_long, _SHORTEN])
+        if isinstance(repaired, str):
+            try:
+                exact_json(repaired)
+            except (ValueError, ArithmeticError) as error:
+                cause = shorten(str(error), 200)
+                problem = f"arguments must be an object, or JSON for one: {cause}."
+                raise self.refusal([problem]) from None
+        nulls: list[tuple[_Path, Shape]] = []
+        checked = _without_stray_nulls(repaired, self._shape, nulls)
+        problems = list(islice(_unknown_fields(checked, self._shape, ()), _MAX_PROBLEMS))
+        unknown = " ".join(problems)
+        invalid = self._invalid(checked, first_only=size > _FULLY_EXPLAINED_BYTES)
+        problems += (p for p in islice(invalid, _MAX_PROBLEMS) if p not in unknown)
+        problems += _fields_of_objects(problems, self._shape)
+        # Where the default is null, leaving the field out says the same.
+        dropped = [
+            (_name(path), field)
+            for path, field in nulls
+            if path[0] not in self._null_parameters and field.keyword("default", ...) is not None
+        ]
+        if self._refuses_nulls:
+            problems += (_no_null(name, field) for name, field in dropped[:_MAX_PROBLEMS])
+        if problems:
+            raise self.refusal(problems)
+        checked |= {name: repaired[name] for name in self._null_parameters if name in repaired}
+        left_out = [name for name, field in dropped if field.keyword("default") is None]
+        return Checked(checked, left_out)
+
+    def refusal(self, problems: Sequence[str]) -> ToolError:
+        return ToolError(
+            Code.INVALID_ARGUMENTS,
+            " ".join(problems),
+            next="Call again with arguments that fit details.signature.",
+            details={"signature": signature(self._schema, limit=1_000)},
+        )
+
+    def _invalid(self, arguments: Any, *, first_only: bool) -> Iterator[str]:
+        """Explain each way in which the arguments break the schema.
+
+        The library collects every error before it gives one, so it is asked for all of them only
+        where they cannot be too many.
+        """
+        if self._validator.is_valid(arguments):
+            return
+        validator = self._lenient_validator if holds_disputed_text(arguments) else self._validator
+        if validator.is_valid(arguments):
+            return
+        if multiplies(self._schema, arguments):
+            yield "The arguments do not fit the schema, and are nested too deeply to say where."
+        elif first_only:
+            try:
+                validator.validate(arguments)
+            except jsonschema_rs.ValidationError as first:
+                yield from _explain(first)
+        else:
+            for error in validator.iter_errors(arguments):
+                yield from _explain(error)
+
+    @cached_property
+    def _lenient_validator(self) -> jsonschema_rs.Validator:
+        try:
+            return compile_schema(in_any_dialect(self._schema))
+        except SchemaError:  # A reference points into a rule that was given up.
+            return self._validator
+
+    def _measure(self, arguments: Any) -> tuple[int, bool]:
+        """The arguments' size as JSON, and whether they hold a `Decimal`."""
+        has_decimals = False
+
+        def digits(value: object) -> str:
+            nonlocal has_decimals
+            if not (isinstance(value, Decimal) and value.is_finite()):
+                raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+            has_decimals = True
+            return str(value)
+
+        try:
+            text = json.dumps(arguments, ensure_ascii=False, allow_nan=False, default=digits)
+            size = len(text.encode())
+        except RecursionError:
+            raise too_deep() from None
+        except (TypeError, ValueError) as error:
+            raise self.refusal([f"The arguments are not valid JSON: {error}."]) from None
+        if size > _MAX_BYTES:
+            raise ToolError(
+                Code.TOO_LARGE,
+                f"The arguments take {size:,} bytes; the limit is {_MAX_BYTES:,}.",
+                next="Send less in one call.",
+            )
+        return size, has_decimals
+
+
+class _LostDigitsError(ValueError):
     """A number that a float would round."""
 
 
@@ -66,14 +185,13 @@ def repair(value: Any, shape: Shape, depth: int = 0) -> Any:
     return value
 
 
-def without_stray_nulls(
-    value: Any, shape: Shape, found: list[tuple[Path, Shape]], path: Path = ()
+def _without_stray_nulls(
+    value: Any, shape: Shape, found: list[tuple[_Path, Shape]], path: _Path = ()
 ) -> Any:
     """A copy without nulls in optional fields that take none. Each of those is added to `found`."""
     if isinstance(value, list):
-        return [
-            without_stray_nulls(v, shape.item(i), found, (*path, i)) for i, v in enumerate(value)
-        ]
+        items = enumerate(value)
+        return [_without_stray_nulls(v, shape.item(i), found, (*path, i)) for i, v in items]
     if not isinstance(value, dict):
         return value
     kept = {}
@@ -81,15 +199,13 @@ def without_stray_nulls(
         if item is None and _is_optional_but_not_nullable(shape, name):
             found.append(((*path, name), shape.field(name)))
         else:
-            kept[name] = without_stray_nulls(item, shape.field(name), found, (*path, name))
+            kept[name] = _without_stray_nulls(item, shape.field(name), found, (*path, name))
     return kept
 
 
 def too_deep() -> ToolError:
     return ToolError(
-        Code.TOO_LARGE,
-        f"The arguments are {TOO_DEEP}.",
-        next="Send flatter arguments.",
+        Code.TOO_LARGE, f"The arguments are {TOO_DEEP}.", next="Send flatter arguments."
     )
 
 
@@ -109,13 +225,14 @@ def _is_whole(value: float) -> bool:
 
 
 def exact_json(text: str) -> Any:
-    """Raises `ValueError` where decoding would lose a digit or a key."""
+    """Decode JSON. Raises `ValueError` where that would lose a digit or a key."""
     return json.loads(
         text, parse_float=_exact_float, parse_constant=_refuse, object_pairs_hook=_distinct
     )
 
 
 def _decoded(text: str, shape: Shape) -> Any:
+    """The value that the text holds as JSON, if the shape takes its type. Otherwise the text."""
     try:
         value = exact_json(text)
     except (ValueError, ArithmeticError):
@@ -131,7 +248,7 @@ def _decoded(text: str, shape: Shape) -> Any:
 def _exact_float(text: str) -> float:
     value = number(text)
     if isinstance(value, Decimal):
-        raise LostDigitsError(f"{text} would lose digits")
+        raise _LostDigitsError(f"{text} would lose digits")
     return value
 
 
@@ -146,128 +263,8 @@ def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-class Checked(NamedTuple):
-    arguments: Json
-    left_out: list[str]
-    """Fields that were null, take no null, and have no default to stand in for it."""
-
-
-class Checker:
-    """Repairs and checks arguments.
-
-    A null in an optional field that takes none may mean "unset" or "clear it". It is passed on
-    within `null_parameters`. Elsewhere it is left out, or with `refuses_nulls`, refused.
-    """
-
-    def __init__(
-        self, schema: Json, *, null_parameters: Collection[str] = (), refuses_nulls: bool = False
-    ) -> None:
-        self._schema = schema
-        self._shape = Shape.of(schema)
-        self._validator = compile_schema(schema)
-        self._null_parameters = null_parameters
-        self._refuses_nulls = refuses_nulls
-
-    def check(self, arguments: Any) -> Checked:
-        """Raises `INVALID_ARGUMENTS` or `TOO_LARGE`."""
-        size, has_decimals = self._measure(arguments)
-        repaired = repair({} if arguments in (None, "") else arguments, self._shape)
-        if has_decimals:
-            too_long = list(islice(_too_long_numbers(repaired, ()), _MAX_PROBLEMS))
-            if too_long:
-                raise self.refusal([*too_long, _SHORTEN])
-        if isinstance(repaired, str):
-            try:
-                exact_json(repaired)
-            except (ValueError, ArithmeticError) as error:
-                cause = shorten(str(error), 200)
-                raise self.refusal(
-                    [f"arguments must be an object, or JSON for one: {cause}."]
-                ) from None
-        nulls: list[tuple[Path, Shape]] = []
-        checked = without_stray_nulls(repaired, self._shape, nulls)
-        problems = list(islice(_unknown_fields(checked, self._shape, ()), _MAX_PROBLEMS))
-        unknown = " ".join(problems)
-        invalid = self._invalid(checked, first_only=size > _FULLY_EXPLAINED_BYTES)
-        problems += (p for p in islice(invalid, _MAX_PROBLEMS) if p not in unknown)
-        problems += _fields_of_objects(problems, self._shape)
-        # Where the default is null, leaving the field out says the same.
-        dropped = [
-            (_name(path), field)
-            for path, field in nulls
-            if path[0] not in self._null_parameters and field.keyword("default", ...) is not None
-        ]
-        if self._refuses_nulls:
-            problems += (_no_null(name, field) for name, field in dropped[:_MAX_PROBLEMS])
-        if problems:
-            raise self.refusal(problems)
-        checked |= {name: repaired[name] for name in self._null_parameters if name in repaired}
-        return Checked(
-            checked, [name for name, field in dropped if field.keyword("default") is None]
-        )
-
-    def refusal(self, problems: Sequence[str]) -> ToolError:
-        return ToolError(
-            Code.INVALID_ARGUMENTS,
-            " ".join(problems),
-            next="Call again with arguments that fit details.signature.",
-            details={"signature": signature(self._schema, limit=1_000)},
-        )
-
-    def _invalid(self, arguments: Any, *, first_only: bool) -> Iterator[str]:
-        """The library collects every error before it gives one, so their number is judged first."""
-        if self._validator.is_valid(arguments):
-            return
-        validator = self._lenient_validator if holds_disputed_text(arguments) else self._validator
-        if validator.is_valid(arguments):
-            return
-        if multiplies(self._schema, arguments):
-            yield "The arguments do not fit the schema, and are nested too deeply to say where."
-        elif first_only:
-            try:
-                validator.validate(arguments)
-            except jsonschema_rs.ValidationError as first:
-                yield from _explain(first)
-        else:
-            for error in validator.iter_errors(arguments):
-                yield from _explain(error)
-
-    @cached_property
-    def _lenient_validator(self) -> jsonschema_rs.Validator:
-        try:
-            return compile_schema(in_any_dialect(self._schema))
-        except SchemaError:  # A reference points into a rule that was given up.
-            return self._validator
-
-    def _measure(self, arguments: Any) -> tuple[int, bool]:
-        """Their size as JSON, and whether they hold a `Decimal`."""
-        has_decimals = False
-
-        def digits(value: object) -> str:
-            nonlocal has_decimals
-            if not (isinstance(value, Decimal) and value.is_finite()):
-                raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
-            has_decimals = True
-            return str(value)
-
-        try:
-            text = json.dumps(arguments, ensure_ascii=False, allow_nan=False, default=digits)
-            size = len(text.encode())
-        except RecursionError:
-            raise too_deep() from None
-        except (TypeError, ValueError) as error:
-            raise self.refusal([f"The arguments are not valid JSON: {error}."]) from None
-        if size > MAX_BYTES:
-            raise ToolError(
-                Code.TOO_LARGE,
-                f"The arguments take {size:,} bytes; the limit is {MAX_BYTES:,}.",
-                next="Send less in one call.",
-            )
-        return size, has_decimals
-
-
 def _too_long_numbers(value: Any, path: _Path) -> Iterator[str]:
-    """After repair, only a number that neither an int nor a float can hold is still a `Decimal`."""
+    """Name each number that neither an int nor a float can hold, and so is still a `Decimal`."""
     if isinstance(value, Decimal):
         yield f"{_name(path)} would lose digits."
     elif isinstance(value, list | dict):
@@ -276,7 +273,10 @@ def _too_long_numbers(value: Any, path: _Path) -> Iterator[str]:
 
 
 def _unknown_fields(value: Any, shape: Shape, path: _Path) -> Iterator[str]:
-    """JSON Schema lets these through by default, and a tool would ignore a `dry_run` in silence."""
+    """Name each field that the schema does not.
+
+    JSON Schema allows these by default, but a tool would silently ignore one such as `dry_run`.
+    """
     if isinstance(value, list):
         for index, item in enumerate(value):
             if isinstance(item, list | dict):
@@ -311,6 +311,8 @@ def _explain(error: jsonschema_rs.ValidationError) -> Iterator[str]:
 def _explain_alternatives(
     error: jsonschema_rs.ValidationError, branches: list[list[jsonschema_rs.ValidationError]]
 ) -> Iterator[str]:
+    """Explain a failed union by its nearest branch, or else by the types that it takes."""
+
     def types_wanted(branch: list[jsonschema_rs.ValidationError]) -> list[str]:
         here = (e.kind for e in branch if e.instance_path == error.instance_path)
         return [name for kind in here if isinstance(kind, _Kind.Type) for name in kind.types]
@@ -324,7 +326,7 @@ def _explain_alternatives(
 
 
 def _fields_of_objects(problems: Sequence[str], root: Shape) -> list[str]:
-    """What the nested objects that the problems name do take. A signature shows only `{…}`."""
+    """List the fields of the nested objects that the problems name, as no signature does."""
     objects: dict[str, Shape] = {}
     for problem in problems:
         place, shape, innermost = "", root, None
@@ -334,7 +336,8 @@ def _fields_of_objects(problems: Sequence[str], root: Shape) -> list[str]:
             place += "[]" if is_item else f".{name}"
             if shape.properties or shape.item(0).properties:
                 innermost = (place, shape) if shape.properties else (f"{place}[]", shape.item(0))
-        objects.update([innermost] if innermost else [])
+        if innermost:
+            objects[innermost[0]] = innermost[1]
     shown = islice(objects.items(), _MAX_OBJECTS)
     return [f"{place[1:]} has the fields {fields(shape, 600)}." for place, shape in shown]
 
@@ -350,11 +353,11 @@ def _unknown(path: _Path) -> str:
 
 
 def _wrong_type(error: jsonschema_rs.ValidationError, wanted: Collection[str]) -> str:
-    """Text is not decoded if that would round a number in it, so then the number is the fault."""
+    """Explain a type error. JSON text that would lose digits is not decoded, and says so."""
     if isinstance(error.instance, str) and may_round(error.instance):
         try:
             exact_json(error.instance)
-        except LostDigitsError:
+        except _LostDigitsError:
             name = _name(error.instance_path)
             return f"{name} would lose digits. Round to 15 significant digits."
         except (ValueError, ArithmeticError, RecursionError):

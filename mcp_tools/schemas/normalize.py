@@ -1,6 +1,7 @@
-"""One dialect for every tool: older drafts and OpenAPI forms become JSON Schema 2020-12.
+"""Brings every tool's schema to one dialect, JSON Schema 2020-12.
 
-Schemas that are not valid, but can mean only one thing. Clients take them, so we mend them.
+Older drafts and OpenAPI's forms are upgraded. A schema that is not valid, but can mean only one
+thing, is fixed, since clients take such schemas too.
 """
 
 import json
@@ -12,7 +13,7 @@ import jsonschema_rs
 from mcp_tools.common.text import shorten
 from mcp_tools.schemas.patterns import set_aside_foreign_patterns
 from mcp_tools.schemas.shape import ANY_TYPE
-from mcp_tools.schemas.walk import MAX_DEPTH, TOO_DEEP, excess, map_subschemas, resolve
+from mcp_tools.schemas.walk import MAX_DEPTH, TOO_DEEP, all_schemas, excess, map_subschemas, resolve
 from mcp_tools.tool import Json
 
 _TYPE_ALIASES = {
@@ -34,50 +35,88 @@ _OBJECTS = ("properties", "patternProperties", "additionalProperties", "$defs", 
 _QUOTED_VALUE = re.compile(r"true|false|-?(0|[1-9][0-9]{0,20})(\.[0-9]+)?")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _DEFINITION = re.compile(r"#/(\$defs|definitions)/([^/]+)")
-
 _TUPLE_POINTER = re.compile(r"(?<!/properties)/items/(?=\d+(/|$))")
 
 
-def mend_slips(schema: Json) -> None:
-    """Mend one schema's own keywords, in place."""
-    for mend in (
-        _quoted_values,
-        _empty_values,
-        _types,
-        _required_names,
-        _annotations,
-        _enum_of_items,
-        _mistyped_values,
-        _fragment_id,
-    ):
-        mend(schema)
+class SchemaError(ValueError):
+    """A schema that no arguments can be checked against."""
 
 
-def as_schema(value: Any) -> Any:
-    """What stands where a subschema belongs: a type's bare name, or nothing, is read as one."""
+def normalize(schema: Any) -> Json:
+    """A tool's input schema in the 2020-12 dialect, with the same meaning."""
+    if schema is not None and not isinstance(schema, dict):
+        raise SchemaError("its input schema is not an object")
+    if problem := excess(schema or {}):
+        raise SchemaError(f"its input schema {problem}")
+    root: Json = {"type": "object", **_normalize(schema or {}, 0)}
+    if "object" not in (root["type"] if isinstance(root["type"], list) else [root["type"]]):
+        raise SchemaError("its input schema does not describe an object")
+    root["type"] = "object"
+    if _gather_stray_definitions(root) and (problem := excess(root)):
+        raise SchemaError(f"its input schema {problem}")
+    return root
+
+
+def compile_schema(schema: Json) -> jsonschema_rs.Validator:
+    """A validator. A `$ref` to a URL or a file is an error: nothing is ever fetched."""
+    try:
+        return jsonschema_rs.validator_for(schema, offline=True, validate_formats=False)
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        cause = shorten(str(error).partition("\n")[0], 300)
+        raise SchemaError(f"its input schema is not valid: {cause}") from None
+
+
+def _normalize(schema: Any, depth: int) -> Any:
+    schema = _as_schema(schema)
+    if not isinstance(schema, dict):
+        return schema
+    if depth > MAX_DEPTH:
+        raise SchemaError(f"its input schema is {TOO_DEEP}")
+    # Serialisers write null for a keyword that was not set.
+    schema = {k: v for k, v in schema.items() if v is not None or k in ("default", "const")}
+    schema.pop("$schema", None)
+
+    _fix_quoted_values(schema)
+    _fix_empty_values(schema)
+    _fix_types(schema)
+    _fix_required(schema)
+    _fix_annotations(schema)
+    _fix_enum_of_items(schema)
+    _fix_mistyped_values(schema)
+    _fix_fragment_id(schema)
+    set_aside_foreign_patterns(schema)
+
+    _upgrade_bounds(schema)
+    _upgrade_tuples(schema)
+    _upgrade_required(schema)
+    _upgrade_dependencies(schema)
+    return _upgrade_nullable(map_subschemas(schema, lambda child: _normalize(child, depth + 1)))
+
+
+def _as_schema(value: Any) -> Any:
+    """Read a type's bare name, or an empty value, as the subschema that it stands for."""
     if isinstance(value, str) and _type_name(value) in ANY_TYPE:
         return {"type": value}
     return {} if value is None or value == [] else value
 
 
-def gather_stray_definitions(root: Json) -> bool:
+def _gather_stray_definitions(root: Json) -> bool:
     """Copy to the root the definitions that references look for there. Returns whether any was.
 
     A model's schema that is pasted into a parameter brings its `$defs` along, out of their reach.
     """
     references: list[str] = []
     defined: dict[str, list[Any]] = {}
-    waiting: list[Any] = [root]
-    for schema in waiting:
-        if isinstance(schema, dict):
-            map_subschemas(schema, waiting.append)
-            references.append(str(schema.get("$ref")))
-            for table in (schema.get("$defs"), schema.get("definitions")):
-                for name, definition in table.items() if isinstance(table, dict) else ():
+    for schema in all_schemas(root):
+        references.append(str(schema.get("$ref")))
+        for table in (schema.get("$defs"), schema.get("definitions")):
+            if isinstance(table, dict):
+                for name, definition in table.items():
                     defined.setdefault(name, []).append(definition)
     before = dict(root)
     for reference in references:
-        if (match := _DEFINITION.fullmatch(reference)) and resolve(root, reference) is None:
+        match = _DEFINITION.fullmatch(reference)
+        if match and resolve(root, reference) is None:
             keyword, name = match.groups()
             found, table = defined.get(name), root.get(keyword, {})
             if found and all(other == found[0] for other in found) and isinstance(table, dict):
@@ -85,13 +124,14 @@ def gather_stray_definitions(root: Json) -> bool:
     return root != before
 
 
-def _quoted_values(schema: Json) -> None:
+def _fix_quoted_values(schema: Json) -> None:
     for keyword in (*_NUMBERS, *_FLAGS):
-        if isinstance(text := schema.get(keyword), str) and _QUOTED_VALUE.fullmatch(text):
+        text = schema.get(keyword)
+        if isinstance(text, str) and _QUOTED_VALUE.fullmatch(text):
             schema[keyword] = json.loads(text)
 
 
-def _empty_values(schema: Json) -> None:
+def _fix_empty_values(schema: Json) -> None:
     """PHP and Lua cannot tell an empty object from an empty list."""
     for keyword in _OBJECTS:
         if schema.get(keyword) == []:
@@ -103,7 +143,7 @@ def _empty_values(schema: Json) -> None:
         del schema["required"]
 
 
-def _types(schema: Json) -> None:
+def _fix_types(schema: Json) -> None:
     declared = schema.get("type")
     if isinstance(declared, str | list):
         names = [declared] if isinstance(declared, str) else declared
@@ -118,7 +158,7 @@ def _type_name(written: Any) -> str:
     return _TYPE_ALIASES.get(name, name)
 
 
-def _required_names(schema: Json) -> None:
+def _fix_required(schema: Json) -> None:
     required = schema.get("required")
     if isinstance(required, str):
         schema["required"] = [required]
@@ -126,11 +166,12 @@ def _required_names(schema: Json) -> None:
         schema["required"] = list(dict.fromkeys(map(str, required)))
 
 
-def _annotations(schema: Json) -> None:
+def _fix_annotations(schema: Json) -> None:
     for keyword in ("title", "description", "format", "$comment"):
-        if not isinstance(text := schema.get(keyword, ""), str):
-            schema[keyword] = json.dumps(text, ensure_ascii=False)
-    if isinstance(reason := schema.get("deprecated"), str):
+        if not isinstance(schema.get(keyword, ""), str):
+            schema[keyword] = json.dumps(schema[keyword], ensure_ascii=False)
+    reason = schema.get("deprecated")
+    if isinstance(reason, str):
         schema["deprecated"] = reason not in ("", "false")
         if reason not in ("", "false", "true"):
             schema["description"] = f"{schema.get('description', '')} Deprecated: {reason}".strip()
@@ -138,7 +179,7 @@ def _annotations(schema: Json) -> None:
         schema["examples"] = [schema["examples"]]
 
 
-def _enum_of_items(schema: Json) -> None:
+def _fix_enum_of_items(schema: Json) -> None:
     """An array's `enum` that lists no array is meant for its items."""
     choices, items = schema.get("enum"), schema.get("items", {})
     if schema.get("type") != "array" or not isinstance(choices, list) or not choices:
@@ -147,7 +188,7 @@ def _enum_of_items(schema: Json) -> None:
         schema["items"] = {"enum": schema.pop("enum"), **items}
 
 
-def _mistyped_values(schema: Json) -> None:
+def _fix_mistyped_values(schema: Json) -> None:
     """Give values their declared type. No argument could match `type: string, enum: [1, 2]`."""
     for keyword in ("default", "const"):
         if keyword in schema:
@@ -173,64 +214,24 @@ def _as_declared(value: Any, schema: Json) -> Any:
     return value
 
 
-def _fragment_id(schema: Json) -> None:
+def _fix_fragment_id(schema: Json) -> None:
     """Draft 7 named an anchor in `$id`, and generators write each schema's own pointer there."""
-    if isinstance(name := schema.get("$id"), str) and name.startswith("#"):
+    name = schema.get("$id")
+    if isinstance(name, str) and name.startswith("#"):
         del schema["$id"]
         if re.fullmatch(r"#[A-Za-z_][\w.-]*", name, re.ASCII):
             schema.setdefault("$anchor", name[1:])
 
 
-class SchemaError(ValueError):
-    """A schema that no arguments can be checked against."""
-
-
-def normalize(schema: Any) -> Json:
-    """A tool's input schema in the 2020-12 dialect, with the same meaning."""
-    if schema is not None and not isinstance(schema, dict):
-        raise SchemaError("its input schema is not an object")
-    if problem := excess(schema or {}):
-        raise SchemaError(f"its input schema {problem}")
-    root: Json = {"type": "object", **_normalize(schema or {}, 0)}
-    if "object" not in (root["type"] if isinstance(root["type"], list) else [root["type"]]):
-        raise SchemaError("its input schema does not describe an object")
-    root["type"] = "object"
-    if gather_stray_definitions(root) and (problem := excess(root)):
-        raise SchemaError(f"its input schema {problem}")
-    return root
-
-
-def compile_schema(schema: Json) -> jsonschema_rs.Validator:
-    """A validator. A `$ref` to a URL or a file is an error: nothing is ever fetched."""
-    try:
-        return jsonschema_rs.validator_for(schema, offline=True, validate_formats=False)
-    except (ValueError, jsonschema_rs.ReferencingError) as error:
-        cause = shorten(str(error).partition("\n")[0], 300)
-        raise SchemaError(f"its input schema is not valid: {cause}") from None
-
-
-def _normalize(schema: Any, depth: int) -> Any:
-    if not isinstance(schema := as_schema(schema), dict):
-        return schema
-    if depth > MAX_DEPTH:
-        raise SchemaError(f"its input schema is {TOO_DEEP}")
-    # Serialisers write null for a keyword that was not set.
-    schema = {k: v for k, v in schema.items() if v is not None or k in ("default", "const")}
-    schema.pop("$schema", None)
-    mend_slips(schema)
-    set_aside_foreign_patterns(schema)
-    for upgrade in (_bounds, _tuples, _required, _dependencies):
-        upgrade(schema)
-    return _nullable(map_subschemas(schema, lambda child: _normalize(child, depth + 1)))
-
-
-def _bounds(schema: Json) -> None:
+def _upgrade_bounds(schema: Json) -> None:
+    """Draft 4 wrote `exclusiveMinimum: true` beside `minimum`."""
     for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
             schema[exclusive] = schema.pop(bound)
 
 
-def _tuples(schema: Json) -> None:
+def _upgrade_tuples(schema: Json) -> None:
+    """Before 2020-12, a tuple's items were a list under `items`."""
     if isinstance(schema.get("items"), list):
         if items := schema.pop("items"):
             schema["prefixItems"] = items
@@ -240,7 +241,7 @@ def _tuples(schema: Json) -> None:
         schema["$ref"] = _TUPLE_POINTER.sub("/prefixItems/", schema["$ref"])
 
 
-def _required(schema: Json) -> None:
+def _upgrade_required(schema: Json) -> None:
     """Draft 3 wrote `required: true` on the property itself."""
     if isinstance(schema.get("required"), bool):
         del schema["required"]
@@ -258,7 +259,7 @@ def _required(schema: Json) -> None:
         schema["required"] = required + marked
 
 
-def _dependencies(schema: Json) -> None:
+def _upgrade_dependencies(schema: Json) -> None:
     if isinstance(schema.get("dependencies"), dict):
         for name, needs in schema.pop("dependencies").items():
             keyword = "dependentRequired" if isinstance(needs, list) else "dependentSchemas"
@@ -266,7 +267,7 @@ def _dependencies(schema: Json) -> None:
                 schema[keyword] = {**known, name: needs}
 
 
-def _nullable(schema: Json) -> Json:
+def _upgrade_nullable(schema: Json) -> Json:
     if schema.pop("nullable", False) is not True:
         return schema
     if not isinstance(schema.get("type"), str):

@@ -5,13 +5,13 @@ are. So a value is refused only where the dialects agree; otherwise the server d
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import jsonschema_rs
 
-from mcp_tools.schemas.walk import map_subschemas
+from mcp_tools.schemas.walk import all_schemas, map_subschemas
 from mcp_tools.tool import Json
 
 # Dialects differ on what \w, \d, \s, \b and . match beyond printable ASCII, and on whether $
@@ -26,7 +26,8 @@ _READ_OTHERWISE = re.compile(r"\\[<>]|\[[^\]]*(\[|&&|--|~~)")
 def set_aside_foreign_patterns(schema: Json) -> None:
     """Turn a pattern that cannot be checked here into advice. The server still checks it."""
     _loosen_conditions(schema, lambda pattern: not _is_checkable(pattern))
-    if isinstance(pattern := schema.get("pattern"), str) and not _is_checkable(pattern):
+    pattern = schema.get("pattern")
+    if isinstance(pattern, str) and not _is_checkable(pattern):
         del schema["pattern"]
         schema["description"] = f"{schema.get('description', '')} Pattern: {pattern}".strip()
     by_pattern = schema.get("patternProperties")
@@ -36,6 +37,7 @@ def set_aside_foreign_patterns(schema: Json) -> None:
 
 
 def holds_disputed_text(value: Any) -> bool:
+    """Whether a value holds text that one dialect's pattern could match and another's not."""
     if isinstance(value, dict):
         value = [*value, *value.values()]
     if isinstance(value, list):
@@ -50,7 +52,8 @@ def in_any_dialect(schema: Any) -> Any:
     schema = dict(schema)
     _loosen_conditions(schema, lambda _: True)
     schema = map_subschemas(schema, in_any_dialect)
-    if (pattern := schema.pop("pattern", None)) is not None:
+    pattern = schema.pop("pattern", None)
+    if pattern is not None:
         disputed = _DISPUTED_TEXT if _DISPUTED_TOKEN.search(pattern) else r"\n$"
         either = {"anyOf": [{"pattern": pattern}, {"pattern": disputed}]}
         schema["allOf"] = [*schema.get("allOf", ()), either]
@@ -62,19 +65,11 @@ def in_any_dialect(schema: Any) -> Any:
 def _loosen_conditions(schema: Json, is_loosened: Callable[[str], bool]) -> None:
     """Give up the rules that would refuse more once a pattern within them accepts more."""
     for keyword in schema.keys() & {"not", "if", "oneOf"}:
-        if any(map(is_loosened, _patterns({keyword: schema[keyword]}))):
+        patterns = (part.get("pattern") for part in all_schemas({keyword: schema[keyword]}))
+        if any(isinstance(pattern, str) and is_loosened(pattern) for pattern in patterns):
             rule = schema.pop(keyword)
             if keyword == "oneOf":
                 schema.setdefault("anyOf", rule)
-
-
-def _patterns(schema: Json) -> Iterator[str]:
-    waiting: list[Any] = [schema]
-    for part in waiting:
-        if isinstance(part, dict):
-            map_subschemas(part, waiting.append)
-            if isinstance(part.get("pattern"), str):
-                yield part["pattern"]
 
 
 @lru_cache(maxsize=1_024)

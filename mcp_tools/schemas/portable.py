@@ -9,7 +9,7 @@ from mcp_tools.schemas.walk import inline_references, map_subschemas
 from mcp_tools.tool import Json
 
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
-_MAX_LENGTH = 64
+_MAX_NAME_LENGTH = 64
 
 
 def portable(schema: Json) -> Json:
@@ -76,7 +76,8 @@ def with_aliases(schema: Json) -> Json:
 
 def own_names(parameters: Iterable[str]) -> dict[str, str]:
     """For each alias, the parameter's real name."""
-    return {alias: name for name in parameters if (alias := _alias(name)) != name}
+    aliases = {name: _alias(name) for name in parameters}
+    return {alias: name for name, alias in aliases.items() if alias != name}
 
 
 def without_aliases(arguments: Any, own: dict[str, str]) -> Any:
@@ -91,7 +92,7 @@ def without_aliases(arguments: Any, own: dict[str, str]) -> Any:
 
 def _alias(name: str) -> str:
     safe = re.sub(r"[^A-Za-z0-9_.-]", "_", name)
-    if safe == name and 0 < len(name) <= _MAX_LENGTH:
+    if safe == name and 0 < len(name) <= _MAX_NAME_LENGTH:
         return name
     suffix = f"_{digest(name)[:8]}"
-    return safe[: _MAX_LENGTH - len(suffix)] + suffix
+    return safe[: _MAX_NAME_LENGTH - len(suffix)] + suffix

@@ -1,7 +1,4 @@
-"""What a schema wants at one place in a value, seen through its references and alternatives.
-
-A schema in one line, such as `(repo: string, limit?: integer = 20)`.
-"""
+"""Reading a schema through its references and alternatives, and showing it in one line."""
 
 import json
 from collections.abc import Collection, Sequence
@@ -35,7 +32,7 @@ def json_type(value: Any) -> str:
 
 
 class Shape:
-    """A generous reading of the schemas that may apply to a value.
+    """What a schema allows at one place in a value, read generously.
 
     It guides repair and display. Whether a value is valid is the validator's decision.
     """
@@ -168,6 +165,7 @@ def _declared_types(schema: Json) -> frozenset[str]:
 
 
 def signature(schema: Json, limit: int = 110) -> str:
+    """A schema in one line, such as `(repo: string, limit?: integer = 20)`."""
     return fields(Shape.of(schema), limit)
 
 
@@ -183,10 +181,13 @@ def fields(shape: Shape, limit: int) -> str:
         if length > limit:
             return f"({', '.join([*shown, '…'])})"
         shown.append(parameter)
-    return f"({', '.join([*shown, '…'] if shape.allows_extras else shown)})"
+    if shape.allows_extras:
+        shown.append("…")
+    return f"({', '.join(shown)})"
 
 
 def type_name(shape: Shape, *, optional: bool = False, depth: int = 0) -> str:
+    """A shape's type in short, such as `string[]` or `'asc'|'desc'`."""
     if shape.types == ANY_TYPE:
         return "any"
     choices = "|".join(_literal(choice) for choice in shape.choices)

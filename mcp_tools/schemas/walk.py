@@ -1,6 +1,6 @@
-"""Walking a schema: its subschemas, its references, and its depth.
+"""Walking a schema's subschemas and references, and the limits on its size.
 
-Limits on a schema's size. Through references, a few lines can stand for billions of checks.
+The limits are needed because, through references, a few lines can stand for billions of checks.
 """
 
 import json
@@ -12,26 +12,22 @@ from mcp_tools.tool import Json
 
 MAX_DEPTH = 64
 TOO_DEEP = f"nested past {MAX_DEPTH} levels"
+COMBINATORS = ("anyOf", "oneOf", "allOf")
 
+_MAX_BYTES = 2**20
+_MAX_APPLIED = 100_000
 _MAX_REFERENCES = 200
 _MAX_SUBSCHEMAS = 10_000
+
+# Keywords whose value is one subschema, a list of them, or a map of them.
 _SINGLE = {
-    "additionalProperties",
-    "unevaluatedProperties",
-    "propertyNames",
-    "items",
-    "unevaluatedItems",
-    "contains",
-    "not",
-    "if",
-    "then",
-    "else",
+    *("additionalProperties", "unevaluatedProperties", "propertyNames"),
+    *("items", "unevaluatedItems", "contains"),
+    *("not", "if", "then", "else"),
 }
-_LISTS = {"allOf", "anyOf", "oneOf", "prefixItems"}
+_LISTS = {*COMBINATORS, "prefixItems"}
 _MAPS = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
 
-MAX_BYTES = 2**20
-MAX_APPLIED = 100_000
 _IN_PLACE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas")
 
 
@@ -46,6 +42,14 @@ def map_subschemas(schema: Json, change: Callable[[Any], Any]) -> Json:
         elif keyword in _MAPS and isinstance(value, dict):
             copy[keyword] = {name: change(item) for name, item in value.items()}
     return copy
+
+
+def all_schemas(root: Json) -> Iterator[Json]:
+    """The schema and every subschema within it, breadth first. References are not followed."""
+    waiting = [root]
+    for schema in waiting:
+        yield schema
+        waiting += _subschemas(schema)
 
 
 def is_too_deep(value: Any, levels: int = MAX_DEPTH) -> bool:
@@ -98,7 +102,8 @@ def inline_references(
             return node
         subschemas += 1
         node = {k: v for k, v in node.items() if k not in ("$defs", "definitions", "$id")}
-        if (reference := node.pop("$ref", None)) is None:
+        reference = node.pop("$ref", None)
+        if reference is None:
             return map_subschemas(node, lambda child: inline(child, enclosing, depth + 1))
         references += 1
         target = resolve(root, reference)
@@ -116,8 +121,10 @@ def excess(root: Json) -> str | None:
     if is_too_deep(root, 3 * MAX_DEPTH):  # A subschema may be two levels of JSON down.
         return f"is {TOO_DEEP}"
     text = json.dumps(root, default=str)
-    if len(text) > MAX_BYTES:
-        return f"is larger than {MAX_BYTES // 2**20} MiB"
+    if len(text) > _MAX_BYTES:
+        return f"is larger than {_MAX_BYTES // 2**20} MiB"
+    if '"$ref"' not in text:
+        return None
     known: dict[int, tuple[int, int]] = {}
 
     def applied(schema: Json, depth: int) -> tuple[int, int]:
@@ -129,14 +136,12 @@ def excess(root: Json) -> str | None:
             known[id(schema)] = 1 + sum(count for count, _ in parts), 1 + chain
         return known[id(schema)]
 
-    waiting = [root] if '"$ref"' in text else []
-    for schema in waiting:
+    for schema in all_schemas(root):
         count, chain = applied(schema, MAX_DEPTH)
         if chain > MAX_DEPTH:
             return f"has references {TOO_DEEP}"
-        if count > MAX_APPLIED:
-            return f"applies over {MAX_APPLIED:,} schemas to one value"
-        waiting += _subschemas(schema)
+        if count > _MAX_APPLIED:
+            return f"applies over {_MAX_APPLIED:,} schemas to one value"
     return None
 
 
@@ -153,7 +158,8 @@ def multiplies(root: Json, value: Any) -> bool:
         if not isinstance(schema, dict) or not isinstance(part, dict | list):
             continue
         met.add((id(schema), id(part)))
-        if (steps := steps + 1) > 10_000 + 5 * len(met):
+        steps += 1
+        if steps > 10_000 + 5 * len(met):
             return True
         waiting += ((other, part) for other in _in_place(schema, root))
         waiting += _within(schema, part)
