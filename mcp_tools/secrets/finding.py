@@ -1,9 +1,13 @@
-"""Which values are secrets: by their name, by their shape, or by what they are wrapped in."""
+"""Finding the secrets in settings and arguments.
+
+A value is one by its name, by its shape, or by its place in a URL, a command line or a script.
+"""
 
 import base64
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice, pairwise
@@ -16,7 +20,12 @@ _MAX_TEXT = 10_000
 _MAX_DEPTH = 64
 _MAX_IN_ARGUMENTS = 100
 _MAX_IN_A_TEXT = 100
+_MAX_COMMAND = 1_000
+_MAX_EXPRESSIONS = 2_000
+_MAX_OPERANDS = 8
 
+_HINT = re.compile(r"pass|pw|secret|cred|auth|cookie|sig|token|key|pat|dsn|jwt|bearer|webhook")
+"""Part of every name that the next three patterns match. It rules out most names quickly."""
 _PASSWORD = re.compile(r"pass(word|wd|phrase)|(?<!by)(?<!com)(?<!ask)pass$|.(?<!^old)pwd$|(^|_)pw$")
 _TOKEN = re.compile(
     r"secret|credential|authorization|cookie|signature|token(s?$|_)"
@@ -56,6 +65,53 @@ _LOGIN = re.compile(
 _USER_ALONE = re.compile(r"https?://([^\s:/@]+):?@")
 _SCHEME = re.compile(r"\b(Bearer|Basic|Token|Bot|ApiKey) +([\w.~+/=:|-]{8,})", re.IGNORECASE)
 
+_PASSWORD_OPTIONS = {
+    # For each program, the option that takes its password. A space means that the password may
+    # also be the next word.
+    r"mysql|mariadb|7z[az]?\b|unrar\b": "-p",
+    r"sshpass|mongo(?:sh|dump|restore|import|export)?\b|cqlsh|cypher-shell": "-p ",
+    r"""(?:docker|podman|az|oc|registry)["', ]{1,4}login\b""": "-p ",
+    r"sqlcmd|bcp\b|ipmitool|mosquitto_[ps]ub|(?:un)?zip\b": "-P ",
+    r"(?:redis|valkey)-cli": "-a ",
+    r"ldap(?:search|add|modify|delete|whoami)": "-w ",
+    r"curl\b": "-u ",
+}
+_PROGRAM = re.compile(r"\b(?:" + "|".join(f"({name})" for name in _PASSWORD_OPTIONS) + ")")
+_END_OF_COMMAND = re.compile(r'(?<!\\)\n|[ "](?:\|\|?|&&)[ "]')
+_OPTION = re.compile(
+    # As items of a list, then as words of a shell.
+    r"""(?<![^\s\[,])(["'])-\w(?P<next_item>\1, *\1)?(?P<item>(?:\\.|(?!\1).)+)\1"""
+    r"""|(?<!\S)-\w(?P<next_word> +(?!-))?"""
+    r"""(?P<word>"[^"]+"|'[^']+'|[^\s"';|&]+)"""
+)
+_NO_PASSWORD = re.compile(
+    # What follows the -p of `find`, a mapping of ports, and a placeholder.
+    r"rint[0f]?|rune|erm|ath|[\d.:-]*\d:[\d:-]+(/\w+)?|\$[A-Z_]+|\$?\{\w+\}|\$\(.*"
+)
+_ATTACHED_PASSWORD = re.compile(
+    # Whatever the program, unless it reads like an option, a path or a setting.
+    r"""(?<![^\s"'])-p(?![a-z_.-]+\d{,2}(?![^\s"']))(?=[^\s"']*\d)(?=[^\s"']*[A-Za-z])"""
+    r"""([^\s"'/=:,;]{8,200}+)(?![^\s"';])"""
+)
+
+_BINDING = re.compile(
+    # `name = `, `"name": ` and `table["name"] = `.
+    r"""\b(\w++)["']?\]? *+(?:: ?str *+=|[:=](?!=))\s*+"""
+)
+_PASSWORD_FIELD = re.compile(r"(?: -p|Bearer |://[\w.{}-]{,100}+:(?=\{\w{1,99}\}@))(?=\{)")
+_UNPACKING = re.compile(r"^[ \t]*+(\w++(?:, *+\w++){1,9}+) *+= *+\(?", re.MULTILINE)
+_OPERAND = re.compile(
+    # A string; or a variable, as in `x`, `str(x)`, `{x}`, `table.x` and `table["x"]`.
+    r"""(?P<prefix>[rbfRBF]{,2})(?P<quote>"{3}|'{3}|["'])"""
+    r"""(?P<string>(?:\\.|(?!(?P=quote))[^\\]){,4000}+)(?P=quote)"""
+    r"""|(?:\w{1,99}+\(|\{)?(?:\w{1,99}+(?:\.(?!\w{1,99}+\()|\[["'])){,4}"""
+    r"""(?P<name>[^\W\d]\w{,99})(?:["']\])?\)?""",
+    re.DOTALL,
+)
+_PLUS = re.compile(r" ?\+ ?")
+_COMMA = re.compile(r", *")
+_FIELD = re.compile(r"""\b(\w++)(?:["']\])?\}""")
+
 Named = tuple[str, str]
 """The name that a secret is kept under, and the secret."""
 _Judge = Callable[[str, str], bool]
@@ -64,12 +120,16 @@ _Judge = Callable[[str, str], bool]
 @lru_cache(maxsize=4_096)
 def _kind(name: str) -> str | None:
     """What a name promises: a password, a token, or a key, which may be an ordinary one."""
+    if not _HINT.search(name.lower()):
+        return None
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", name[:200]).lower()
     if _ABOUT_A_SECRET.search(words):
         return None
     if _PASSWORD.search(words):
         return "password"
-    return "token" if _TOKEN.search(words) else "key" if _KEY.search(words) else None
+    if _TOKEN.search(words):
+        return "token"
+    return "key" if _KEY.search(words) else None
 
 
 def is_secret_name(name: object) -> bool:
@@ -78,7 +138,7 @@ def is_secret_name(name: object) -> bool:
 
 
 def is_secret_argument(name: object, value: object) -> bool:
-    """In a call, a key or an id mostly says what is touched, as `issue_key` does."""
+    """Whether a call's argument is a secret. Most keys and ids only name what the call touches."""
     kind = _kind(str(name))
     if kind == "key":
         return isinstance(value, str) and bool(_RANDOM.fullmatch(value))
@@ -86,6 +146,7 @@ def is_secret_argument(name: object, value: object) -> bool:
 
 
 def find_secrets(settings: Any, name: str = "") -> Iterator[str]:
+    """Like `named_secrets`, without the names."""
     return (secret for _, secret in named_secrets(settings, name))
 
 
@@ -95,6 +156,7 @@ def named_secrets(settings: Any, name: str = "") -> Iterator[Named]:
 
 
 def secrets_in_arguments(arguments: Any) -> list[str]:
+    """The secrets in a call's arguments, or in a script given as `{"script": text}`."""
     found = _in_value(arguments, "", is_secret_argument, 0)
     return [secret for _, secret in islice(found, _MAX_IN_ARGUMENTS)]
 
@@ -107,16 +169,22 @@ def _in_value(value: Any, name: str, is_secret: _Judge, depth: int) -> Iterator[
             # As in {"name": "DB_PASSWORD", "value": "…"}.
             label = value.get("name", value.get("key")) if key == "value" else key
             yield from _in_value(item, str(label), is_secret, depth + 1)
+        program, words = value.get("command", value.get("program")), value.get("args")
+        if isinstance(program, str) and isinstance(words, list):
+            yield from _in_words([program, *words], "args")
     elif isinstance(value, list | tuple):
         for before, item in pairwise(["", *value]):
             # Neither `--token=abc /srv` nor `--password --verbose` gives a flag its value.
             is_value = _is_flag(before) and not (_is_flag(item) and item.startswith("--"))
             yield from _in_value(item, before if is_value else name, is_secret, depth + 1)
+        yield from _in_words(value, name)
     elif isinstance(value, str | int) and not isinstance(value, bool):
         text, name = str(value)[:_MAX_TEXT], name.lstrip("-")
         yield from _by_name(text, name, is_secret)
         if len(text) >= MIN_LENGTH:
             yield from _in_wrapping(text, name, is_secret, depth)
+        if name in ("script", "code"):
+            yield from _in_script(str(value), is_secret)
 
 
 def _is_flag(word: object) -> bool:
@@ -148,12 +216,12 @@ def _in_wrapping(text: str, name: str, is_secret: _Judge, depth: int) -> Iterato
         judge = (lambda name, _: is_secret_name(name)) if "://" in text else is_secret
         for spelling in {value, unquote_plus(value)}:
             yield from ((name or label, found) for _, found in _by_name(spelling, label, judge))
-    for secret in _logins(text, name):
+    for secret in (*_logins(text, name), *_option_passwords(text)):
         yield name, secret
 
 
 def _settings(text: str) -> Iterator[tuple[str, str]]:
-    """Those that may hold a secret. Values can overlap, so reading all would be quadratic."""
+    """The labelled values that may be secrets. Values overlap, so only so many are read."""
     labels = ((_matched(match).lstrip("-"), match.end()) for match in _LABEL.finditer(text))
     promising = ((label, end) for label, end in labels if _may_name_a_secret(label))
     for label, end in islice(promising, _MAX_IN_A_TEXT):
@@ -190,3 +258,110 @@ def _logins(text: str, name: str) -> Iterator[str]:
         if len(secret) >= (MIN_PASSWORD_LENGTH if login[-1] else MIN_LENGTH):
             basic = base64.b64encode(unquote(":".join(login)).encode(errors="replace"))
             yield from (secret, unquote(secret), basic.decode())
+
+
+def _in_words(words: Sequence[Any], name: str) -> Iterator[Named]:
+    """The passwords in a command that is given as a list."""
+    texts = [word for word in words[:_MAX_IN_A_TEXT] if isinstance(word, str)]
+    if any(word.startswith("-") for word in texts):
+        command = json.dumps(texts, ensure_ascii=False)[:_MAX_TEXT]
+        yield from ((name, password) for password in _option_passwords(command))
+
+
+def _option_passwords(text: str) -> Iterator[str]:
+    """The passwords in short options, as in `mysql -pPASSWORD`, whose letter alone says nothing."""
+    if "-" not in text:
+        return
+    yield from _ATTACHED_PASSWORD.findall(text)
+    options = list(_PASSWORD_OPTIONS.values())
+    for program in islice(_PROGRAM.finditer(text), _MAX_IN_A_TEXT):
+        rest = text[program.end() : program.end() + _MAX_COMMAND]
+        command = _END_OF_COMMAND.split(rest, maxsplit=1)[0]
+        password = _value_of_option(command, options[(program.lastindex or 1) - 1])
+        if program[0] == "curl":
+            password = password.partition(":")[2]
+        is_other_programs = program[0] == "sshpass" and re.match(r"\W*-[efd]", command)
+        if is_other_programs or _NO_PASSWORD.fullmatch(password):
+            continue
+        if len(password) >= MIN_PASSWORD_LENGTH:
+            yield from {password, _unescaped(password)}
+
+
+def _value_of_option(command: str, option: str) -> str:
+    """What the first use of one of `_PASSWORD_OPTIONS` is given, if anything."""
+    for start in re.finditer(rf"""["']?{option.strip()}""", command):
+        if match := _OPTION.match(command, start.start()):
+            if (match["next_item"] or match["next_word"]) and not option.endswith(" "):
+                return ""
+            return match["item"] or match["word"].strip("\"'")
+    return ""
+
+
+def _unescaped(literal: str) -> str:
+    with suppress(ValueError):
+        return str(json.loads('"' + literal.replace("\\'", "'") + '"', strict=False))
+    return literal
+
+
+def _in_script(text: str, is_secret: _Judge) -> Iterator[Named]:
+    """The strings that reach a secret's name, also through variables, however far apart.
+
+    The text is scanned and not parsed: it may be long, or have a syntax error.
+    """
+    bound = _bindings(text)
+    waiting = deque((name, name) for name in bound if is_secret_name(name))
+    followed = set(waiting)
+    budget = _MAX_EXPRESSIONS
+    while waiting and budget:
+        label, variable = waiting.popleft()
+        for start in bound[variable][: min(budget, _MAX_IN_A_TEXT)]:
+            budget -= 1
+            strings, variables = _read_expression(text, start)
+            for string in strings:
+                yield from _by_name(string, label, is_secret)
+            sources = {(label, name) for name in variables} - followed
+            followed |= sources
+            waiting += sources
+
+
+def _bindings(text: str) -> defaultdict[str, list[int]]:
+    """For each variable, keyword or key of a script, where the expressions assigned to it start."""
+    bound = defaultdict(list)
+    unpacked = set()
+    for match in islice(_UNPACKING.finditer(text), _MAX_EXPRESSIONS):
+        unpacked.add(match.end(1))
+        start = match.end()
+        for name in _COMMA.split(match[1]):
+            bound[name].append(start)
+            operand = _OPERAND.match(text, start)
+            comma = operand and _COMMA.match(text, operand.end())
+            if not comma:
+                break
+            start = comma.end()
+    for match in _BINDING.finditer(text):
+        if match.end(1) not in unpacked:
+            bound[match[1]].append(match.end())
+    for match in _PASSWORD_FIELD.finditer(text):
+        bound["password"].append(match.end())
+    return bound
+
+
+def _read_expression(text: str, start: int) -> tuple[set[str], set[str]]:
+    """The strings and the variables in a plain expression, such as `"Bearer " + token`."""
+    strings: set[str] = set()
+    variables: set[str] = set()
+    for _ in range(_MAX_OPERANDS):
+        operand = _OPERAND.match(text, start)
+        if operand is None:
+            break
+        if operand["name"]:
+            variables.add(operand["name"])
+        elif "f" in operand["prefix"].lower():
+            variables.update(_FIELD.findall(operand["string"]))
+        else:
+            strings |= {operand["string"], _unescaped(operand["string"])}
+        plus = _PLUS.match(text, operand.end())
+        if plus is None:
+            break
+        start = plus.end()
+    return strings, variables
