@@ -5,17 +5,20 @@ import logging
 import os
 import select
 import sys
+import threading
+from collections.abc import Callable
 from typing import IO, Any
 
 import anyio
 import anyio.to_thread
 from mcp.server.stdio import stdio_server
 
-from mcp_tools.common.exact_json import unmark
+from mcp_tools.common.exact_json import dump, unmark
 from mcp_tools.common.sdk_internals import rebind_std_handle_to_fd
 from mcp_tools.gateway import Gateway
 from mcp_tools.server.app import create_server
 from mcp_tools.server.digits import marking_numbers, sealing_arguments
+from mcp_tools.server.unreadable import refusal_of
 from mcp_tools.state import require_durable
 
 logger = logging.getLogger(__name__)
@@ -27,29 +30,51 @@ _HEAD_START = 0.25
 
 
 class _Input(io.TextIOWrapper):
-    """The SDK's own would read a line of any length, and round the numbers in it."""
+    """The client's messages: limited in length, with exact numbers, and readable by the SDK.
+
+    Args:
+        reply: Writes a line to the client. It is called in the thread that reads.
+    """
+
+    def __init__(self, stream: IO[bytes], reply: Callable[[str], object]) -> None:
+        super().__init__(stream, encoding="utf-8", errors="replace")
+        self._reply = reply
 
     def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
-        if len(line := super().readline(MAX_LINE_CHARACTERS + 1)) > MAX_LINE_CHARACTERS:
-            logger.error("Closing: a message is over %s characters.", f"{MAX_LINE_CHARACTERS:,}")
-            return ""
-        return sealing_arguments(line)
+        while True:
+            line = super().readline(MAX_LINE_CHARACTERS + 1)
+            if len(line) > MAX_LINE_CHARACTERS:
+                limit = f"{MAX_LINE_CHARACTERS:,}"
+                logger.error("Closing: a message is over %s characters.", limit)
+                return ""
+            refusal = refusal_of(line)
+            if refusal is None:
+                return sealing_arguments(line)
+            if not refusal.is_for_client:
+                return dump(refusal.reply)
+            self._reply(dump(refusal.reply) + "\n")
 
 
 class _Output(anyio.AsyncFile[str]):
-    """The SDK writes and then flushes, and each would be a trip to a thread."""
+    """Writes and flushes in one step, and in a thread only where that could block."""
+
+    def __init__(self, stream: IO[str]) -> None:
+        super().__init__(stream)
+        self._writing = threading.Lock()
 
     async def write(self, text: Any) -> int:
-        if len(text) <= _SHORT_CHARACTERS and _has_room(self.wrapped):
-            return self._write_whole(text)
-        return await anyio.to_thread.run_sync(self._write_whole, text)
+        is_short = len(text) <= _SHORT_CHARACTERS
+        if is_short and not self._writing.locked() and _has_room(self.wrapped):
+            return self.write_whole(text)
+        return await anyio.to_thread.run_sync(self.write_whole, text)
 
     async def flush(self) -> None:
         pass
 
-    def _write_whole(self, text: str) -> int:
-        count = self.wrapped.write(unmark(text))
-        self.wrapped.flush()
+    def write_whole(self, text: str) -> int:
+        with self._writing:
+            count = self.wrapped.write(unmark(text))
+            self.wrapped.flush()
         return count
 
 
@@ -72,7 +97,8 @@ def _take_wire() -> tuple[anyio.AsyncFile[str], anyio.AsyncFile[str]]:
         requests = os.fdopen(_take(0, empty.fileno()), "rb", closefd=False)
     replies = os.fdopen(_take(1, 2), "w", encoding="utf-8", newline="\n", closefd=False)
     sys.stdout = sys.stderr
-    return anyio.wrap_file(_Input(requests, encoding="utf-8", errors="replace")), _Output(replies)
+    output = _Output(replies)
+    return anyio.wrap_file(_Input(requests, output.write_whole)), output
 
 
 async def serve_stdio(gateway: Gateway) -> None:

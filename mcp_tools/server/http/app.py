@@ -31,6 +31,7 @@ from mcp_tools.server.http.guards import (
 )
 from mcp_tools.server.http.monitoring import Drain, Health, Metrics
 from mcp_tools.server.http.sessions import SessionShares
+from mcp_tools.server.unreadable import RefusingApp
 from mcp_tools.sources.accounts import reached_at
 from mcp_tools.state import require_durable
 
@@ -75,7 +76,7 @@ class HttpApp:
                 max_sessions=None,  # The limit is for each caller.
             )
             async with sessions.run():
-                mcp = SessionShares(UnmarkingApp(StreamableHTTPASGIApp(sessions)))
+                mcp = SessionShares(RefusingApp(UnmarkingApp(StreamableHTTPASGIApp(sessions))))
                 identities = Identities(lambda: gateway.config, gateway.store)
                 self._build = partial(self._wire, mcp, identities, Metrics(gateway))
                 gateway.start()
