@@ -28,8 +28,8 @@ from mcp_tools.config.sources import (
     ToolOverride,
 )
 from mcp_tools.config.team import HttpConfig, StateConfig
-from mcp_tools.config.variables import caller_variables
-from mcp_tools.secrets import Secrets, find_secrets
+from mcp_tools.config.variables import written_secrets
+from mcp_tools.secrets import Secrets
 from mcp_tools.tool import OWNER, Caller, Tool
 from toolindex import SearchSettings
 
@@ -139,11 +139,10 @@ class Config(Table):
 
     @cached_property
     def secret_values(self) -> frozenset[str]:
-        found = find_secrets([self.model_dump(mode="json", exclude={"tools"}), os.environ])
+        found = written_secrets([self.model_dump(mode="json", exclude={"tools"}), os.environ])
         from_files = (text for text in self.secret_files.values() if text and len(text) >= 4)
         keys = (key.strip() for key in (self.state.key or "", *self.state.old_keys))
-        filled = (text for text in found if not caller_variables([text]))
-        return frozenset([*filled, *from_files, *filter(None, keys)])
+        return frozenset([*found, *from_files, *filter(None, keys)])
 
     @cached_property
     def secrets(self) -> Secrets:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mcp_tools.common.exact_json import scalars
+from mcp_tools.secrets import named_secrets
 
 _VARIABLE = re.compile(
     r"(?<!\$)\$(?P<escaped>\$++)?\{(?P<name>[^{}](?:(?!:-)[^{}])*+)(?::-(?P<default>[^{}]*+))?\}"
@@ -91,6 +92,12 @@ def caller_variables(texts: Iterable[str]) -> set[str]:
     """Which of `caller.id` and `caller.secret` these texts use."""
     matches = (match for text in texts for match in _VARIABLE.finditer(text))
     return {match["name"] for match in matches if match[0] in _OF_CALLER}
+
+
+def written_secrets(settings: Any) -> dict[str, str]:
+    """The secrets in some settings, each with its name. `${caller.…}` is only the place of one."""
+    found = named_secrets(settings)
+    return {secret: name for name, secret in found if not caller_variables([secret])}
 
 
 def expand_for_caller(text: str, id: str, secret: str) -> str:

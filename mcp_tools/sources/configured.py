@@ -13,10 +13,9 @@ from mcp_tools.common.exact_json import scalars
 from mcp_tools.common.text import did_you_mean
 from mcp_tools.config import Config, PackConfig, SourceConfig
 from mcp_tools.config.base import located
-from mcp_tools.config.variables import caller_variables
+from mcp_tools.config.variables import written_secrets
 from mcp_tools.errors import ConfigError
 from mcp_tools.pack.toolpack import ToolPack
-from mcp_tools.secrets import named_secrets
 from mcp_tools.sources.python import PackLoader, PythonSource, installed_packs, load_pack_file
 from mcp_tools.sources.skills.library import SkillLibrary
 from mcp_tools.sources.source import Listing, Recipe, Source, not_configured
@@ -65,8 +64,7 @@ def _recipe(
     from_files = {secret: path.name for path, secret in config.secret_files.items() if secret}
     texts = "\0".join(text for text in scalars(written) if isinstance(text, str))
     credentials = {secret: name for secret, name in from_files.items() if secret in texts}
-    credentials |= {secret: name for name, secret in named_secrets(written | {"description": ""})}
-    credentials = {text: name for text, name in credentials.items() if not caller_variables([text])}
+    credentials |= written_secrets(written | {"description": ""})
     return Recipe(make, settings, credentials=credentials, **more)
 
 
