@@ -47,6 +47,8 @@ class Ranking:
     note: str | None = None
     outsider: str | None = None
     """The id of a tool that is not in the catalog, and fits better than any hit."""
+    sketches: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+    """The query's `usage.sketch` by its model's identity, if the query was embedded as typed."""
 
 
 class Pair(NamedTuple):

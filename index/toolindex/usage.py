@@ -43,7 +43,10 @@ _DELETING = frozenset(
 
 def sketch(model: Embedder, request: str) -> str:
     """A request's vector as a short text, to be stored so that nobody has to embed it again."""
-    [vector] = model.embed_queries([request])
+    return packed(model.embed_queries([request])[0])
+
+
+def packed(vector: Floats) -> str:
     levels = np.round(127 * vector / np.abs(vector).max()).astype(np.int8)
     return base64.b64encode(levels.tobytes()).decode()
 
@@ -53,9 +56,7 @@ class Usage:
 
     def __init__(self, model: Embedder, pairs: Iterable[Pair]) -> None:
         self.model = model
-        unrelated = np.array(model.embed_queries(list(_UNRELATED)))
-        # Some models put all texts close together.
-        self._floor = float((unrelated @ unrelated.T)[np.triu_indices(len(unrelated), 1)].mean())
+        self._floor = _floor(model)
         kept = [pair for pair in dict.fromkeys(pairs) if self._is_sound(pair)]
 
         own: dict[str, list[int]] = defaultdict(list)
@@ -121,6 +122,13 @@ class Usage:
     def _unpack(self, sketches: Sequence[str]) -> NDArray[np.int8]:
         data = b"".join(map(base64.b64decode, sketches))
         return np.frombuffer(data, np.int8).reshape(len(sketches), self.model.dimensions)
+
+
+@lru_cache(maxsize=1)
+def _floor(model: Embedder) -> float:
+    """The cosine between unrelated queries. Some models put all texts close together."""
+    unrelated = np.array(model.embed_queries(list(_UNRELATED)))
+    return float((unrelated @ unrelated.T)[np.triu_indices(len(unrelated), 1)].mean())
 
 
 def _unit_vectors(
