@@ -1,4 +1,4 @@
-"""`searches`: what callers sought, and what they then called."""
+"""`searches`: what callers searched for, and what they then called."""
 
 import json
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ app = typer.Typer()
 @app.command()
 def searches(
     missed: Annotated[
-        bool, typer.Option("--missed", help="Only those that have led to no call.")
+        bool, typer.Option("--missed", help="Only those where no hit was called.")
     ] = False,
     caller: Annotated[str | None, typer.Option(help="Only this caller's.")] = None,
     limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="List the last so many.")] = 50,
@@ -43,7 +43,7 @@ def searches(
         found = [
             search
             for search in await log.read()
-            if caller in (None, search.caller) and not (missed and search.called)
+            if caller in (None, search.caller) and (search.is_miss or not missed)
         ]
         if export:
             await _export(gateway, found if missed else [s for s in found if s.called], export)
@@ -68,17 +68,26 @@ def _as_json(search: "Sought") -> Json:
         "query": search.query,
         "shown": search.shown,
         "weak": search.weak,
+        "outcome": search.outcome,
         "called": list(search.called),
+        "failed": list(search.failed),
+        "unlisted": list(search.unlisted),
     }
 
 
 def _as_line(search: "Sought") -> str:
-    outcome = ", ".join(f"{tool} (hit {search.place_of(tool)})" for tool in search.called)
-    if not outcome:
-        outcome = f"no call; first hit {search.shown[0]}" if search.shown else "no hit"
     weak = " [weak]" if search.weak else ""
     at = search.time.astimezone()
-    return f'{at:%Y-%m-%d %H:%M:%S}  {search.caller}  "{search.query}"{weak}  → {outcome}'
+    return f'{at:%Y-%m-%d %H:%M:%S}  {search.caller}  "{search.query}"{weak}  → {_outcome(search)}'
+
+
+def _outcome(search: "Sought") -> str:
+    if not search.is_miss:
+        failed = "" if search.called else ", failed"
+        return ", ".join(f"{tool} (hit {search.place_of(tool)}{failed})" for tool in search.tools)
+    if search.unlisted:
+        return f"{search.tools[0]} (not among the hits)"
+    return f"no call; first hit {search.shown[0]}" if search.shown else "no hit"
 
 
 def _summary(found: "Sequence[Sought]") -> str:
@@ -86,24 +95,25 @@ def _summary(found: "Sequence[Sought]") -> str:
 
     if not found:
         return "No such search is in the log."
-    counts = f"Searches: {len(found):,}. Led to no call: {sum(not s.called for s in found):,}."
+    counts = f"Searches: {len(found):,}. Led to no call: {sum(not s.tools for s in found):,}."
     rate = first_hit_rate(found)
     return counts if rate is None else f"{counts} Of the rest, {rate:.0%} led to the first hit."
 
 
 async def _export(gateway: "Gateway", found: "Sequence[Sought]", file: Path) -> None:
-    """Each query once, with its latest outcome, and only as much as `eval` accepts."""
+    """Write each query once, with its latest outcome, and only as much as `eval` accepts."""
     from toolindex.evaluation.cases import MAX_BYTES, MAX_ROWS
 
     await require_sources(gateway)
     lines: dict[str, bytes] = {}
     size = 0
     for search in found:
-        if search.query in lines or not search.called.keys() <= gateway.catalog.tools.keys():
+        if search.query in lines or not set(search.tools) <= gateway.catalog.tools.keys():
             continue
-        row = {"query": search.query, "relevant": list(search.called)}
+        row = {"query": search.query, "relevant": search.tools}
         line = f"{json.dumps(row, ensure_ascii=False)}\n".encode()
-        if (size := size + len(line)) > MAX_BYTES or len(lines) == MAX_ROWS:
+        size += len(line)
+        if size > MAX_BYTES or len(lines) == MAX_ROWS:
             print_note("Older searches are left out, since eval reads no more.")
             break
         lines[search.query] = line

@@ -1,30 +1,38 @@
-"""Learning from use: the search log, turned into the pairs behind the `used` signal.
+"""Learning from use.
 
-Which search a call came from. Both are only noted as they happen, and paired a moment later.
+`Pairing` logs each search with the calls that it led to. `Learner` turns that log into the pairs
+behind the ranking's `used` signal. Both work in the background, so no request waits for them.
 """
 
 import logging
 import re
 import time
-from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, replace
-from functools import partial
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
 import anyio.to_thread
+from cachetools import FIFOCache
 
 from mcp_tools.catalog.catalog import Catalog
+from mcp_tools.common.tasks import WriteBehind
 from mcp_tools.common.text import shorten
 from mcp_tools.errors import StoreError
-from mcp_tools.search.log import OPEN_SECONDS, SearchLog, Sought, open_searches_key
+from mcp_tools.search.log import (
+    SearchLog,
+    Sought,
+    for_each,
+    from_records,
+    newest_first,
+    open_searches_key,
+)
 from mcp_tools.secrets import MASK, Secrets, secrets_in_arguments
 from mcp_tools.state import Store
 from mcp_tools.state.store import syncing_later
 from mcp_tools.tool import Caller, Json, Tool
-from toolindex import Pair, ToolIndex
+from toolindex import Pair, Ranking, ToolIndex
 
 if TYPE_CHECKING:
     from toolindex.usage import Usage
@@ -32,16 +40,15 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_REST_SECONDS = 2.0
-_REST_FOR_EACH_SEARCH = 0.0005
-"""Seconds. Learning goes through the whole log, so a longer one is learned less often."""
-_EXPIRY_SECONDS = 3600
-"""Nothing announces that a search has expired, so an unchanged log is learned again this often."""
-_BATCH = 64
-
 _OPEN_SEARCHES = 8
+_OPEN_SECONDS = 600
+"""How long a caller's last searches are kept at hand, for calls that are slow or tried again."""
+_CALL_SECONDS = 90
+"""A call that starts later than this after a search is taken to be for another need."""
+_SAME_STEP_SECONDS = 10
+"""Calls this close together were chosen together."""
 _REWORDING_SECONDS = 120
-_MAX_UNWRITTEN = 10_000
+
 _MAX_QUERY_BYTES = 500
 _MAX_SHOWN = 50
 _SECRET_IN_PROSE = re.compile(
@@ -51,85 +58,12 @@ _SECRET_IN_PROSE = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 
-
-class Learner:
-    def __init__(self, log: SearchLog, index: ToolIndex) -> None:
-        self.usage: Usage | None = None
-        self._log = log
-        self._index = index
-        self._learned_from: object = None
-        """The `_state` that was learned last."""
-        self._is_behind = False
-        self._count = 0
-        self._learning = anyio.Lock()
-
-    async def keep_learning(self) -> None:
-        while True:
-            await self.learn()
-            # Until the model is there, look often: a session's first searches matter most.
-            has_settled = self._index.progress.stage in ("ready", "failed")
-            is_loading = not (has_settled or self._learned_from)
-            rest = _REST_SECONDS + _REST_FOR_EACH_SEARCH * self._count
-            await anyio.sleep(0.25 if is_loading else rest)
-
-    async def learn(self) -> None:
-        """Take in what every process has logged. If that fails, what was learned before stands."""
-        async with self._learning:
-            try:
-                await self._log.catch_up()
-                model = self._index.model
-                if model and (self._is_behind or self._learned_from != self._state(model)):
-                    await self._learn(model)
-            except StoreError as error:
-                logger.debug("Searches cannot be learned from now: %s", error)
-            except Exception:  # Whatever the model does, search must go on.
-                logger.exception("Learning from searches failed")
-
-    def _state(self, model: "Embedder") -> object:
-        return model, self._log.version, time.time() // _EXPIRY_SECONDS
-
-    async def _learn(self, model: "Embedder") -> None:
-        from toolindex.usage import Usage, sketch
-
-        unsketched = partial(anyio.to_thread.run_sync, partial(_unsketched, model=model.identity))
-        waiting = await unsketched(self._log.known())
-        for start in range(0, len(waiting), _BATCH):
-            sketches = await anyio.to_thread.run_sync(
-                lambda batch: [(search, sketch(model, search.query)) for search in batch],
-                waiting[start : start + _BATCH],
-            )
-            await self._log.add_sketches(model.identity, sketches)
-
-        searches = await self._log.read()
-        self._count = len(searches)
-        # What arrived since the sketches were made needs another round.
-        self._is_behind = bool(await unsketched(searches))
-        self._learned_from = self._state(model)
-        pairs = _pairs(searches, model.identity)
-        self.usage = await anyio.to_thread.run_sync(Usage, model, pairs) if searches else None
-
-
-def _outcomes(searches: Sequence[Sought]) -> Iterator[tuple[Sought, Sought]]:
-    """Each search to learn from, with the one that led to the call: itself, or the next."""
-    missed = {search.id: search for search in searches if not search.called}
-    for search in searches:
-        if search.called:
-            yield search, search
-            if search.follows in missed:
-                yield missed[search.follows], search
-
-
-def _unsketched(searches: Sequence[Sought], model: str) -> list[Sought]:
-    useful = (search for both in _outcomes(searches) for search in both)
-    return list({search.id: search for search in useful if model not in search.sketches}.values())
-
-
-def _pairs(searches: Sequence[Sought], model: str) -> Iterator[Pair]:
-    for search, outcome in _outcomes(searches):
-        if model in search.sketches and model in outcome.sketches:
-            reworded = None if outcome is search else outcome.sketches[model]
-            for tool in outcome.called:
-                yield Pair(search.caller, tool, search.sketches[model], reworded)
+_CATCH_UP_SECONDS = 2.0
+_REST_FOR_EACH_SEARCH = 0.0005
+"""Seconds. Learning goes through the whole log, so a longer one is learned less often."""
+_EXPIRY_SECONDS = 3600
+"""Nothing announces that a search has expired, so an unchanged log is learned again this often."""
+_SKETCHES_AT_ONCE = 64
 
 
 class _Searched(NamedTuple):
@@ -140,126 +74,289 @@ class _Searched(NamedTuple):
 class _Called(NamedTuple):
     at: float
     tool: str
+    has_failed: bool
 
 
 _Event = _Searched | _Called
 
 
 class Pairing:
+    """Logs searches, and credits each call to the search that led to it, or to none.
+
+    Events are paired within a moment, through the store, since a search and its call may reach
+    different replicas. The log is written less often, so one write can hold both.
+    """
+
     def __init__(self, catalog: Catalog, store: Store, log: SearchLog, *, is_on: bool) -> None:
         self._catalog = catalog
         self._store = store
-        self._log = log
-        self._unwritten: deque[tuple[str, _Event]] = deque(maxlen=_MAX_UNWRITTEN if is_on else 0)
-        self._has_events = anyio.Event()
-        self._has_searches = anyio.Event()
-        self._writing = anyio.Lock()
+        self._is_on = is_on
+        self._events = WriteBehind(self._pair, delay=0.2)
+        self._changes = WriteBehind(log.write, delay=1)
+        self._sketches = FIFOCache[str, Mapping[str, str]](2_000)
+        """Recent queries' vectors, as ranking made them, so that learning need not embed again."""
 
     def note_search(
-        self, caller: Caller, query: str, shown: Sequence[str], *, weak: bool, page: int
+        self, caller: Caller, search: Sought, ranking: Ranking, *, is_later_page: bool
     ) -> None:
-        accounts = self._catalog.seen_by(caller).accounts.values()
-        query = Secrets(account.secret for account in accounts if account.secret).mask(query)
-        search = Sought(time.time(), caller.id, query, shown[:_MAX_SHOWN], weak)
-        self._unwritten.append((caller.id, _Searched(search, page > 1)))
-        self._has_events.set()
-        self._has_searches.set()
-
-    def note_call(self, caller: Caller, tool: Tool, *, has_failed: bool = False) -> None:
-        if has_failed:
+        if not self._is_on:
             return
-        self._unwritten.append((caller.id, _Called(time.time(), tool.name)))
-        self._has_events.set()
+        # The caller may disconnect an account before the rest of the masking is done.
+        accounts = self._catalog.seen_by(caller).accounts.values()
+        query = Secrets(account.secret for account in accounts if account.secret).mask(search.query)
+        if query != search.query:
+            search = replace(search, query=query)
+        elif len(query) <= _MAX_QUERY_BYTES:
+            # By the exact query, so the vector of one that is then masked is never stored.
+            self._sketches[query] = ranking.sketches
+        self._events.add((caller.id, _Searched(search, is_later_page)))
 
-    async def write_behind(self) -> None:
-        while True:
-            await self._has_events.wait()
-            # Calls can wait. A search cannot, since its call may soon reach another replica.
-            with anyio.move_on_after(1):
-                await self._has_searches.wait()
-            await anyio.sleep(0.1)
-            self._has_events, self._has_searches = anyio.Event(), anyio.Event()
-            await self.flush()
+    def note_call(
+        self, caller: Caller, tool: Tool, *, has_failed: bool = False, duration: float = 0
+    ) -> None:
+        """Note a call that a model chose, and that started `duration` seconds ago."""
+        if self._is_on:
+            self._events.add((caller.id, _Called(time.time() - duration, tool.name, has_failed)))
+
+    async def keep_writing(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._events.run)
+            tasks.start_soon(self._changes.run)
 
     async def flush(self) -> None:
-        with anyio.CancelScope(shield=True):
-            async with self._writing:
-                events = defaultdict(list)
-                while self._unwritten:
-                    caller, event = self._unwritten.popleft()
-                    events[caller].append(event)
-                changed: list[Sought] = []
-                for caller, own in events.items():
-                    with _unless_the_store_fails():
-                        changed += await self._apply(caller, own)
-                with _unless_the_store_fails():
-                    await self._log.write(changed)
+        """Log what has been noted, now. It never raises."""
+        await self._events.flush()
+        await self._changes.flush()
 
-    async def _apply(self, caller: str, events: Sequence[_Event]) -> list[Sought]:
-        """Bring the caller's open searches up to date, and return those that have changed."""
-        key = open_searches_key(caller)
-        if all(isinstance(event, _Called) for event in events) and not await self._store.get(key):
-            return []
-        events = [self._masked(e) if isinstance(e, _Searched) else e for e in events]
-        changed: dict[str, Sought] = {}
+    async def _pair(self, batch: list[tuple[str, _Event]]) -> None:
+        credentials = (mount.credentials for mount in self._catalog.mounts.values())
+        secrets = [self._catalog.config.secrets, *(held for held in credentials if held.names)]
+        events = defaultdict(list)
+        for caller, event in batch:
+            events[caller].append(event)
 
-        def apply(stored: list[Json] | None) -> list[Json] | None:
-            changed.clear()
-            searches = {record["id"]: Sought(**record) for record in stored or ()}
-            for event in events:
-                last = list(searches.values())[-_OPEN_SEARCHES:]
-                search = _added(last, event) if isinstance(event, _Searched) else _led(last, event)
-                if search:
-                    searches[search.id] = changed[search.id] = search
-            return [*map(asdict, searches.values())][-_OPEN_SEARCHES:] if changed else stored
+        async def pair_for(caller: str) -> None:
+            try:
+                masked = [_masked(event, secrets) for event in events[caller]]
+                for search in await self._update_open_searches(caller, masked):
+                    self._changes.add(self._with_sketches(search))
+            except Exception:  # The other callers' searches are still logged.
+                logger.exception("A caller's searches could not be logged")
 
         with syncing_later():
-            await self._store.update(key, apply, OPEN_SECONDS)
-        return list(changed.values())
+            await for_each(events, pair_for)
 
-    def _masked(self, event: _Searched) -> _Searched:
-        query, catalog = event.search.query, self._catalog
-        known = [catalog.config.secrets, *(mount.credentials for mount in catalog.mounts.values())]
-        for secrets in (*known, Secrets(secrets_in_arguments(query))):
-            query = secrets.mask(query)
-        query = _SECRET_IN_PROSE.sub(rf"\1{MASK}", " ".join(query.split())[: 2 * _MAX_QUERY_BYTES])
-        query = shorten(query.encode(errors="replace").decode(), _MAX_QUERY_BYTES)
-        return event._replace(search=replace(event.search, query=query))
+    async def _update_open_searches(self, caller: str, events: Sequence[_Event]) -> list[Sought]:
+        """Apply events to a caller's last searches, and return the searches that changed."""
+        key = open_searches_key(caller)
+        changed: list[Sought] = []
+
+        def apply(stored: list[Json] | None) -> list[Json] | None:
+            searches = from_records(stored or ())
+            changed[:] = _apply(events, searches)
+            if not changed:
+                return stored
+            return [search.to_record() for search in searches.values()][-_OPEN_SEARCHES:]
+
+        try:
+            # Most calls follow no search, and a read costs far less than a write.
+            if all(isinstance(event, _Called) for event in events):
+                apply(await self._store.get(key))
+                if not changed:
+                    return []
+            await self._store.update(key, apply, _OPEN_SECONDS)
+        except StoreError as error:
+            logger.debug("Searches are paired without the store: %s", error)
+            apply(None)
+        return changed
+
+    def _with_sketches(self, search: Sought) -> Sought:
+        if search.called and search.query in self._sketches:
+            return replace(search, sketches=self._sketches[search.query])
+        return search
 
 
-@contextmanager
-def _unless_the_store_fails() -> Iterator[None]:
-    try:
-        yield
-    except StoreError as error:
-        logger.debug("Some searches are not logged: %s", error)
+def _masked(event: _Event, known: Sequence[Secrets]) -> _Event:
+    """The event as it may be stored: a query without secrets, on one line, and short."""
+    if isinstance(event, _Called):
+        return event
+    query = event.search.query
+    for secrets in (*known, Secrets(secrets_in_arguments(query))):
+        query = secrets.mask(query)
+    query = " ".join(query.split())[: 2 * _MAX_QUERY_BYTES]
+    query = _SECRET_IN_PROSE.sub(rf"\1{MASK}", query)
+    query = shorten(query.encode(errors="replace").decode(), _MAX_QUERY_BYTES)
+    search = replace(event.search, query=query, shown=event.search.shown[:_MAX_SHOWN])
+    return _Searched(search, event.is_later_page)
 
 
-def _added(earlier: Sequence[Sought], event: _Searched) -> Sought:
-    """The new search or, for a further page, the one that it continues."""
+def _apply(events: Sequence[_Event], searches: dict[str, Sought]) -> list[Sought]:
+    """Update one caller's searches, which are oldest first, and return those that changed."""
+    changed = {}
+    for event in events:
+        latest = list(searches.values())[-_OPEN_SEARCHES:][::-1]
+        search = _added(event, latest) if isinstance(event, _Searched) else _credited(event, latest)
+        if search:
+            searches[search.id] = changed[search.id] = search
+    return list(changed.values())
+
+
+def _added(event: _Searched, latest: Sequence[Sought]) -> Sought:
+    """The new search or, for a later page, the one that it continues."""
     search = event.search
-    for first in reversed(earlier if event.is_later_page else ()):
-        if first.query == search.query:
-            return replace(
-                first, shown=[*dict.fromkeys([*first.shown, *search.shown])][:_MAX_SHOWN]
-            )
-    if earlier and search.at - earlier[-1].at <= _REWORDING_SECONDS:
-        return replace(search, follows=earlier[-1].id)
+    if event.is_later_page:
+        for first in latest:
+            if (first.query, first.pack) == (search.query, search.pack):
+                shown = list(dict.fromkeys([*first.shown, *search.shown]))
+                return replace(first, shown=shown[:_MAX_SHOWN])
+    if latest and search.at - latest[0].at <= _REWORDING_SECONDS:
+        return replace(search, follows=latest[0].id)
     return search
 
 
-def _led(searches: Sequence[Sought], call: _Called) -> Sought | None:
-    """The search that led to a call, with the call added.
+def _credited(call: _Called, latest: Sequence[Sought]) -> Sought | None:
+    """The search that led to a call, with the call added. None if no search changes."""
+    search = _search_behind(call, latest)
+    if search is None or call.tool in search.called:
+        return None
+    if call.tool not in search.shown:
+        return None if search.unlisted else replace(search, unlisted={call.tool: call.at})
+    if not call.has_failed:
+        return replace(search, called={**search.called, call.tool: call.at})
+    if call.tool not in search.failed:
+        return replace(search, failed={**search.failed, call.tool: call.at})
+    return None
 
-    Models make several searches at once, so it is the one that ranked the tool highest, of those
-    made since a search last led to it.
+
+def _search_behind(call: _Called, latest: Sequence[Sought]) -> Sought | None:
+    """The search that led to a call, of a caller's latest, which are newest first."""
+    recent = [search for search in latest if 0 <= call.at - search.at <= _CALL_SECONDS]
+    last_call = max((at for search in latest for at in _calls_of(search).values()), default=0)
+    # Models make several searches at once, so more than one may be waiting for its first call.
+    waiting = [search for search in recent if search.at >= last_call and not _calls_of(search)]
+    if best := _ranks_highest(call.tool, waiting):
+        return best
+
+    for search in latest:
+        is_retry = call.tool in search.failed and call.tool not in search.called
+        if is_retry and call.at - search.at <= _OPEN_SECONDS:
+            return search
+    for search in recent:
+        if call.tool in _calls_of(search):
+            return search
+
+    unanswered = [search for search in recent if not search.called]
+    if waiting:
+        return _ranks_highest(call.tool, unanswered) or waiting[0]
+    answered = [search for search in recent if search.called and _also_led_to(search, call)]
+    return _ranks_highest(call.tool, [*unanswered, *answered])
+
+
+def _calls_of(search: Sought) -> dict[str, float]:
+    return {**search.unlisted, **search.failed, **search.called}
+
+
+def _ranks_highest(tool: str, searches: Sequence[Sought]) -> Sought | None:
+    showing = [search for search in searches if tool in search.shown]
+    return min(showing, key=lambda search: search.place_of(tool), default=None)
+
+
+def _also_led_to(search: Sought, call: _Called) -> bool:
+    """Whether a search that has led to a call also accounts for this one.
+
+    It does if they were made together, or if this hit ranks higher: a model often looks up an id
+    before it calls the tool that it searched for.
     """
-    since = max([call.at - OPEN_SECONDS, *(search.called.get(call.tool, 0) for search in searches)])
-    candidates = [
-        search
-        for search in reversed(searches)
-        if call.tool in search.shown and call.tool not in search.called
-        if since <= search.at <= call.at
-    ]
-    best = min(candidates, key=lambda search: search.place_of(call.tool), default=None)
-    return best and replace(best, called={**best.called, call.tool: call.at})
+    if call.at - min(search.called.values()) <= _SAME_STEP_SECONDS:
+        return True
+    best_place = min(map(search.place_of, search.called))
+    return call.tool in search.shown[:best_place]
+
+
+class Learner:
+    """Keeps `usage` up to date with what every process has logged."""
+
+    def __init__(self, log: SearchLog, index: ToolIndex) -> None:
+        self.usage: Usage | None = None
+        self._log = log
+        self._index = index
+        self._learned_from: object = None
+        self._rests_until = 0.0
+        self._learning = anyio.Lock()
+
+    async def keep_learning(self) -> None:
+        while True:
+            await self.learn(may_rest=True)
+            # Until the model is there, look often: a session's first searches matter most.
+            has_settled = self._learned_from or self._index.progress.stage in ("ready", "failed")
+            await anyio.sleep(_CATCH_UP_SECONDS if has_settled else 0.25)
+
+    async def learn(self, *, may_rest: bool = False) -> None:
+        """Follow the log, and learn from it. If that fails, what was learned before stands."""
+        async with self._learning:
+            try:
+                await self._log.catch_up()
+                model = self._index.model
+                state = (model, self._log.version, time.time() // _EXPIRY_SECONDS)
+                is_resting = may_rest and time.monotonic() < self._rests_until
+                if model and state != self._learned_from and not is_resting:
+                    await self._learn(model)
+                    self._learned_from = state
+            except StoreError as error:
+                logger.debug("Searches cannot be learned from now: %s", error)
+            except Exception:  # Whatever the model does, search must go on.
+                logger.exception("Learning from searches failed")
+
+    async def _learn(self, model: "Embedder") -> None:
+        in_thread = anyio.to_thread.run_sync
+        searches = self._log.unsorted()
+        self._rests_until = time.monotonic() + _REST_FOR_EACH_SEARCH * len(searches)
+        unsketched = await in_thread(_unsketched, searches, model.identity)
+        for start in range(0, len(unsketched), _SKETCHES_AT_ONCE):
+            batch = unsketched[start : start + _SKETCHES_AT_ONCE]
+            await self._log.add_sketches(model.identity, await in_thread(_sketched, batch, model))
+        if unsketched:
+            await self._log.catch_up()
+        self.usage = await in_thread(_usage, self._log.unsorted(), model)
+
+
+def _lessons(searches: Sequence[Sought]) -> Iterator[tuple[Sought, Sought]]:
+    """Each search to learn from, with the one that led to the call: itself, or its rewording."""
+    unanswered = {search.id: search for search in searches if not search.called}
+    for search in searches:
+        if search.called:
+            yield search, search
+            if search.follows in unanswered:
+                yield unanswered[search.follows], search
+
+
+def _unsketched(searches: Sequence[Sought], model: str) -> list[Sought]:
+    lessons = _lessons(newest_first(searches))
+    found = {search.id: search for search, _ in lessons if model not in search.sketches}
+    return list(found.values())
+
+
+def _sketched(searches: Sequence[Sought], model: "Embedder") -> list[tuple[Sought, str]]:
+    from toolindex.usage import sketch
+
+    sketches = []
+    for search in searches:
+        try:
+            sketches.append((search, sketch(model, search.query)))
+        except Exception as error:  # The other queries are still learned.
+            logger.debug("A logged query cannot be embedded: %r", error)
+    return sketches
+
+
+def _usage(searches: Sequence[Sought], model: "Embedder") -> "Usage | None":
+    from toolindex.usage import Usage
+
+    return Usage(model, _pairs(newest_first(searches), model.identity)) if searches else None
+
+
+def _pairs(searches: Sequence[Sought], model: str) -> Iterator[Pair]:
+    for search, answered in _lessons(searches):
+        if model in search.sketches and model in answered.sketches:
+            reworded = None if answered is search else answered.sketches[model]
+            for tool in answered.called:
+                yield Pair(search.caller, tool, search.sketches[model], reworded)

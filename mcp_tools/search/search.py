@@ -5,6 +5,7 @@ What a search's hits lack, and why: packs that are off, down, starting or not co
 
 import math
 import re
+import time
 from collections.abc import Sequence
 from functools import partial
 from typing import Literal, NamedTuple
@@ -19,10 +20,11 @@ from mcp_tools.catalog.catalog import Catalog
 from mcp_tools.catalog.describe import brief, summarize
 from mcp_tools.catalog.mount import Mount, State
 from mcp_tools.catalog.snapshot import Snapshot, Toolset
+from mcp_tools.common.tasks import supervised
 from mcp_tools.common.text import did_you_mean, digest, enumerate_within, shorten
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.search.learning import Learner, Pairing
-from mcp_tools.search.log import SearchLog
+from mcp_tools.search.log import SearchLog, Sought
 from mcp_tools.sources import Listing, Previewing
 from mcp_tools.state import Store
 from mcp_tools.tool import Caller, Json, Risk, Tool
@@ -167,9 +169,6 @@ class Search:
             names, total = names[offset : offset + limit], len(names)
         seen = self._catalog.seen_by(caller)  # The catalog may have changed meanwhile.
         tools = [seen.tools[name] for name in names if name in seen.for_models(caller)]
-        if ranking:
-            shown = [tool.name for tool in tools]
-            self.pairing.note_search(caller, query, shown, weak=ranking.weak, page=page)
 
         reply: Json = {
             "tools": [_hit(tool, detail) for tool in tools],
@@ -177,6 +176,17 @@ class Search:
             "page": page,
         }
         best = self._out_of_reach(ranking, tools, caller) if ranking and page == 1 else None
+        if ranking:
+            logged = Sought(
+                time.time(),
+                caller.id,
+                query,
+                shown=[tool.name for tool in tools],
+                weak=ranking.weak,
+                pack=pack or None,
+                unavailable=best.tool if best else None,
+            )
+            self.pairing.note_search(caller, logged, ranking, is_later_page=page > 1)
         notes = [
             *pack_notes(self._catalog, packs, best, asked=pack or query),
             *connect_notes(
@@ -236,8 +246,8 @@ class Search:
     async def keep_learning(self) -> None:
         """A process that never searches logs its calls, but does not read the log."""
         if self.learns:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(self.pairing.write_behind)
+            async with supervised() as tasks:
+                tasks.keep_running(self.pairing.keep_writing)
                 await self._is_in_use.wait()
                 await self._learner.keep_learning()
 

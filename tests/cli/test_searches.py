@@ -59,3 +59,10 @@ def test_an_export_is_a_file_for_eval_and_replaces_none(run, tmp_path):
 
     scripted(tmp_path, TOOLS[0])
     assert ": 0." in run("searches", "--export", tmp_path / "without.jsonl").stderr
+
+
+def test_a_search_that_lacked_the_called_tool_is_a_miss_with_a_label(run, tmp_path):
+    run("call", "up__list_commits")
+    assert run("searches", "--missed").stdout.endswith("→ up__list_commits (not among the hits)\n")
+    run("searches", "--missed", "--export", file := tmp_path / "missed.jsonl")
+    assert json.loads(file.read_text())["relevant"] == ["up__list_commits"]

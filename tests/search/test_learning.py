@@ -13,6 +13,7 @@ from mcp_tools.search.log import Sought
 from mcp_tools.server.app import create_server
 from mcp_tools.tool import OWNER, Caller
 from tests.support import call, free_port, gateway, redis_server, value
+from toolindex.usage import sketch
 
 TOOLS = {
     "create_issue": "Create a new issue in a repository.",
@@ -69,9 +70,24 @@ async def signals(opened, query, caller=OWNER):
 
 async def logged(opened):
     await opened.searcher.pairing.flush()
-    return [(search.query, list(search.called)) for search in await opened.searcher.log.read()][
-        ::-1
-    ]
+    found = await opened.searcher.log.read()
+    return [(search.query, list(search.called)) for search in reversed(found)]
+
+
+async def outcomes(opened):
+    await opened.searcher.pairing.flush()
+    return [search.outcome for search in reversed(await opened.searcher.log.read())]
+
+
+@pytest.fixture
+def wait(monkeypatch):
+    """Moves the clock forward by some seconds."""
+
+    def wait(seconds):
+        earlier = time.time
+        monkeypatch.setattr(time, "time", lambda: earlier() + seconds)
+
+    return wait
 
 
 async def test_a_client_that_searches_and_calls_is_soon_answered_better():
@@ -167,18 +183,80 @@ async def test_a_call_belongs_to_the_search_that_ranked_its_tool_highest():
         ]
 
 
+async def test_a_hit_that_is_called_minutes_later_is_neither_credited_nor_learned(wait):
+    async with ready() as opened, Client(create_server(opened)) as client:
+        hits = value(await client.call_tool("search_tools", {"query": BUG}))["tools"]
+        wait(120)
+        assert not (await call(client, hits[4]["name"])).is_error
+        await opened.ready()
+        assert await logged(opened) == [(BUG, [])]
+        assert await signals(opened, BUG) == {}
+
+
+@pytest.mark.parametrize(
+    ("steps", "credited"),
+    [
+        ([0, 1], [0, 1]),
+        ([0, "wait", 2], [0]),
+        ([0, "search", 2], [0]),
+        ([2, "wait", 0], [2, 0]),
+    ],
+    ids=["together", "later", "after another search", "a better hit"],
+)
+async def test_a_search_that_has_been_answered_takes_few_more_calls(steps, credited, wait):
+    async with gateway(work()) as opened:
+        hits = [hit["name"] for hit in (await opened.search("issue"))["tools"]]
+        for step in steps:
+            if step == "wait":
+                wait(30)
+            elif step == "search":
+                await opened.search("weather")
+            else:
+                await opened.call(hits[step])
+        assert (await logged(opened))[0] == ("issue", [hits[place] for place in credited])
+
+
+async def test_a_new_search_takes_a_call_before_one_that_was_passed_over():
+    async with gateway(work()) as opened:
+        for query in ("create issue", "weather"):
+            await opened.search(query)
+        await opened.call("work__forecast")
+        await opened.search("list issues")
+        await opened.call(CREATE)
+        assert [called for _, called in await logged(opened)] == [[], ["work__forecast"], [CREATE]]
+
+
+async def test_a_slow_call_counts_from_its_start(wait):
+    async with gateway(work()) as opened:
+        await opened.search("create issue")
+        wait(300)
+        opened.searcher.pairing.note_call(OWNER, opened.catalog.tools[CREATE], duration=290)
+        assert await logged(opened) == [("create issue", [CREATE])]
+
+
+async def test_only_the_next_call_marks_a_miss_and_a_hit_that_follows_clears_it():
+    async with gateway(work()) as opened:
+        for query in ("list issues", "weather"):
+            await opened.search(query)
+        for tool in ("work__read_file", "work__write_file"):
+            await opened.call(tool)
+        assert await outcomes(opened) == ["none", "unlisted"]
+        assert list((await opened.searcher.log.read())[0].unlisted) == ["work__read_file"]
+        await opened.call("work__forecast")
+        assert await outcomes(opened) == ["none", "called"]
+
+
 async def test_a_further_page_is_the_same_search():
     async with gateway(work()) as opened:
         pages = [await opened.search("issue", limit=1, page=page) for page in (1, 2)]
         await opened.call(second := pages[1]["tools"][0]["name"])
         assert await logged(opened) == [("issue", [second])]
-        assert not opened.searcher.log.known()[0].is_first_hit
+        assert not (await opened.searcher.log.read())[0].is_first_hit
 
 
-async def test_a_script_s_call_counts_but_not_a_failed_one_nor_a_tool_s_own():
+async def test_a_script_s_call_counts_but_not_a_tool_s_own():
     async with gateway(work()) as opened:
         await opened.search("weather")
-        assert (await opened.call("work__forecast", {"fail": True})).is_error
         assert not (await opened.call("work__briefing")).is_error
         assert await logged(opened) == [("weather", [])]
         await opened.run_script('await call("work__forecast", {})')
@@ -213,18 +291,57 @@ async def test_a_callers_own_secret_is_masked_in_their_query():
         assert await logged(opened) == [("list repos with ***", [])]
 
 
-async def test_a_record_that_cannot_be_written_costs_no_other_callers_search(monkeypatch):
-    async def update(key, *rest):
-        if key == searches.open_searches_key(BOB.id):
-            raise StoreError("It is locked.")
-        return await real_update(key, *rest)
+async def test_searches_are_logged_once_the_store_is_back(monkeypatch):
+    async def update(*_):
+        raise StoreError("It is locked.")
 
     async with gateway(work()) as opened:
-        real_update = opened.store.update
-        monkeypatch.setattr(opened.store, "update", update)
-        for caller in (ANN, BOB, CY):
-            opened.searcher.pairing.note_search(caller, caller.id, [], weak=True, page=1)
-        assert sorted(await logged(opened)) == [("ann", []), ("cy", [])]
+        await opened.ready()
+        with monkeypatch.context() as outage:
+            outage.setattr(opened.store, "update", update)
+            await opened.search("create issue")
+            assert await logged(opened) == []
+        assert await logged(opened) == [("create issue", [])]
+
+
+async def test_a_damaged_record_costs_no_other_search():
+    async with ready() as opened:
+        for key in (searches.open_searches_key(BOB.id), "search:0"):
+            await opened.store.update(key, lambda _: [{"id": "0"}])
+        await opened.store.append("searches", ["0"])
+        await opened.search("weather", caller=BOB)
+        await use(opened, BUG, CREATE, ANN)
+        assert await logged(opened) == [("weather", []), (BUG, [CREATE])]
+        assert await first(opened, BUG, ANN) == CREATE
+
+
+async def test_a_query_that_the_model_fails_on_costs_no_other_search(monkeypatch):
+    def embed_queries(texts):
+        assert texts != ["poison"]
+        return real(texts)
+
+    async with ready() as opened:
+        real = opened.index.model.embed_queries
+        monkeypatch.setattr(opened.index.model, "embed_queries", embed_queries)
+        poison = Sought(time.time(), BOB.id, "poison", [CREATE], called={CREATE: 0})
+        await opened.searcher.log.write([poison])
+        await use(opened, f"{BUG} \ud83d", CREATE)
+        assert await first(opened, BUG) == CREATE
+
+
+async def test_a_query_is_embedded_again_only_if_it_was_masked(monkeypatch):
+    monkeypatch.setenv("FORGE_TOKEN", "plain-words-here")
+    async with ready() as opened:
+        await use(opened, "weather", "work__forecast")
+        model, embedded = opened.index.model, []
+        real = model.embed_queries
+        monkeypatch.setattr(model, "embed_queries", lambda t: embedded.extend(t) or real(t))
+        await use(opened, BUG, CREATE)
+        assert embedded == [BUG]
+        await use(opened, "new issue plain-words-here", CREATE)
+        assert embedded[-1] == "new issue ***"
+        for search in await opened.searcher.log.read():
+            assert search.sketches == {model.identity: sketch(model, search.query)}
 
 
 async def test_with_learning_off_nothing_is_stored_or_used():

@@ -1,4 +1,4 @@
-"""A search as a model would make it, with the reasons for each rank."""
+"""The Search page: a trial search with the reasons for each rank, or one search from the log."""
 
 from starlette.responses import Response
 
@@ -11,9 +11,11 @@ async def search(visit: Visit) -> Response:
     catalog, query = visit.gateway.catalog, visit.query("q")
     mounts = (await catalog.settle_for(visit.caller)).visible_packs(visit.caller)
     packs = [mount.name for mount in mounts]
-    if not query.strip():
-        return visit.render("search", packs=packs, ranking=None)
+    if visit.query("id"):
+        return await _logged_search(visit, packs)
     pack = visit.query("pack") if visit.query("pack") in packs else None
+    if not query.strip():
+        return visit.render("search", packs=packs, query=query, pack=pack)
     offset = (visit.page - 1) * _PAGE_SIZE
     ranking = await visit.gateway.searcher.rank(query, pack, _PAGE_SIZE, offset, visit.caller)
     seen = catalog.seen_by(visit.caller)  # The catalog may have changed meanwhile.
@@ -21,10 +23,29 @@ async def search(visit: Visit) -> Response:
     return visit.render(
         "search",
         packs=packs,
+        query=query,
+        pack=pack,
         ranking=ranking,
         hits=[(hit, seen.tools[hit.id]) for hit in ranking.hits if hit.id in visible],
-        # What is sought may be in a source that never listed its tools.
+        # The right tool may be in a source that never listed its tools.
         faulty=[m for m in mounts if pack in (None, m.name) and m.is_broken],
         scale=max((abs(v) for hit in ranking.hits for v in hit.signals.values()), default=0) or 1,
         pager=Pager(visit.page, _PAGE_SIZE, ranking.total),
+    )
+
+
+async def _logged_search(visit: Visit, packs: list[str]) -> Response:
+    """Show the hits that a caller got. Ranking again would use another role, history and day."""
+    logged = await visit.gateway.searcher.log.get(visit.query("id"))
+    if logged is None or not (visit.may_see_everything or logged.caller == visit.caller.id):
+        return visit.problem(404, "No such search is in the log.")
+    seen = visit.gateway.catalog.seen_by(visit.caller)
+    visible = seen.visible(visit.caller)
+    return visit.render(
+        "search",
+        packs=packs,
+        query=logged.query,
+        pack=logged.pack,
+        logged=logged,
+        tools={name: seen.tools[name] for name in logged.shown if name in visible},
     )

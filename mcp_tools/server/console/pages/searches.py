@@ -1,14 +1,14 @@
-"""What callers sought and then called, and how often the first hit was the one."""
+"""The Searches page: what callers searched for and then called, and how often that was hit 1."""
 
 import time
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from starlette.responses import Response
 
-from mcp_tools.search.log import Sought, first_hit_rate
+from mcp_tools.search.log import Outcome, Sought, first_hit_rate
 from mcp_tools.server.console.filters import matching
 from mcp_tools.server.console.traffic import Timeline, Window
 from mcp_tools.server.console.visit import Pager, Visit
@@ -18,9 +18,19 @@ _WINDOWS = {
     "30d": Window("Last 30 days", 30, 86_400, 5, "%d %b"),
     "90d": Window("Last 90 days", 30, 3 * 86_400, 5, "%d %b"),
 }
+_OUTCOME_FILTERS: dict[str, Callable[[Sought], bool]] = {
+    "": lambda search: True,
+    "called": lambda search: search.outcome is Outcome.CALLED,
+    "failed": lambda search: search.outcome is Outcome.FAILED,
+    "unlisted": lambda search: search.outcome is Outcome.UNLISTED,
+    "missed": lambda search: search.outcome is Outcome.NONE,
+    "weak": lambda search: search.weak,
+}
 
 
 class _Point(NamedTuple):
+    """One step of the chart."""
+
     start: datetime
     is_labelled: bool
     searches: list[Sought]
@@ -31,7 +41,12 @@ class _Point(NamedTuple):
 
     @property
     def answered(self) -> int:
-        return sum(bool(search.called) for search in self.searches)
+        return sum(search.outcome is not Outcome.NONE for search in self.searches)
+
+
+class _Miss(NamedTuple):
+    latest: Sought
+    times: int
 
 
 async def searches(visit: Visit) -> Response:
@@ -43,8 +58,7 @@ async def searches(visit: Visit) -> Response:
     window = visit.query("window") if visit.query("window") in _WINDOWS else "30d"
     points = _over_time(logged, Timeline(_WINDOWS[window], time.time()))
     within = [search for point in reversed(points) for search in point.searches]
-    missed = Counter(search.query for search in within if not search.called)
-    called = {tool for search in within for tool in search.called}
+    called = {tool for search in within for tool in search.tools}
     choices = {
         "caller": {search.caller for search in within},
         "tool": set(filter(visit.may_see, called)),
@@ -61,25 +75,37 @@ async def searches(visit: Visit) -> Response:
         total=len(within),
         rate=first_hit_rate(within),
         weak=sum(search.weak for search in within),
-        missed=missed,
+        outcomes=Counter(search.outcome for search in within),
+        misses=_worst_misses(within),
         searches=listed[pager.rows],
         usable=seen.visible(visit.caller),
         pager=pager,
     )
 
 
+def _worst_misses(searches: Sequence[Sought]) -> list[_Miss]:
+    """The five commonest misses. Those where another tool was called come first: it was there."""
+    groups: dict[tuple[str, Outcome], list[Sought]] = defaultdict(list)
+    for search in searches:
+        if search.is_miss:
+            groups[search.query, search.outcome].append(search)
+    misses = [_Miss(group[0], len(group)) for group in groups.values()]
+    return sorted(misses, key=lambda miss: (not miss.latest.unlisted, -miss.times))[:5]
+
+
 def _filtered(
     searches: Sequence[Sought], visit: Visit, choices: Mapping[str, Collection[str]]
 ) -> list[Sought]:
-    callers, tools = (matching(visit.query(name), choices[name]) for name in ("caller", "tool"))
-    words, outcome = visit.query("query").strip().casefold(), visit.query("outcome")
+    callers = matching(visit.query("caller"), choices["caller"])
+    tools = matching(visit.query("tool"), choices["tool"])
+    words = visit.query("query").strip().casefold()
+    has_outcome = _OUTCOME_FILTERS.get(visit.query("outcome"), lambda search: False)
     is_any_tool = not visit.query("tool").strip()
     return [
         search
         for search in searches
-        if search.caller in callers and words in search.query.casefold()
-        if is_any_tool or any(tool in tools for tool in search.called)
-        if outcome in ("", "called" if search.called else "missed", search.weak and "weak")
+        if search.caller in callers and words in search.query.casefold() and has_outcome(search)
+        if is_any_tool or any(tool in tools for tool in search.tools)
     ]
 
 

@@ -1,0 +1,49 @@
+"""The console's pages of searches, in a real browser, after real clients have searched."""
+
+import pytest
+
+from tests.server.console.browsing import MARKUP, shop
+from tests.server.console.chromium import follow, press, said, shares_chromium, signed_in
+from tests.support import over_http, scripted, value
+
+pytestmark = [pytest.mark.slow, shares_chromium]
+
+
+async def search(client, query, **options):
+    return value(await client.call_tool("search_tools", {"query": query, **options}))
+
+
+async def texts(page, selector):
+    return [" ".join(text.split()) for text in await page.locator(selector).all_inner_texts()]
+
+
+async def test_a_logged_search_shows_what_its_caller_got(operator, tmp_path):
+    servers = {"up": scripted(tmp_path, {"name": "refund_status", "description": "Of an order."})}
+    async with operator(shop()[0], servers=servers, search={}) as (page, team):
+        await team.gateway.ready()
+        async with over_http(team.url, await team.token("ann", "guest")) as client:
+            got = await search(client, f"refund {MARKUP}", pack="shop")
+        assert got["weak"]
+        for place in (".log", "#misses"):
+            await page.goto("searches")
+            async with page.expect_navigation():
+                await page.locator(f"{place} a").first.click()
+            assert await texts(page, ".hit a") == [hit["name"] for hit in got["tools"]]
+            assert "Weak matches" in await said(page)
+            assert "token:ann" in await said(page)
+            assert not await page.locator("main img, main script").count()
+        await press(page, "Search")
+        hits = await texts(page, ".hit a")
+        assert hits[0] == "shop__refund"
+        assert "up__refund_status" not in hits
+
+
+async def test_a_logged_search_is_shown_only_to_its_caller_and_admins(operator, chromium):
+    async with operator(shop()[0], roles={"lead": {"console": True}}) as (page, team):
+        async with over_http(team.url, await team.token("ann")) as client:
+            await search(client, "a private order")
+        await page.goto("searches")
+        await follow(page, "a private order")
+        async with signed_in(chromium, team, "bo", "lead") as other:
+            assert (await other.goto(page.url)).status == 404
+            assert "private" not in await other.content()
