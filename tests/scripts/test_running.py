@@ -135,6 +135,7 @@ runs = await call("up__rows", {"total": 9})
             "  'slow'",
             "slow",
         ),
+        ("[map(str, [1]), ({(n, 2): 3} for n in [1])]", '[["1"],[{"[1,2]":3}]]'),
         ("collections.Counter('aab')", '{"a":2,"b":1}'),
         ("print('only')\nprint('printed')", "only\nprinted\n"),
         ("import datetime\n{1: (datetime.date(2024, 2, 1), {2})}", '{"1":["2024-02-01",[2]]}'),

@@ -5,7 +5,7 @@ import dataclasses
 import inspect
 import io
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -81,6 +81,12 @@ def _plain(value: Any) -> Any:
     return _plain_object(value)
 
 
+def _plain_at_first_try(value: Any) -> Any:
+    if isinstance(value, Iterator):
+        raise TypeError("A second try would find it used up.")
+    return _plain(value)
+
+
 def _plain_object(value: Any) -> Any:
     if inspect.isawaitable(value):
         raise TypeError("it holds a coroutine or a task, and not the value of one")
@@ -115,5 +121,5 @@ def _with_text_keys(value: Any) -> Any:
 
 
 _ENCODER = json.JSONEncoder(
-    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain
+    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain_at_first_try
 )
