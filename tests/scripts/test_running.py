@@ -86,6 +86,7 @@ runs = await call("up__rows", {"total": 9})
             'task = asyncio.create_task(call("shop__balance"))\nawait asyncio.sleep(0)\nawait task',
             "100",
         ),
+        ("sum = sum([1, 2])\njson = json.dumps(sum)\nreturn json", "3"),
         ('result = await call("shop__balance")', "100"),
         ("total: int = 1\ntotal += 2", "3"),
         ("if 1 > 2:\n  'more'\nelse:\n  'less'", "less"),

@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import builtins
 import gc
 import inspect
 import io
@@ -131,11 +132,13 @@ def _top_level(node: ast.AST) -> Iterator[ast.AST]:
 
 def _as_function(tree: ast.Module) -> ast.Module:
     """Models often end a script with `return`, which only a function's body may hold."""
-    shared = [
-        name for node in ast.walk(tree) if isinstance(node, ast.Global) for name in node.names
-    ]
+    nodes = list(ast.walk(tree))
+    shared = {_VALUE}.union(*(node.names for node in nodes if isinstance(node, ast.Global)))
+    used = {node.id for node in nodes if isinstance(node, ast.Name)} - shared - {"__debug__"}
+    # As in a module, `sum = sum(rows)` must find the name's first value.
+    given = ", ".join(f"{name}={name}" for name in used & {*_names, *vars(builtins)})
     wrapper: Any = ast.parse(
-        f"async def script(): global {', '.join([_VALUE, *shared])}; return {_VALUE}\n"
+        f"async def script({given}): global {', '.join(shared)}; return {_VALUE}\n"
         f"{_VALUE} = await script()"
     )
     wrapper.body[0].body[1:1] = tree.body
