@@ -41,5 +41,6 @@ class Ending(BaseModel):
     failure: Failure | None = None
     form: Literal["nothing", "text", "bytes", "images"] = "nothing"
     images: list[ImageContent] = []
+    unfinished_tasks: int = 0
     value: str = ""
     """Text, JSON or base64."""

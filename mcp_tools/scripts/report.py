@@ -68,7 +68,7 @@ class Report:
     async def result(self, ending: Ending) -> CallToolResult:
         """The script's value, what it printed, and what it may have passed over."""
         output = "".join(self.printed)
-        notes = [self._counts(), *await self._repeats(), *self._notes_of_calls()]
+        notes = [self._counts(ending), *await self._repeats(), *self._notes_of_calls()]
         if ending.form == "nothing" and output:
             ending, output = Ending(form="text", value=output), ""
         elif ending.form == "nothing":
@@ -144,7 +144,7 @@ class Report:
             return "unknown"
         return "yes" if self._journal.sent else "no"
 
-    def _counts(self) -> str:
+    def _counts(self, ending: Ending) -> str:
         in_doubt, replayed = len(self._journal.in_doubt), self._sender.replayed
         ran = "writes that ran in all runs" if replayed else "writes that ran"
         counts = {
@@ -152,6 +152,7 @@ class Report:
             "writes that may have run": in_doubt,
             "calls that had run before, and were not repeated": replayed,
             "not started": self.not_started,
+            "tasks left unfinished": ending.unfinished_tasks,
             **{f"failed with {code}": count for code, count in self.failures.most_common(3)},
         }
         parts = [f"{label}: {count}" for label, count in counts.items() if count]

@@ -234,6 +234,7 @@ async def test_a_fault_names_its_line_its_cause_and_what_exists(pack, code, line
         "file()",
         "pending = [file() for _ in range(2)]\n1",
         "asyncio.create_task(file())\n1",
+        "try:\n  await call('nothing')\nexcept Exception:\n  asyncio.create_task(file())\n1",
         "async def main():\n  asyncio.create_task(file())\nasyncio.run(main())",
         "async def late():\n  await asyncio.sleep(9)\n  await file()\n"
         "asyncio.create_task(late())\nawait asyncio.sleep(0)",
@@ -248,6 +249,19 @@ async def test_a_forgotten_await_is_never_a_success(pack, forgetful):
     failure = error(await outcome(pack, start + forgetful))
     assert (failure["code"], pack.written) == ("SCRIPT_ERROR", [])
     assert "await" in failure["next"].lower()
+
+
+async def test_tasks_that_a_caught_failure_left_behind_are_counted(pack):
+    code = """
+async def file(first):
+    await call(first)
+    await call("shop__ticket", {"title": first})
+try:
+    await asyncio.gather(file("shop__wait"), file("nothing"))
+except Exception:
+    pass
+"""
+    assert "tasks left unfinished: 1" in (await outcome(pack, code + "1")).content[-1].text
 
 
 async def test_a_failed_call_raises_and_keeps_its_own_error(pack):

@@ -67,6 +67,7 @@ class Requests:
         self.mistake: BaseException | None = None
         """Once there is one, nothing more is sent, whatever the script catches."""
         self.has_failure = False
+        self.unfinished_tasks = 0
         self.open: dict[int, asyncio.Future[Any]] = {}
         self._ids = count()
         self._unsent: dict[int, dict[str, Any]] = {}
@@ -217,12 +218,14 @@ class Loop(asyncio.BaseEventLoop):
 
     def require_finished(self) -> None:
         """Tasks may be left waiting for each other, as the workers of an empty queue are."""
-        if requests.has_failure:  # It ends a gather with the other calls under way.
-            return
         for task in asyncio.all_tasks(self):
             # The loop itself makes a task, which is no coroutine, to close an async generator.
             is_wanted = inspect.iscoroutine(task.get_coro()) and not task.cancelling()
-            if is_wanted and self._has_work(task):
+            if not (is_wanted and self._has_work(task)):
+                continue
+            if requests.has_failure and task._callbacks:  # A failure ends a gather, not its tasks.
+                requests.unfinished_tasks += 1
+            else:
                 message = "The script ended while a task that it never awaited was under way."
                 requests.mistake = MistakeError(message, _line_of(task.get_coro()))
 

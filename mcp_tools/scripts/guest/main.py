@@ -70,7 +70,7 @@ def _result_of(script: str) -> tuple[dict[str, Any], str]:
     gc.collect()
     if requests.mistake:
         raise requests.mistake
-    return fields, text
+    return fields | {"unfinished_tasks": requests.unfinished_tasks}, text
 
 
 def _evaluate(code: CodeType) -> Any:
