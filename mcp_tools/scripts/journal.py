@@ -96,6 +96,8 @@ class Journal:
             step: Json = {"run": self._script.attempt, "at": time.time(), "id": id}
             step |= {"tool": write.tool, "source": write.source, "arguments": write.arguments}
             step |= {"key": write.key, "clock": batch.clock, "given": batch.ids}
+            if write.key != self.key.part(id):  # The script chose it, and so may another call.
+                step["attempt"] = write.attempt
             if batch.is_whole and batch.size <= INLINE_BYTES:
                 step["answers"] = batch.dump_answers()
             elif batch.is_whole:
@@ -200,6 +202,8 @@ class Journal:
         while step := await self._store.get(key.part(len(steps))):
             write_key = step.get("key") or key.part(step["id"])
             ending, attempt = await ending_of(self._store, self._script.caller, write_key)
+            if step.get("attempt", attempt) != attempt:
+                ending = None
             writes[step["id"]] = Write(
                 step["tool"], step.get("source"), step["arguments"], write_key, ending, attempt
             )

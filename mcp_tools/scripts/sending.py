@@ -166,6 +166,8 @@ class Sender:
             write.ending = "unknown" if child.sent else None
             self._script.sent |= child.sent
             self.writes_sent += child.sent
+        if planned.request.key and child.replayed:  # Another call did the writing.
+            return answer
         if not isinstance(answer.outcome, ToolError):
             write.ending = "succeeded"
         elif child.sent or child.replayed:

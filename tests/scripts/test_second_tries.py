@@ -152,3 +152,21 @@ async def test_without_the_store_a_rerun_does_not_say_that_nothing_ran(pack):
             await opened.run_script(tickets("a"), idempotency_key="mine")
     assert (failed.value.code, failed.value.executed) == ("SOURCE_UNAVAILABLE", "unknown")
     assert failed.value.details["idempotency_key"] == "mine"
+
+
+async def test_a_write_refused_for_a_used_key_is_not_taken_to_have_run(pack):
+    code = """
+for title in "ab":
+    await call("shop__ticket", {"title": title}, idempotency_key=%s)
+"""
+    async with connected(pack) as client:
+        await script(client, code % "title", key=key_in(await script(client, code % "'a'")))
+    assert pack.written == ["a", "b"]
+
+
+async def test_a_write_that_its_own_key_answered_is_replayed_and_not_counted(pack):
+    code = 'await call("shop__ticket", {"title": "a"}, idempotency_key="k")\n' * 2 + tickets("b")
+    async with connected(pack) as client:
+        failed = await script(client, code + "1 / 0")
+        await script(client, code + tickets("c"), key=key_in(failed))
+    assert (len(error(failed)["details"]["writes"]), pack.written) == (2, ["a", "b", "c"])
