@@ -177,7 +177,10 @@ class ScriptCalls:
         for planned in held:
             if trail.has(planned.digest) or not behind.isdisjoint({planned.source, None}):
                 self._held.setdefault(planned.digest, deque()).append(planned)
-            elif self._sender.may_overlap(planned):
+                continue
+            if planned.is_write:
+                trail.drop_reads_from(planned.source)
+            if self._sender.may_overlap(planned):
                 self._queues[None].append(planned)
             else:
                 self._queues[planned.source].append(planned)
@@ -240,13 +243,13 @@ class ScriptCalls:
             self._is_replaying = False
 
     async def _answered(self, planned: Planned, answer: Answer) -> _Done:
-        request, (outcome, headers) = planned.request, answer
+        request, outcome = planned.request, answer.outcome
         if isinstance(outcome, ToolError):
             details = {"tool": request.name, "arguments": planned.arguments_in_short}
             return _Done(request, self._fail(request, outcome, **details), (planned, answer))
         assert isinstance(planned.tool, Tool)
         self._report.note_result(planned.tool, outcome, is_full=request.is_full)
-        write = partial(result_message, request, outcome, planned.tool, headers)
+        write = partial(result_message, request, outcome, planned.tool, answer.headers)
         message = await _in_thread_if(not fits(outcome, _QUICK_BYTES), write)
         return _Done(request, message, (planned, answer))
 

@@ -20,6 +20,8 @@ class Answer(NamedTuple):
 
     outcome: CallToolResult | ToolError
     headers: dict[str, str]
+    read_from: str | None = None
+    """In the journal, the source of a read."""
 
 
 class _Given(NamedTuple):
@@ -100,12 +102,12 @@ def load_answers(data: str | bytes) -> dict[str, Answer]:
 
 def _stored(answer: Answer) -> Json:
     outcome = answer.outcome
+    fields = {"headers": answer.headers, "read_from": answer.read_from}
     if isinstance(outcome, ToolError):
-        return {"error": {"code": outcome.code, "message": outcome.message}}
-    return {"result": dump_result(outcome), "headers": answer.headers}
+        return fields | {"error": {"code": outcome.code, "message": outcome.message}}
+    return fields | {"result": dump_result(outcome)}
 
 
 def _restored(stored: Json) -> Answer:
-    if "error" in stored:
-        return Answer(ToolError(**stored["error"]), {})
-    return Answer(load_result(stored["result"]), stored["headers"])
+    outcome = ToolError(**stored["error"]) if "error" in stored else load_result(stored["result"])
+    return Answer(outcome, stored.get("headers", {}), stored.get("read_from"))

@@ -186,6 +186,8 @@ class Journal:
                     entries.append(Entry(id, write))
                 else:
                     raise forgotten("The outcome of one of its writes is no longer stored.")
+        for source in {step.get("source") for step in run if step["was_sent"]}:
+            self.trail.drop_reads_from(source)
         return Trail([*entries, *map(Entry._make, unanswered.items()), *self.trail])
 
     async def _answers_of(self, step: Json) -> dict[str, Answer]:

@@ -139,7 +139,8 @@ class Sender:
         if planned.is_replayed or self._journal.sent_as(planned.id):
             self._journal.inputs.add_recorded(planned.id)
         elif self._script.max_risk is not Risk.READ:
-            self._journal.inputs.add_answer(planned.id, answer)
+            read_from = None if planned.is_write else planned.source
+            self._journal.inputs.add_answer(planned.id, answer._replace(read_from=read_from))
 
     def _require_scripts(self) -> None:
         if not self._catalog.config.allows_scripts(self._script.caller):

@@ -82,6 +82,12 @@ class Trail:
                 break
         return None
 
+    def drop_reads_from(self, source: str | None) -> None:
+        """A new write to their source has come before them, so they must be made again."""
+        for entry in list(self._entries):
+            if isinstance(entry.outcome, Answer) and source and entry.outcome.read_from == source:
+                self.take(entry.id)
+
     def take(self, id: str) -> Entry | None:
         """Remove an entry. With a write goes what the script has skipped of its stretch."""
         place = next((n for n, entry in enumerate(self._entries) if entry.id == id), None)

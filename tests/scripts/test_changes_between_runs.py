@@ -226,3 +226,12 @@ async def test_a_script_that_is_sent_twice_says_so(pack):
     assert "also ran" not in first.content[-1].text + twice_within.content[-1].text
     assert second.content[-1].text.startswith("This same script also ran at")
     assert another.content[-1].text.startswith("1 of its writes also ran at")
+
+
+async def test_a_read_is_made_again_once_a_new_write_has_come_before_it(pack):
+    start = 'balance = await call("shop__balance")\n' + pages("all")
+    fixed = 'await call("shop__set_balance", {"amount": 500})\n' + start
+    async with connected(pack, browser()) as client:
+        key = key_in(await script(client, start + BUG))
+        for code in (fixed + "balance", fixed + "balance + 0"):
+            assert value(await script(client, code, key=key)) == 500
