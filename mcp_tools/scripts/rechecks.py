@@ -92,8 +92,10 @@ class Rechecks:
         """
         if planned.is_write and self._unchecked:
             async with self._turn:
-                await self._require_unchanged(list(self._unchecked.values()))
-                self._unchecked.clear()
+                reads = list(self._unchecked.values())
+                await self._require_unchanged(reads)
+                for read in reads:  # More may have been replayed meanwhile.
+                    del self._unchecked[read.planned.digest]
                 self._written_before.discard(planned.source)
         elif not planned.is_write and planned.source in self._written_before:
             async with self._turn:

@@ -235,3 +235,23 @@ async def test_a_read_is_made_again_once_a_new_write_has_come_before_it(pack):
         key = key_in(await script(client, start + BUG))
         for code in (fixed + "balance", fixed + "balance + 0"):
             assert value(await script(client, code, key=key)) == 500
+
+
+async def test_a_read_that_is_replayed_during_a_recheck_is_checked_too(pack, two_minutes_pass):
+    pack.tool(name="slow", risk="read")(lambda: time.sleep(0.3))
+    code = """
+await call("shop__slow")
+beside = asyncio.create_task(%s)
+await asyncio.sleep(0.1)
+balance = await call("shop__balance")
+await call("shop__ticket", {"title": "a"})
+await beside
+"""
+    fixed = code % 'call("web__goto", {"page": "a"})'
+    fixed += 'await call("shop__set_balance", {"amount": balance + 10})'
+    async with connected(pack, browser()) as client:
+        key = key_in(await script(client, code % "asyncio.sleep(0)" + BUG))
+        pack.balance = 500
+        two_minutes_pass()
+        await script(client, fixed, key=key)
+    assert pack.balance == 500
