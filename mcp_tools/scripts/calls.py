@@ -38,6 +38,8 @@ AT_ONCE = 32
 _QUICK_BYTES = 20_000
 """For less than this, a thread would cost more than the work."""
 _PLANS_PER_TURN = 100
+_PATIENCE_SECONDS = 10
+"""How long a rerun's sleeps may hold back its calls. A task that polls would do so for ever."""
 
 
 class _Done(NamedTuple):
@@ -76,6 +78,7 @@ class ScriptCalls:
         """A write has no scope, since it is never cancelled."""
         self._busy_sources: set[str] = set()
         self._is_replaying = False
+        self._last_step_at = anyio.current_time()
         self._done: list[_Done] = []
         self._failures: dict[int, ToolError] = {}
         self._stop: ToolError | None = None
@@ -112,6 +115,8 @@ class ScriptCalls:
         self._cancel(list(self._running))
 
     def _accept(self, wait: Wait) -> None:
+        if wait.requests:
+            self._last_step_at = anyio.current_time()
         self._cancel(wait.cancelled)
         self._open.update(request.id for request in wait.requests)
         self._asked.extend((request, self._journal.inputs.count) for request in wait.requests)
@@ -153,7 +158,8 @@ class ScriptCalls:
             while queue and len(self._running) < AT_ONCE and source not in self._busy_sources:
                 self._start_new(queue.popleft(), source)
         # While anything else goes on, the script may yet ask for what comes next on the trail.
-        if self._held and not (self._running or wait.is_sleep or self._replay_next(may_skip=True)):
+        is_asleep = wait.is_sleep and anyio.current_time() < self._last_step_at + _PATIENCE_SECONDS
+        if self._held and not (self._running or is_asleep or self._replay_next(may_skip=True)):
             raise self._conflict()
 
     def _replay_next(self, *, may_skip: bool) -> bool:
@@ -227,6 +233,7 @@ class ScriptCalls:
             self._stop = self._stop or _with_details(passing_failure(str(error)), line=request.line)
         finally:
             del self._running[request.id]
+            self._last_step_at = anyio.current_time()
             self._changed.set()
 
     async def _make(self, planned: Planned, source: str | None) -> _Done:

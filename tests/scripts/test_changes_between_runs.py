@@ -255,3 +255,15 @@ await beside
         two_minutes_pass()
         await script(client, fixed, key=key)
     assert pack.balance == 500
+
+
+async def test_a_task_that_sleeps_in_a_loop_does_not_stall_a_rerun(pack, monkeypatch):
+    monkeypatch.setattr("mcp_tools.scripts.calls._PATIENCE_SECONDS", 0.1, raising=False)
+    polling = """
+task = asyncio.create_task(call("shop__ticket", {"title": "a"}))
+while not task.done():
+    await asyncio.sleep(0.01)
+"""
+    async with connected(pack, limits={"script_timeout": 5}) as client:
+        key = key_in(await script(client, 'await call("shop__balance")' + polling + BUG))
+        assert value(await script(client, polling + "task.result()", key=key)) == {"number": 1}
