@@ -21,7 +21,7 @@ from mcp_tools.errors import Code, StoreError, ToolError, passing_failure
 from mcp_tools.results import Results
 from mcp_tools.results.pending import Pending
 from mcp_tools.scripts.calls import ScriptCalls
-from mcp_tools.scripts.failures import over_budget, scripts_are_off
+from mcp_tools.scripts.failures import scripts_are_off
 from mcp_tools.scripts.image import Image
 from mcp_tools.scripts.journal import Journal
 from mcp_tools.scripts.messages import Ending
@@ -103,14 +103,12 @@ class Scripts:
         sandbox = await self._loaded(channel)
         limits = script.snapshot.config.limits
         turn = self._turns.setdefault(script.caller.id, asyncio.Semaphore(AT_ONCE_FOR_A_CALLER))
-        channel.clock.deadline = anyio.current_time() + limits.script_timeout
-        with channel.clock:
-            async with turn, task_group() as calls.tasks:
-                try:
-                    return await sandbox.run(script.given["script"], calls, limits, report.printed)
-                finally:
-                    calls.end()
-        raise over_budget(f"{limits.script_timeout:g} s")
+        async with turn, task_group() as calls.tasks:
+            try:
+                text = script.given["script"]
+                return await sandbox.run(text, calls, limits, channel.clock, report.printed)
+            finally:
+                calls.end()
 
     async def _loaded(self, channel: Channel) -> "Sandbox":
         if self._sandbox is None:

@@ -21,6 +21,7 @@ from typing import Any, NoReturn, Protocol
 import anyio
 import anyio.to_thread
 import wasmtime
+from anyio import CancelScope
 from pydantic import ValidationError
 from wasmtime import WasmtimeError, component
 
@@ -262,15 +263,21 @@ class Sandbox:
         self._idle: list[_Machine] = []
         self._computing = asyncio.Semaphore(COMPUTING_AT_ONCE)
 
-    async def run(self, text: str, outside: Outside, limits: Limits, printed: list[str]) -> Ending:
+    async def run(
+        self, text: str, outside: Outside, limits: Limits, clock: CancelScope, printed: list[str]
+    ) -> Ending:
         """The ending of a script that succeeds. Raises `ToolError`."""
         machine = self._idle.pop() if self._idle else await self._new_machine()
         run = _Run(text, outside, limits, printed)
+        clock.deadline = anyio.current_time() + limits.script_timeout
         try:
-            message = await self._compute(run, partial(machine.start, run))
-            while isinstance(message, Wait):
-                answers = await outside.answer(message)
-                message = await self._compute(run, partial(run.answers.put, answers))
+            with clock:
+                message = await self._compute(run, partial(machine.start, run))
+                while isinstance(message, Wait):
+                    answers = await outside.answer(message)
+                    message = await self._compute(run, partial(run.answers.put, answers))
+            if clock.cancelled_caught:
+                raise over_budget(f"{limits.script_timeout:g} s")
         except BaseException as error:
             if isinstance(error, ToolError):
                 error.details["line"] = error.details.get("line") or run.line
@@ -280,6 +287,7 @@ class Sandbox:
         await self._put_back(machine)
         if isinstance(message, ToolError):
             raise message
+        assert isinstance(message, Ending)
         if message.failure:
             message.failure.line = message.failure.line or run.line
             raise _error_of(message.failure, outside, limits)
@@ -319,7 +327,7 @@ class Sandbox:
 
 async def _discard(machine: _Machine) -> None:
     machine.stop()
-    with anyio.CancelScope(shield=True):
+    with CancelScope(shield=True):
         await anyio.to_thread.run_sync(machine.join)
 
 

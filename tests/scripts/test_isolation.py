@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import threading
+import time
 
 import pytest
 
@@ -135,6 +136,15 @@ async def test_the_total_time_ends_a_script_that_waits_for_a_call(pack):
     async with gateway(pack, limits={"script_timeout": 0.5}) as opened:
         with pytest.raises(ToolError, match=r"BUDGET_EXCEEDED: .*0\.5 s"):
             await opened.run_script("await call('shop__wait')")
+
+
+async def test_a_write_under_way_at_the_total_time_is_left_to_finish(pack):
+    pack.tool(name="slow")(lambda: time.sleep(1))
+    async with gateway(pack, limits={"script_timeout": 0.7}) as opened:
+        await opened.run_script("1")
+        with pytest.raises(ToolError, match="BUDGET_EXCEEDED") as failed:
+            await opened.run_script("\nawait call('shop__slow')")
+    assert (failed.value.executed, failed.value.details["line"]) == ("yes", 2)
 
 
 async def test_a_crash_is_a_coded_error_that_says_what_was_written(pack):
