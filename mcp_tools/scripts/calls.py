@@ -70,6 +70,7 @@ class ScriptCalls:
         self._open: set[int] = set()
         """The requests that the script still waits for."""
         self._asked: deque[tuple[Request, int]] = deque()
+        self._handles: deque[Request] = deque()
         self._held: dict[str, deque[Planned]] = {}
         """By digest. They are on the trail, or it is not yet known whether they may start."""
         self._queues: defaultdict[str | None, deque[Planned]] = defaultdict(deque)
@@ -139,7 +140,7 @@ class ScriptCalls:
         while self._asked:
             request, inputs_seen = self._asked[0]
             if request.is_handle:
-                self._start(request, partial(self._read_result, request), is_write=False)
+                self._handles.append(request)
             else:
                 arguments = await _in_thread_if(
                     len(request.arguments) > _QUICK_BYTES, partial(arguments_of, request)
@@ -151,6 +152,10 @@ class ScriptCalls:
                 await anyio.lowlevel.checkpoint()
 
     def _start_next(self, wait: Wait) -> None:
+        while self._handles and len(self._running) < AT_ONCE:
+            request = self._handles.popleft()
+            if request.id in self._open:
+                self._start(request, partial(self._read_result, request), is_write=False)
         if self._is_replaying or self._replay_next(may_skip=False):
             return
         self._queue_new_calls()

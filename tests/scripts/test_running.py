@@ -184,6 +184,20 @@ async def test_a_large_result_is_paged_narrowed_and_read_by_another_script(pack)
         assert (await script(client, code, select="[-1].id")).content[1].text == "8999"
 
 
+async def test_stored_results_are_read_32_at_a_time_too(pack, monkeypatch):
+    under_way, counts = [], []
+
+    async def read(*_):
+        under_way.append(1)
+        await asyncio.sleep(0.02)
+        counts.append(len(under_way))
+        return under_way.pop()
+
+    monkeypatch.setattr("mcp_tools.results.pending.Pending.value", read)
+    code = "sum(await asyncio.gather(*[result('r') for _ in range(200)]))"
+    assert (value(await outcome(pack, code)), max(counts)) == (200, 32)
+
+
 async def test_a_handle_in_place_of_data_is_refused_with_the_script_to_send(pack):
     async with connected(pack) as client:
         handle = value(await call(client, "shop__say", text="x" * 30_000))["handle"]
