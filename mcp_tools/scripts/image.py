@@ -177,5 +177,6 @@ def _compile(component: Path) -> Path:
     compiled = component.with_suffix(".cwasm")
     with compiled.open("wb") as stream:
         stream.write(Component.from_file(new_engine(), component).serialize())
+        stream.flush()
         os.fsync(stream.fileno())
     return compiled
