@@ -9,7 +9,7 @@ from typing import Any
 from mcp_tools.call import Call, Channel
 from mcp_tools.calls.idempotency import Ending
 from mcp_tools.catalog import Catalog
-from mcp_tools.common.exact_json import compact
+from mcp_tools.common.exact_json import dump
 from mcp_tools.common.text import digest, shorten
 from mcp_tools.errors import Code, Executed, ToolError
 from mcp_tools.scripts.failures import THE_REST, StopError, conflict, over_budget, scripts_are_off
@@ -52,7 +52,7 @@ class Planned:
 
     @property
     def arguments_in_short(self) -> str:
-        return shorten(compact(hide_named_secrets(self.arguments)), 150)
+        return shorten(dump(hide_named_secrets(self.arguments)), 150)
 
 
 class Sender:

@@ -223,6 +223,7 @@ async def test_a_handle_in_place_of_data_is_refused_with_the_script_to_send(pack
         ("\nawait call('shop__say', {1: 0, '1': 0})", 2, "the same as text"),
         ("\nawait asyncio.Event().wait()", 2, "can never happen"),
         ("async def f():\n  1 / 0\nawait asyncio.wait([asyncio.create_task(f())])\n1", 2, "Zero"),
+        (r"raise ValueError('half: \ud83d')", 1, r"half: \ud83d"),
         ("shop__orders()", 1, 'await call("pack__tool"'),
         ('rows = await call("shop__orders")\nrows[0]["age"]', 2, "[{id: integer, days: integer}]"),
         ('json.loads(await call("shop__orders"))', 1, "parsed the JSON already"),
@@ -370,6 +371,11 @@ async def test_progress_is_reported_and_a_long_script_goes_pending(pack, mode):
             1
         ].text == "waited"
     assert told[0] == "waiting"
+
+
+async def test_half_a_character_in_an_argument_can_be_shown_in_the_error(pack):
+    failure = error(await outcome(pack, r'await call("shop__ticket", {"title": "\ud83d"})'))
+    assert failure["details"]["arguments"] == r'{"title":"\ud83d"}'
 
 
 async def test_a_script_that_gives_nothing_says_so(pack):

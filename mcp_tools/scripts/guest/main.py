@@ -19,7 +19,7 @@ from typing import Any
 
 from mcp_tools.scripts.guest import calls, library
 from mcp_tools.scripts.guest.calls import FILE, MistakeError, ToolError, output, requests
-from mcp_tools.scripts.guest.values import to_json, to_result
+from mcp_tools.scripts.guest.values import sendable, to_json, to_result
 
 _IMPORTED = "ast asyncio collections csv datetime io itertools json math re"
 _VALUE = "__value__"
@@ -177,7 +177,8 @@ def _failure(error: BaseException) -> dict[str, Any]:
             return {"message": f"{type(error).__name__}: {error.msg}", "line": error.lineno}
     # It has what Python adds, such as "Did you mean: 'rows'?".
     described = traceback.TracebackException.from_exception(error, limit=0)
-    return {"message": "".join(described.format_exception_only()).strip()[:10_000], "line": line}
+    message = "".join(described.format_exception_only()).strip()[:10_000]
+    return {"message": sendable(message), "line": line}
 
 
 def _prepare() -> None:
