@@ -2,6 +2,7 @@
 
 The job visits pages in a browser, whose reads depend on its session, and raises balances, whose
 writes rest on reads. Each write is judged as it arrives, by what an unbroken run would have sent.
+A refusal is always safe, so each must also have a cause.
 """
 
 import json
@@ -12,7 +13,7 @@ from collections import Counter
 import anyio
 import pytest
 
-from mcp_tools import ToolError, ToolPack
+from mcp_tools import Caller, ToolError, ToolPack
 from mcp_tools.errors import StoreError
 from tests.support import gateway
 
@@ -20,12 +21,17 @@ STEPS = """
 import uuid
 seen = {}
 async def visit(n, key=None):
+    if n in PEEKS:
+        await call("web__look", {"part": PART})
     await call("web__goto", {"page": n, "draft": DRAFT})
+    assert n != BUG
     seen[n] = await call("web__look", {"part": PART})
     await call("bank__note", {"n": n, "text": seen[n]}, idempotency_key=key)
 
 async def add(n, key=None):
     balance = await call("bank__get", {"n": n})
+    await call("bank__log", {"n": -1 - n, "draft": DRAFT})
+    assert n != BUG
     ask = {"n": n, "balance": balance + 10, "reference": str(uuid.uuid4())}
     await call("bank__put", ask, idempotency_key=key)
 """
@@ -70,6 +76,10 @@ class World:
             await self.finish(n)
 
         @bank.tool()
+        async def log(n: int, draft: int) -> None:
+            self.visits.append((n, draft))
+
+        @bank.tool()
         async def deposit(n: int) -> None:
             self.balances[n] += 1_000
 
@@ -101,13 +111,17 @@ class Model:
             for i, kind in enumerate(kinds)
         ]
         self.all = {n for group in self.left for _, n in group}
+        self.peeks, self.bug = sorted(self.all), None
+        """Each peek is a read that the model may later drop, or put back."""
 
     def write(self, has_bug):
         groups = [[f"{f}({n}, {self.retry_keys.get(n)!r})" for f, n in g] for g in self.left]
         lines = [f"await asyncio.gather({', '.join(group)})" for group in groups]
-        if has_bug:
-            lines.insert(self.chance.randint(1, len(lines) or 1), "1 / 0")
-        return "\n".join([f"PART, DRAFT = {self.part!r}, {self.draft}", STEPS, *lines, "seen"])
+        if has_bug:  # In the middle of a job, or after the last.
+            self.bug = self.chance.choice([*(n for group in self.left for _, n in group), -1])
+            lines.append("1 / 0")
+        values = (self.part, self.draft, self.peeks, self.bug if has_bug else None)
+        return "\n".join([f"PART, DRAFT, PEEKS, BUG = {values}", STEPS, *lines, "seen"])
 
     def obey(self, failure, world):
         again = re.search(r'again with idempotency_key="(.*?)"', failure.next)
@@ -148,21 +162,31 @@ async def one_run(world, text, key):
 
 
 async def change_something(world, model, monkeypatch):
-    change = world.chance.choice(["nothing", "read", "edit", "deposit", "page"])
-    n = world.chance.choice(sorted(model.all))
-    if change == "read":
+    """Returns whether the change may cause a refusal."""
+    n = model.bug
+    is_visit = [("visit", n)] in model.left
+    aimed = ["page", "page"] if is_visit else ["edit", "deposit"]  # At the job that broke.
+    change = world.chance.choice(["time", "fewer", "more", "read", *aimed * 2])
+    if change == "time":
+        monkeypatch.setattr("mcp_tools.scripts.rechecks.TRUST_SECONDS", 0)
+    elif change == "fewer":
+        model.peeks = model.peeks[1::2]
+    elif change == "more":
+        model.peeks = sorted(model.all)
+    elif change == "read":
         model.part = world.chance.choice(["title", "links"])
     elif change == "edit":  # It is noticed only after the time of trust.
         world.balances[n] += 1_000
         monkeypatch.setattr("mcp_tools.scripts.rechecks.TRUST_SECONDS", 0)
-    elif change != "nothing":
+    else:
         was_calm, world.is_calm = world.is_calm, True
         async with gateway(*world.packs) as opened:
             if change == "deposit":
-                await opened.call("bank__deposit", {"n": n})
+                await opened.call("bank__deposit", {"n": n}, caller=Caller("other", "admin"))
             else:
-                await opened.call("web__goto", {"page": -1, "draft": len(world.visits)})
+                await opened.call("web__goto", {"page": 99, "draft": len(world.visits)})
         world.is_calm = was_calm
+    return change not in ("time", "fewer")
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -171,17 +195,20 @@ async def test_the_job_gets_done_once_and_rightly(seed, monkeypatch):
     monkeypatch.setattr("mcp_tools.scripts.report._SHOWN_WRITES", 100)
     chance = random.Random(seed)
     world, model = World(chance), Model(chance)
-    text = model.write(has_bug=True)
+    text, may_refuse = model.write(has_bug=True), False
     for run in range(12):
-        world.is_calm = run >= 5
+        world.is_calm = run >= 5 or seed % 3 > 0
         outcome = await one_run(world, text, model.key)
         if isinstance(outcome, ToolError):
+            assert may_refuse or outcome.code != "IDEMPOTENCY_CONFLICT", outcome.to_dict()
             model.obey(outcome, world)
-            if not world.is_calm:
-                await change_something(world, model, monkeypatch)
+            may_refuse &= model.key is not None
+            if run < 5:
+                may_refuse |= await change_something(world, model, monkeypatch)
             text = model.write(has_bug=run < 3 and chance.random() < 0.5)
         elif outcome is not None:
             break
+        may_refuse |= not world.is_calm  # A check may have failed, or been cut short.
     else:
         pytest.fail(f"Obeying never finished the job: {outcome.to_dict()}")
     seen = json.loads(outcome.content[0].text)
