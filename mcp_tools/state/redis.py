@@ -10,7 +10,8 @@ import math
 import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
+from contextvars import Context
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -22,7 +23,15 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import RedisError, ResponseError
 
+from mcp_tools.common.tasks import supervised
 from mcp_tools.errors import StoreError
+from mcp_tools.state.redis_losses import (
+    PROTECTED,
+    TOMBSTONE,
+    ProtectedRecords,
+    is_live,
+    reported_losses,
+)
 from mcp_tools.state.redis_settings import find_flaws
 from mcp_tools.state.store import MAX_BLOB_BYTES, MAX_STREAM_ENTRIES, Change, Flaw, refuse_fatal
 
@@ -36,16 +45,19 @@ CHECK_SECONDS = 10.0
 
 _PREFIX = "mcp-tools:"
 _BATCH = 200
+_WATCH_SECONDS = 2.0
 _TIMEOUT = 3.0
 """Shorter than a lease, so that a stalled renewal ends before the lease does."""
 
 # Takes the value that was read, the new one, and milliseconds. An empty text stands for none.
+# Returns when the record expires, or nothing if it is no longer the one that was read.
 _SWAP = """
-if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return 0 end
+if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return false end
 if ARGV[2] == '' then redis.call('DEL', KEYS[1])
+elseif ARGV[2] == 'null' then redis.call('SET', KEYS[1], ARGV[2], 'KEEPTTL')
 elseif ARGV[3] == '' then redis.call('SET', KEYS[1], ARGV[2])
 else redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[3]) end
-return 1
+return redis.call('PEXPIRETIME', KEYS[1])
 """
 # Indexes: when each blob ends; its "size owner"; each owner's bytes; each owner's blobs by age.
 _PUT_BLOB = """
@@ -141,22 +153,20 @@ class RedisStore:
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._checked_until = -math.inf
         self._failure: str | None = None
+        self._protected = ProtectedRecords(self._redis)
+        self._watcher: asyncio.Task[None] | None = None
 
     async def get(self, key: str) -> Any:
         async with self._session():
-            return _decode(await self._redis.get(_name("record", key)))
+            return _decode(await self._fetch(key))
 
     async def update(self, key: str, change: Change, ttl: float | None = None) -> Any:
-        name = _name("record", key)
-        lifetime = "" if ttl is None else _milliseconds(ttl)
         # Updates of one key queue here, so that only other replicas can make one start again.
         async with self._turns.setdefault(key, asyncio.Lock()), self._session():
             while True:
-                stored = await self._redis.get(name)
-                if (new := change(_decode(stored))) == _decode(stored):
-                    return new
-                encoded = "" if new is None else json.dumps(new)
-                if await self._swap([name], [stored or "", encoded, lifetime]):
+                stored = await self._fetch(key)
+                new = change(_decode(stored))
+                if new == _decode(stored) or await self._replace(key, stored, new, ttl):
                     return new
 
     async def scan(self, prefix: str) -> dict[str, Any]:
@@ -166,7 +176,7 @@ class RedisStore:
             names = sorted({name async for name in self._redis.scan_iter(pattern, count=5_000)})
             values = await self._redis.mget(names) if names else []
         found = zip(names, values, strict=True)
-        return {name[start:].decode(): _decode(value) for name, value in found if value}
+        return {name[start:].decode(): _decode(value) for name, value in found if is_live(value)}
 
     async def put_blob(self, key: str, data: bytes, ttl: float, owner: str = "") -> None:
         if len(data) > self._max_blob_bytes:
@@ -235,11 +245,49 @@ class RedisStore:
 
     async def flaws(self) -> list[Flaw]:
         with self._as_store_error():
-            return await find_flaws(self._redis)
+            flaws = await find_flaws(self._redis)
+            if not any(flaw.is_fatal for flaw in flaws):
+                flaws += await reported_losses(self._redis)
+            return flaws
 
     async def aclose(self) -> None:
         with anyio.CancelScope(shield=True):
+            if self._watcher:
+                self._watcher.cancel()
+                await asyncio.wait([self._watcher], timeout=_TIMEOUT)
             await self._redis.aclose()
+
+    async def _fetch(self, key: str) -> bytes | None:
+        if not key.startswith(PROTECTED):
+            stored: bytes | None = await self._redis.get(_name("record", key))
+            return stored
+        if self._watcher is None:
+            self._watcher = asyncio.create_task(self._watch_for_losses(), context=Context())
+        return await self._protected.read(_name("record", key))
+
+    async def _replace(self, key: str, stored: bytes | None, new: Any, ttl: float | None) -> bool:
+        """Write a record, unless it is no longer as `stored`."""
+        name, is_protected = _name("record", key), key.startswith(PROTECTED)
+        deleted = TOMBSTONE if is_protected else b""
+        encoded = deleted if new is None else json.dumps(new).encode()
+        lifetime = "" if ttl is None else _milliseconds(ttl)
+        expiry = await self._swap([name], [stored or "", encoded, lifetime])
+        if expiry and is_protected:
+            self._protected.remember(name, encoded, expiry)
+        return bool(expiry)
+
+    async def _watch_for_losses(self) -> None:
+        """It has a supervisor of its own, since a store is opened outside any task group."""
+
+        async def watch() -> None:
+            while True:
+                await anyio.sleep(_WATCH_SECONDS)
+                with suppress(StoreError), self._as_store_error():
+                    await self._protected.check()
+
+        async with supervised() as tasks:
+            tasks.keep_running(watch)
+            await anyio.sleep_forever()
 
     @asynccontextmanager
     async def _session(self) -> AsyncIterator[None]:
