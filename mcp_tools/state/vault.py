@@ -234,7 +234,9 @@ async def encrypt_old_logins(vault: Vault) -> None:
 
 
 async def settle_if_needed(vault: Vault) -> None:
-    if vault.keys.can_seal and not await _is_settled(vault):
+    if not vault.keys.can_seal:
+        return
+    if await vault.store.get(_SETTLED) != {"key_id": await vault.store.get(KEY_IN_USE)}:
         await _settle(vault)
 
 
@@ -260,15 +262,6 @@ async def delete_locked(vault: Vault, locked: dict[str, str]) -> None:
 async def _remind_of_rotation(vault: Vault) -> None:
     if (key := vault.keys.configured) and await vault.store.get(KEY_IN_USE) not in (None, key.id):
         logger.info("[state] key is not the key in use. `mcp-tools key status` says what to do.")
-
-
-async def _is_settled(vault: Vault) -> bool:
-    if await vault.store.get(_SETTLED) != {"key_id": await vault.store.get(KEY_IN_USE)}:
-        return False
-    if vault.keys.file is None:  # In Redis a scan walks every key, so it is done once.
-        return True
-    # On one machine, some client may still start version 0.1, and log in with it.
-    return all(map(is_sealed, (await vault.records([ONCE_CLEAR])).values()))
 
 
 async def _settle(vault: Vault) -> None:

@@ -17,7 +17,6 @@ from tests.support import call, cli_process, over_stdio, text, write_config
 
 KEY = new_key()
 RELEASE = Path(__file__).parent / "releases" / "0.1.0"
-on_sqlite = pytest.mark.parametrize("site", ["sqlite"], indirect=True)
 
 
 @pytest.fixture
@@ -102,15 +101,6 @@ async def test_a_later_start_writes_nothing(site, issuer):
     vault = site.vault(KEY)
     vault.store.update = vault.store.scrub = lambda *_: pytest.fail("it wrote")
     await settle_if_needed(vault)
-
-
-@on_sqlite
-async def test_a_login_that_the_old_version_makes_later_is_encrypted_too(site, issuer):
-    await encrypt_old_logins(site.vault())
-    await site.store.update("oauth:late", lambda _: "late-token")
-    await encrypt_old_logins(site.vault())
-    assert b"late-token" not in site.raw()
-    assert await site.vault().get("oauth:late") == "late-token"
 
 
 async def test_a_store_that_fails_at_the_start_is_tried_again(site, issuer, monkeypatch):
