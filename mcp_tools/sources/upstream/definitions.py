@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from weakref import WeakValueDictionary
 
 from mcp_tools.common.text import digest, shorten
 from mcp_tools.config import ServerConfig
@@ -22,10 +23,20 @@ CHANGES = "changes"
 SERVER = "(the server itself)"
 """The entry for its summary and instructions, which a model reads just as it reads a tool."""
 
-_OWN_SECONDS = 30 * 24 * 3600
+_DAY_SECONDS = 24 * 3600
+_OWN_SECONDS = 30 * _DAY_SECONDS
+_EARLIER_KEPT = 2
+"""Records from before a change of credential. Another config or replica may still use one."""
 _UNREVIEWED = {"description": "New, and held until a person has reviewed it.", "input_schema": {}}
 
 Entries = dict[str, Json]
+
+
+class _Risks(dict[str, str]):
+    """Unlike a plain dict, it can be referred to weakly."""
+
+
+_shared_risks = WeakValueDictionary[str, _Risks]()
 
 
 class Definitions:
@@ -36,6 +47,8 @@ class Definitions:
     before: for an entry that has changed or gone since, what it was and when it changed.
     risks: each tool's highest risk that no person has let go.
     assumed: the tools that declare no risk. No model reads this, so it is no part of an entry.
+
+    A caller's own record leaves its tools to a second one, which all with equal tools share.
 
     An entry that version 0.1.0 stored has no presentation. Gaining one is no change, but under
     review it is not shown until a person has accepted it.
@@ -48,7 +61,9 @@ class Definitions:
         self._review = settings.review_changes
         self._store = store
         self._key = f"definitions:{name}:{settings.identity}"
-        self._latest_key = f"definitions-latest:{name}:{_without_credentials(settings)}"
+        place = f"{name}:{_without_credentials(settings)}"
+        self._latest_key = f"definitions-latest:{place}"
+        self._earlier_key = f"definitions-earlier:{place}"
         self._record: Json | None = None
         self._is_personal = account is not None
         if account:
@@ -56,10 +71,14 @@ class Definitions:
 
     async def recall(self) -> Listing | None:
         try:
-            self._record = await self._store.get(self._key)
+            record = await self._load()
         except StoreError as error:
             logger.warning("The definitions of %s cannot be read: %s", self._name, error)
-        return self._listing(self._record) if self._record else None
+            return None
+        if not record:
+            return None
+        self._remember(record)
+        return self._listing(record)
 
     async def update(self, live: Listing) -> Listing:
         """Record a live listing, and return what may be offered of it."""
@@ -70,7 +89,7 @@ class Definitions:
                 message = f"The reviewed definitions of {self._name} cannot be read. {error}"
                 raise ToolError(Code.SOURCE_UNAVAILABLE, message, retryable=True) from None
             record = self._merged(self._record, live)
-        self._record = record
+        self._remember(record)
         return self._listing(record)
 
     async def unreviewed(self) -> tuple[Entries, str]:
@@ -103,11 +122,31 @@ class Definitions:
 
         await self._store.update(self._key, accept)
 
+    async def _load(self) -> Json | None:
+        record: Json | None = await self._store.get(self._key)
+        if not record or "tools" not in record:
+            return record
+        tools: Json | None = await self._store.get(record["tools"])
+        return tools and record | tools | {"seen": tools["seen"] | record["seen"]}
+
+    def _remember(self, record: Json) -> None:
+        """Keep what the next listing needs if the store fails, or has lost the record."""
+        if self._is_personal:
+            risks = _shared_risks.setdefault(digest(record["risks"]), _Risks(record["risks"]))
+            record = {"seen": {}, "risks": risks}
+        self._record = record
+
     async def _keep_own(self, live: Listing) -> Json:
-        """One caller's tools are nobody's to review, and their changes are nobody's news."""
-        record: Json = await self._store.update(
-            self._key, lambda old: self._merged(old, live) | {"before": {}}, _OWN_SECONDS
-        )
+        """Store one caller's listing. Its changes are neither reviewed nor recorded."""
+        record: Json = self._merged(await self._load() or self._record, live) | {"before": {}}
+        own: Json = record | {"seen": {SERVER: record["seen"][SERVER]}}
+        tools = {part: own.pop(part) for part in ("risks", "assumed", "skipped")}
+        tools["seen"] = {name: entry for name, entry in record["seen"].items() if name != SERVER}
+        own["tools"] = f"own-tools:{digest(tools)}"
+        # Only a change renews an expiry. With the day in it, it outlives every record that uses it.
+        tools["day"] = datetime.now(UTC).date().isoformat()
+        await self._store.update(own["tools"], lambda _: tools, _OWN_SECONDS + _DAY_SECONDS)
+        await self._store.update(self._key, lambda _: own, _OWN_SECONDS)
         return record
 
     async def _keep_shared(self, live: Listing) -> Json:
@@ -115,7 +154,7 @@ class Definitions:
 
         def merge(old: Json | None) -> Json:
             nonlocal before
-            before = old or inherited
+            before = old or inherited or self._record
             return self._merged(before, live)
 
         # A rotated credential makes another source, but must not wave its changes through.
@@ -124,7 +163,17 @@ class Definitions:
         record: Json = await self._store.update(self._key, merge)
         await self._store.update(self._latest_key, lambda _: self._key)
         await self._record_changes(before, record)
+        if inherited:
+            await self._retire(latest)
         return record
+
+    async def _retire(self, key: str) -> None:
+        """Note that a record has been succeeded by ours, and delete those from long before."""
+        earlier = [key, *(await self._store.get(self._earlier_key) or [])]
+        earlier = [each for each in dict.fromkeys(earlier) if each != self._key]
+        for obsolete in earlier[_EARLIER_KEPT:]:
+            await self._store.update(obsolete, lambda _: None)
+        await self._store.update(self._earlier_key, lambda _: earlier[:_EARLIER_KEPT])
 
     def _approved(self, record: Json) -> Entries:
         approved: Entries = (self._review and record["approved"]) or record["seen"]
@@ -177,12 +226,17 @@ class Definitions:
             await self._store.append(CHANGES, changes)
 
     def _changes(self, old: Entries, new: Entries) -> Iterator[Json]:
-        at, old = _now(), _completed(old, new)
+        old = _completed(old, new)
         for name in old | new:
             if old.get(name) != new.get(name):
                 kind = "added" if name not in old else "changed" if name in new else "removed"
                 diff = shorten(_diff(name, old.get(name), new.get(name)), 8_000)
-                yield {"at": at, "pack": self._name, "tool": name, "change": kind, "diff": diff}
+                yield change_entry(self._name, name, kind, diff)
+
+
+def change_entry(source: str, tool: str, change: str, diff: str) -> Json:
+    """An entry of the `CHANGES` stream."""
+    return {"at": _now(), "pack": source, "tool": tool, "change": change, "diff": diff}
 
 
 def _now() -> str:
