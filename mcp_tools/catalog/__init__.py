@@ -2,7 +2,7 @@
 
 from mcp_tools.catalog.catalog import Catalog
 from mcp_tools.catalog.describe import describe
-from mcp_tools.catalog.mount import Mount, State
-from mcp_tools.catalog.snapshot import Snapshot
+from mcp_tools.catalog.mount import Mount, SourceView, State
+from mcp_tools.catalog.snapshot import Snapshot, View
 
-__all__ = ["Catalog", "Mount", "Snapshot", "State", "describe"]
+__all__ = ["Catalog", "Mount", "Snapshot", "SourceView", "State", "View", "describe"]

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from mcp_tools.common.text import digest
 from mcp_tools.config import Config, SourceConfig
@@ -24,6 +25,13 @@ MAX_TOOLS = 50_000
 MAX_LENGTH = 60
 PREFIX_KEPT = 32
 """How much of its pack's prefix a shortened name keeps."""
+
+
+class _SharedTools(list[Tool]):
+    """Unlike a plain list, it can be referred to weakly."""
+
+
+_shared_tools = WeakValueDictionary[str, _SharedTools]()
 
 
 def checked(listing: Listing) -> Listing:
@@ -84,6 +92,12 @@ def named(
             )
         )
     return replace(listing, tools=tools, skipped=skipped)
+
+
+def with_shared_tools(listing: Listing) -> Listing:
+    """With the one copy of its tools that all equal listings use, for as long as any is held."""
+    key = digest([vars(tool) for tool in listing.tools])
+    return replace(listing, tools=_shared_tools.setdefault(key, _SharedTools(listing.tools)))
 
 
 def prefixes(packs: Collection[str]) -> dict[str, str]:

@@ -1,9 +1,9 @@
 """MCP Apps: the tools that have an interface, and the names by which its page calls tools."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from mcp_tools.catalog.mount import Mount
+from mcp_tools.catalog.mount import Mount, SourceView
 from mcp_tools.config import ServerConfig
 from mcp_tools.presentation import is_visible_to, page_of
 from mcp_tools.sources import Listing
@@ -11,19 +11,14 @@ from mcp_tools.tool import META_TOOL_NAMES, Tool
 
 
 class Apps:
-    """The apps of these sources, given every tool of the catalog by name.
+    """The apps of these listings, given every tool of the catalog by name.
 
     A page knows nothing of the gateway, so it calls its server's tools by their own names. Its
     call does not say which page made it. A name that could mean two tools therefore means neither.
     """
 
-    def __init__(self, listings: Mapping[Mount, Listing], tools: Mapping[str, Tool]) -> None:
-        served = [
-            tool
-            for mount, listing in listings.items()
-            if may_have_app(mount) and _has_interface(listing)
-            for tool in listing.tools
-        ]
+    def __init__(self, listings: Sequence[Listing], tools: Mapping[str, Tool]) -> None:
+        served = [tool for listing in filter(_has_interface, listings) for tool in listing.tools]
         self.interfaces = {tool.name: tool for tool in served if page_of(tool.presentation)}
         """The tools that have a page, by catalog name."""
         self.for_pages: dict[str, Tool] = {}
@@ -53,8 +48,8 @@ class Apps:
         )
 
 
-def may_have_app(mount: Mount) -> bool:
-    return isinstance(mount.settings, ServerConfig) and mount.settings.apps
+def may_have_app(source: SourceView | Mount) -> bool:
+    return isinstance(source.settings, ServerConfig) and source.settings.apps
 
 
 def _has_interface(listing: Listing) -> bool:

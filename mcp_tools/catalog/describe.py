@@ -55,6 +55,7 @@ def definition(tool: Tool) -> Json:
 
 
 def _naming_only(visible: Collection[str], tool: Tool) -> Tool:
+    """The tool, with no name in its `ids_from` that the caller may not know of."""
     origins = {p: tuple(n for n in names if n in visible) for p, names in tool.ids_from.items()}
     return replace(tool, ids_from=origins)
 
@@ -78,16 +79,15 @@ async def describe(
             errors[name] = error
     if errors and not tools:
         raise next(iter(errors.values()))
-    seen = catalog.seen_by(caller)
-    visible = seen.visible(caller)
-    reply: Json = {"tools": [definition(_naming_only(visible, tool)) for tool in tools]}
-    listings = {
-        tool.pack: seen.mounts[tool.pack].listing for tool in tools if tool.pack in seen.mounts
+    view = catalog.current(caller)
+    reply: Json = {"tools": [definition(_naming_only(view.visible, tool)) for tool in tools]}
+    instructions = {
+        source.name: source.listing.instructions
+        for source in (view.sources.get(tool.pack) for tool in tools)
+        if source and source.listing.instructions
     }
-    if advice := {
-        pack: text for pack, listing in listings.items() if (text := listing.instructions)
-    }:
-        reply["instructions"] = advice
+    if instructions:
+        reply["instructions"] = instructions
     for tool, shown in zip(tools, reply["tools"], strict=True):
         if shape := await returns(caller, tool):
             shown["returns"] = shape

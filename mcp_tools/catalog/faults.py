@@ -1,10 +1,10 @@
-"""What to say of a source that is off or down: to a member, and to whoever can mend it."""
+"""What to say of a source that is off or down: to a member, and to whoever can fix it."""
 
 from collections.abc import Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
-from mcp_tools.catalog.mount import Mount
+from mcp_tools.catalog.mount import SourceView
 from mcp_tools.config import ApiConfig, Config, Role, ServerConfig
 from mcp_tools.config.sources import ServiceConfig
 from mcp_tools.errors import Code, ToolError, passing_failure
@@ -20,22 +20,22 @@ class Diagnosis(NamedTuple):
     stderr: Sequence[str]
 
 
-def for_a_member(mount: Mount, error: ToolError, connect_again: str) -> ToolError:
-    """A caller of a shared gateway cannot edit its config, and learns no path or URL from it.
+def for_a_member(source: SourceView, error: ToolError, connect_again: str) -> ToolError:
+    """The error as a shared gateway's caller gets it: with no path, URL or advice on the config.
 
     Args:
         connect_again: What to do if the caller's own credential is at fault.
     """
     if isinstance(error, NotConnectedError):
-        return error  # It is theirs to mend, at that address.
-    if error is mount.health.outage and not mount.account:
+        return error  # It is theirs to fix, at that address.
+    if source.is_outage and not source.account:
         # The cause is the answer to somebody else's call.
-        error = passing_failure(f"Calls to {mount.name} keep failing.")
+        error = passing_failure(f"Calls to {source.name} keep failing.")
     if error.code == Code.NOT_CONFIGURED:
-        return error.but(message=f"{mount.name} is off.", next=_ASK_THE_OPERATOR, details=None)
-    has_own_credential = mount.account and mount.settings.credential_kind
+        return error.but(message=f"{source.name} is off.", next=_ASK_THE_OPERATOR, details=None)
+    has_own_credential = source.account and source.settings.credential_kind
     if _has_path(error.message) or (_has_path(error.next) and not has_own_credential):
-        error = error.but(message=f"{mount.name} is off.", next=_ASK_THE_OPERATOR, details=None)
+        error = error.but(message=f"{source.name} is off.", next=_ASK_THE_OPERATOR, details=None)
     if has_own_credential and error.code != Code.RATE_LIMITED:
         # A process that is given a wrong secret simply exits.
         step = f"If it fails again, the user's own credential may be wrong. {connect_again}"
@@ -44,7 +44,7 @@ def for_a_member(mount: Mount, error: ToolError, connect_again: str) -> ToolErro
 
 
 def without_setup_advice(error: ToolError, source: str) -> ToolError:
-    """A tool found, as it ran, that this machine lacks something. A member cannot supply it."""
+    """A tool's `NOT_CONFIGURED` error as a member gets it, who cannot set up this machine."""
     message = f"{source} is not set up." if _has_path(error.message) else error.message
     step = "Tell the user to ask whoever runs this server."
     return error.but(message=message, next=step, details=None)
@@ -54,34 +54,36 @@ def _has_path(text: str) -> bool:
     return "/" in text or "\\" in text
 
 
-def for_an_operator(mount: Mount, config: Config, role: Role) -> Diagnosis | None:
-    """A server's stderr may be about any of its tools, so it is for those who may use them all."""
-    if mount.error is None:
+def for_an_operator(source: SourceView, config: Config, role: Role) -> Diagnosis | None:
+    """The cause and the advice, and the server's stderr if the role may use all of its tools."""
+    if source.error is None:
         return None
+    mount = source.mount
     lines: Sequence[str] = ()
-    tools = mount.listing.tools  # Those of a server that never started are not known.
+    tools = source.listing.tools  # Those of a server that never started are not known.
     may_use_all = all(map(role.permits, tools)) if tools else not role.deny
-    if may_use_all and role.lets_in_pack(mount.name) and isinstance(mount.source, KeepsStderr):
+    if may_use_all and role.lets_in_pack(source.name) and isinstance(mount.source, KeepsStderr):
         lines = config.secrets.mask(mount.credentials.mask(mount.source.last_stderr()))
-    return Diagnosis(mount.error.message, advice(mount, config), lines)
+    return Diagnosis(source.error.message, advice(source, config), lines)
 
 
-def advice(mount: Mount, config: Config) -> str:
+def advice(source: SourceView, config: Config) -> str:
     """What the operator should do about a source that has failed or does not answer."""
-    settings, code = mount.settings, mount.error and mount.error.code
+    settings = source.settings
+    code = source.error.code if source.error else None
     if code == Code.NOT_CONFIGURED:
-        has_table = config.has_table(mount.name)
+        has_table = config.has_table(source.name)
         return "Give it what it lacks, or set enabled = false in its table." if has_table else ""
     if code == Code.AUTH_REQUIRED and isinstance(settings, ServiceConfig):
         if not (settings.can_log_in or settings.credential_kind):
             return "It refuses the credential in its table. Check its headers and url."
-        login = login_command(config, mount.name)
+        login = login_command(config, source.name)
         return f"Check its headers, or run: {login}" if settings.headers else f"Run: {login}"
-    return f"{_what_to_check(mount, config)} To do without it, set enabled = false."
+    return f"{_what_to_check(source, config)} To do without it, set enabled = false."
 
 
-def _what_to_check(mount: Mount, config: Config) -> str:
-    match mount.settings:
+def _what_to_check(source: SourceView, config: Config) -> str:
+    match source.settings:
         case ServerConfig(command=str(command)):
             program = config.secrets.mask(PurePath(command).name)
             check = "Check its command, args and env in the config, and try them in a terminal."

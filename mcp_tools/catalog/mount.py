@@ -1,27 +1,22 @@
-"""One source in the catalog, with all that it owns. It is started, replaced and closed alone.
-
-What calls have shown of a source: the state of its breakers, and whether it is down.
-"""
+"""A mount is the catalog's running instance of one source. It starts, fails and closes alone."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import count
-from time import monotonic
-from typing import Any
 
 import anyio
 import anyio.lowlevel
 import anyio.to_thread
-from anyio.abc import TaskGroup
 
-from mcp_tools.catalog.admission import checked, named, redacted
-from mcp_tools.common.tasks import Activity, Supervisor
-from mcp_tools.config import Config, stamps
-from mcp_tools.errors import Code, ToolError, passing_failure
+from mcp_tools.catalog.admission import checked, named, redacted, with_shared_tools
+from mcp_tools.catalog.health import Circuit as Circuit
+from mcp_tools.catalog.health import Health, OutageRecord
+from mcp_tools.catalog.renames import History, Rename, confirming, record_listing, report
+from mcp_tools.common.tasks import Activity, Supervisor, Work, supervised
+from mcp_tools.config import Config, SourceConfig, stamps
+from mcp_tools.errors import Code, StoreError, ToolError, passing_failure
 from mcp_tools.secrets import Credentials
 from mcp_tools.sources import (
     HoldsCredentials,
@@ -35,12 +30,6 @@ from mcp_tools.sources import (
 from mcp_tools.tool import Account, Caller
 from toolindex.backoff import back_off
 
-_FAILED_CALLS_FOR_OUTAGE = 5
-_OUTAGE_SECONDS = 300.0
-"""How long a failure is believed. A source that is said to be down may never be called again."""
-_FIRST_PROBE_PAUSE = 0.5
-_LONGEST_PROBE_PAUSE = 30.0
-
 logger = logging.getLogger(__name__)
 
 _FIRST_PAUSE = 0.5
@@ -49,49 +38,6 @@ _HANDOVER_SECONDS = 2.0
 """How long a source waits for the one that it replaces, which may hold a port or a lock."""
 _ANNOUNCEMENT_SECONDS = 0.25
 """How long after a call's reply a server's notice of new tools may still arrive."""
-
-
-@dataclass
-class Circuit:
-    """One breaker."""
-
-    failures: int = 0
-    open_until: float = 0
-
-
-class Health:
-    def __init__(self) -> None:
-        self.circuits: defaultdict[str, Circuit] = defaultdict(Circuit)
-        self._failed_calls = 0
-        self._failed_at = 0.0
-        self._cause: ToolError | None = None
-
-    @property
-    def outage(self) -> ToolError | None:
-        """Why the last call failed, while call after call fails to reach the source."""
-        is_down = self._failed_calls >= _FAILED_CALLS_FOR_OUTAGE
-        return self._cause if is_down and monotonic() < self._failed_at + _OUTAGE_SECONDS else None
-
-    def note_failure(self, cause: ToolError) -> None:
-        self._failed_calls += 1
-        self._failed_at, self._cause = monotonic(), cause
-
-    def note_answer(self) -> None:
-        self._failed_calls = 0
-
-    async def probe(
-        self, ask: Callable[[], Awaitable[object]], on_answer: Callable[[], None]
-    ) -> None:
-        """Ask the source at growing intervals, until it answers or the outage is over."""
-        for attempt in count(1):
-            await anyio.sleep(back_off(attempt, _FIRST_PROBE_PAUSE, _LONGEST_PROBE_PAUSE))
-            if not self.outage:
-                return
-            with suppress(Exception):  # Whatever is wrong with it, it is still down.
-                await ask()
-                on_answer()
-                return
-            self._failed_at = monotonic()
 
 
 class State(StrEnum):
@@ -103,8 +49,28 @@ class State(StrEnum):
     NOT_CONNECTED = "not_connected"
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SourceView:
+    """A source at one moment. Its fields are explained at the `Mount` attributes of their names."""
+
+    mount: "Mount"
+    """The running instance, for calling it. Unlike the other fields, it goes on changing."""
+    name: str
+    prefix: str
+    settings: SourceConfig
+    account: Account | None
+    listing: Listing
+    summary: str
+    state: State
+    error: ToolError | None
+    is_broken: bool
+    is_known: bool
+    is_outage: bool
+    """Whether `error` is the failure of a call, which may have been any caller's."""
+
+
 class Mount:
-    """A source with its settings, tasks, breaker and tools. Models know it as a pack.
+    """A running source, with its settings, tasks, circuit breakers and tools.
 
     Args:
         make_host: Given this mount's part of it, makes the source's `Host`.
@@ -131,13 +97,15 @@ class Mount:
         self.listing = Listing()
         """The last good listing, in catalog names. Its tools stay known after a failure."""
         self.offered = Listing()
-        """The same in the source's own names, before the config has had its say."""
+        """The same in the source's own names, before the config is applied."""
+        self.renames: list[Rename] = []
         self.clash: ToolError | None = None
-        self.health = Health()
+        """Set by the catalog, if it has no prefix and one of its names is taken."""
+        self.health = Health(self._note_health)
         self.calls = Activity()
         self.started_at: float | None = None
         self.known = anyio.Event()
-        """Set once there is something to say of it, if only what it listed in an earlier run."""
+        """Set once it has a listing or an error. A listing from an earlier run will do."""
         self.listed = anyio.Event()
         """Set once it has been listed in this run, has failed to be, or has been left idle."""
         self.closed = anyio.Event()
@@ -156,12 +124,16 @@ class Mount:
         self._failure: ToolError | None = None
         self._credentials = Credentials(name, {})
         self._parent_tasks = tasks
-        self._tasks: TaskGroup | None = None
+        self._tasks: Supervisor | None = None
         self._scope = anyio.CancelScope()
         self._is_running = anyio.Event()
         self._publish = publish
         self._predecessor_closed: anyio.Event | None = None
         self._is_inherited = False
+        self._history = History()
+        self._outage_record = OutageRecord(self._host.store, name, self.settings)
+        self._has_announced_outage = False
+        self._is_watching_outage = False
         self._needs_listing = anyio.Event()
         self._listing_lock = anyio.Lock()
         self._version = 0
@@ -169,7 +141,11 @@ class Mount:
 
     @property
     def error(self) -> ToolError | None:
-        return self.clash or (None if self.is_stand_in else self._failure or self.health.outage)
+        if self.clash or self.is_stand_in:
+            return self.clash
+        if self.settings.is_personal and not self.account:
+            return self._failure  # Failed calls may be the trouble of only one caller.
+        return self._failure or self.health.outage
 
     @property
     def state(self) -> State:
@@ -183,11 +159,12 @@ class Mount:
 
     @property
     def is_broken(self) -> bool:
-        """Whether it is off against somebody's wish, unlike a built-in pack that nobody set up."""
+        """Whether it is wanted and unusable, unlike a built-in pack that nobody set up."""
         return self.state is State.DOWN or bool(self.error and self._config.has_table(self.name))
 
     @property
     def is_current(self) -> bool:
+        """Whether it was listed in this run, and has announced no change since."""
         return self._listed_version == self._version
 
     @property
@@ -209,24 +186,42 @@ class Mount:
             self._credentials = Credentials(self.name, names)
         return self._credentials
 
+    def view(self) -> SourceView:
+        return SourceView(
+            mount=self,
+            name=self.name,
+            prefix=self.prefix,
+            settings=self.settings,
+            account=self.account,
+            listing=self.listing,
+            summary=self.summary,
+            state=self.state,
+            error=self.error,
+            is_broken=self.is_broken,
+            is_known=self.known.is_set(),
+            is_outage=self.error is not None and self.error is self.health.outage,
+        )
+
     def circuit_of(self, caller: Caller) -> Circuit:
         """Where callers have their own credentials, one's failures say nothing of another's."""
         return self.health.circuits[caller.id if self.settings.is_personal else ""]
 
     def note_failed_call(self, cause: ToolError) -> None:
-        if self.settings.is_personal and not self.account:
-            return  # It may be only this caller's trouble.
-        was_down = self.health.outage
         self.health.note_failure(self._masked(cause))
-        if self.health.outage and not was_down and isinstance(self.source, Relaying):
-            # The source itself is asked, since a stale mount makes every call wait for a listing.
-            with suppress(ToolError):
-                self._start_soon(self.health.probe, self.source.list, self.relist)
+        if not self.health.outage:
+            return
+        self._note_health()
+        if self._tasks and not self._is_watching_outage:
+            self._is_watching_outage = True
+            self._tasks.start_soon(self._watch_outage)
 
     def configure(self, config: Config, recipe: Recipe, prefix: str) -> None:
         """Take in what can change while the source goes on running."""
-        has_same_overrides = [*config.tools.items()] == [*self._config.tools.items()]
-        needs_naming = prefix != self.prefix or not has_same_overrides
+        needs_naming = (
+            prefix != self.prefix
+            or list(config.tools.items()) != list(self._config.tools.items())
+            or config.roles != self._config.roles
+        )
         self._config, self.prefix = config, prefix
         self.recipe, self.settings = recipe, recipe.settings
         if needs_naming:
@@ -237,6 +232,7 @@ class Mount:
         self._predecessor_closed = predecessor.closed
         if predecessor.offered.tools and not predecessor.error:
             self._is_inherited = True
+            self._history = predecessor._history
             self._offer(predecessor.offered)
             self.known.set()
 
@@ -253,9 +249,11 @@ class Mount:
         await self.closed.wait()
 
     def mark_stale(self) -> None:
+        """Have it listed again before its next call."""
         self._version += 1
 
     def relist(self) -> None:
+        """Have it listed again now, in the background."""
         self.mark_stale()
         self._needs_listing.set()
 
@@ -283,24 +281,26 @@ class Mount:
     async def _run(self) -> None:
         try:
             with self._scope:
-                async with anyio.create_task_group() as self._tasks:
+                async with supervised() as self._tasks:
                     self._is_running.set()
                     await anyio.lowlevel.checkpoint_if_cancelled()
-                    await self._supervise()
+                    self._tasks.keep_running(self._keep_listed)
+                    await anyio.sleep_forever()
         finally:
             self._tasks = None
             for event in (self.known, self.listed, self.closed):
                 event.set()
 
-    def _start_soon(self, work: Callable[..., Coroutine[Any, Any, object]], *args: object) -> None:
+    def _start_soon(self, work: Work, *args: object) -> None:
         if self._tasks is None:
             raise passing_failure(f"{self.name} has been stopped.")
         self._tasks.start_soon(work, *args)
 
-    async def _supervise(self) -> None:
+    async def _keep_listed(self) -> None:
         """List the source whenever it has changed, and keep trying while it is down."""
         if await self._recall() and (self.recipe.is_lazy or self.account):
             self.listed.set()
+            self._announce()
             await self._needs_listing.wait()
         failures = 0
         while True:
@@ -313,13 +313,20 @@ class Mount:
             await anyio.sleep(0.1)  # A burst of changes makes one listing.
 
     async def _recall(self) -> bool:
-        if isinstance(self.source, Remembering) and (listing := await self.source.recall()):
-            with suppress(ToolError):  # The live listing will say why.
-                await self._admit(listing)
-                self._is_inherited = False
-                self._announce()
-                return True
-        return False
+        """Offer what the source listed in an earlier run. False if there is no such listing."""
+        try:
+            listing = await self.source.recall() if isinstance(self.source, Remembering) else None
+            if not listing:
+                return False
+            await self._admit(listing)
+        except ToolError:
+            return False  # The live listing will say why.
+        except Exception:
+            logger.exception("Recalling the tools of %s failed", self.name)
+            return False
+        self._is_inherited = False
+        self._announce()
+        return True
 
     async def _list(self) -> None:
         async with self._listing_lock:
@@ -329,21 +336,24 @@ class Mount:
                 self._predecessor_closed = None
             if not (self.is_current or self.closed.is_set()):
                 await self._refresh()
-                self._announce()
                 self.listed.set()
+                self._announce()
 
     async def _refresh(self) -> None:
         version = self._version
         try:
             await self._admit(await self.source.list())
             self._failure, self._listed_version = None, version
-            self.health.note_answer()
+            self.health.reset()
         except ToolError as error:
             self._fail(error.but(executed="no"))
         except Exception as error:
             logger.exception("Listing %s failed", self.name)
             self._fail(ToolError(Code.INTERNAL, f"Listing its tools failed: {error}"))
         self._is_inherited = False
+        # Only a server's listing shows that it can be reached. Others come from a file.
+        if self._failure or self._outage_record.cause or isinstance(self.source, Relaying):
+            self._record_outage()
 
     def _fail(self, error: ToolError) -> None:
         error = self._masked(error)
@@ -360,15 +370,62 @@ class Mount:
         return self._config.secrets.mask_error(self.credentials.mask_error(error))
 
     async def _admit(self, listing: Listing) -> None:
-        credentials = self.credentials
-        self._offer(await anyio.to_thread.run_sync(lambda: redacted(checked(listing), credentials)))
+        credentials, store = self.credentials, self._host.store
+        offered = await anyio.to_thread.run_sync(lambda: redacted(checked(listing), credentials))
+        try:
+            self._history = await record_listing(store, self.name, offered)
+        except StoreError:
+            # No write starts without the store, and the next call looks for renamed tools again.
+            if self._config.tools or self._config.roles:
+                self.mark_stale()
+        self._offer(offered)
+        for rename in self.renames:
+            with suppress(StoreError):
+                await report(store, rename)
 
     def _offer(self, offered: Listing) -> None:
+        if self.account:
+            offered = with_shared_tools(offered)
         listing = named(offered, self.name, self.prefix, self.settings, self._config)
         for name in listing.skipped.keys() - self.listing.skipped.keys():
             logger.warning("%s: skipped the tool %s: %s", self.name, name, listing.skipped[name])
-        self.offered, self.listing = offered, listing
+        renames = self._history.renames(listing.tools, self.prefix, self._config)
+        for message in sorted(set(map(str, renames)) - set(map(str, self.renames))):
+            logger.warning("%s", message)
+        listing = confirming(listing, renames)
+        self.offered, self.renames = offered, renames
+        self.listing = with_shared_tools(listing) if self.account else listing
 
     def _announce(self) -> None:
-        self._publish()
         self.known.set()
+        self._has_announced_outage = bool(self.health.outage)
+        self._publish()
+
+    def _note_health(self) -> None:
+        """Announce that an outage has begun or ended, and record it for other processes."""
+        if bool(self.health.outage) != self._has_announced_outage:
+            self._announce()
+        self._record_outage()
+
+    def _record_outage(self) -> None:
+        if self.is_stand_in or self._scope.cancel_called:
+            return
+        error = self._failure or self.health.outage
+        if error and error.code != Code.SOURCE_UNAVAILABLE:
+            return  # A missing setting or login says nothing of whether the source is up.
+        if self._outage_record.say(error.message if error else ""):
+            self._parent_tasks.start_soon(self._outage_record.write)
+
+    async def _watch_outage(self) -> None:
+        # The source itself is asked, since a stale mount makes every call wait for a listing.
+        probe = self._probe if isinstance(self.source, Relaying) else None
+        try:
+            if await self.health.has_recovered(probe):
+                self.relist()
+        finally:
+            self._is_watching_outage = False
+        self._note_health()
+
+    async def _probe(self) -> None:
+        self._record_outage()
+        await self.source.list()

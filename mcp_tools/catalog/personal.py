@@ -6,13 +6,14 @@ They never enter the shared snapshot, so code that does not ask for a caller's v
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import anyio
 
 from mcp_tools.catalog.mount import Mount
 from mcp_tools.catalog.snapshot import Snapshot
 from mcp_tools.common.tasks import Supervisor
-from mcp_tools.config import ServerConfig
+from mcp_tools.config import Config, ServerConfig
 from mcp_tools.errors import StoreError
 from mcp_tools.sources import Host, Personal
 from mcp_tools.sources.accounts import Accounts
@@ -25,6 +26,8 @@ _REMEMBERED_SECONDS = 600.0
 
 @dataclass
 class _Visitor:
+    """A caller whose accounts have been read lately."""
+
     mounts: dict[str, Mount] = field(default_factory=dict)
     accounts: Mapping[str, Account] = field(default_factory=dict)
     snapshot: Snapshot | None = None
@@ -61,10 +64,13 @@ class PersonalMounts:
         return self._distinct
 
     def of(self, caller: Caller) -> list[Mount]:
-        return [*self._visitors[caller.id].mounts.values()] if caller.id in self._visitors else []
+        visitor = self._visitors.get(caller.id)
+        return list(visitor.mounts.values()) if visitor else []
 
     def seen_by(self, caller: Caller, shared: Snapshot) -> Snapshot:
-        if (visitor := self._visitors.get(caller.id)) is None:
+        """The shared snapshot, with the caller's own mounts and accounts in it."""
+        visitor = self._visitors.get(caller.id)
+        if visitor is None:
             return shared
         if visitor.snapshot is None or visitor.snapshot.shared is not shared:
             visitor.snapshot = shared.with_own(visitor.mounts, visitor.accounts)
@@ -74,40 +80,37 @@ class PersonalMounts:
         """Give a caller a mount for each of their accounts, and no other. None is started yet."""
         if caller.id not in self._visitors:
             self._visitors[caller.id] = _Visitor()
-            self._tasks.start_soon(self._watch, caller.id)
+            self._tasks.keep_running(self._watch, caller.id)
         visitor = self._visitors[caller.id]
         visitor.last_seen = anyio.current_time()
         role = shared.config.role_of(caller)
         accounts = {
             name: account
             for name, account in accounts.items()
-            if name in shared.mounts and (role.reaches_pack(name) or not shared.mounts[name].prefix)
+            if name in shared.sources
+            if role.reaches_pack(name) or not shared.sources[name].prefix
         }
         if accounts != visitor.accounts:
             self._keep_only(visitor, lambda name: accounts.get(name) == visitor.accounts[name])
             for name in accounts.keys() - visitor.mounts.keys():
-                self._mount(visitor, accounts[name], shared.mounts[name], shared)
+                self._mount(visitor, accounts[name], shared.sources[name].mount, shared.config)
             visitor.accounts = accounts
 
-    def follow(self, before: Mapping[str, Mount], shared: Snapshot) -> None:
-        """After a change of config. An account was read for a source as it was then."""
+    def follow(
+        self, before: Mapping[str, Mount], after: Mapping[str, Mount], config: Config
+    ) -> None:
+        """Take in a change of config. Accounts at a source that was replaced must be read again."""
         for visitor in self._visitors.values():
-            self._keep_only(visitor, lambda name: shared.mounts.get(name) is before[name])
+            self._keep_only(visitor, lambda name: after.get(name) is before[name])
             for name, own in visitor.mounts.items():
-                own.configure(shared.config, shared.mounts[name].recipe, shared.mounts[name].prefix)
+                own.configure(config, after[name].recipe, after[name].prefix)
 
-    def _mount(self, visitor: _Visitor, account: Account, common: Mount, shared: Snapshot) -> None:
+    def _mount(self, visitor: _Visitor, account: Account, common: Mount, config: Config) -> None:
         if isinstance(common.source, Personal):
             recipe = replace(common.recipe, make=common.source.for_caller)
-            own = Mount(
-                common.name,
-                recipe,
-                self._make_host,
-                self._tasks,
-                lambda: self._publish(visitor),
-                account,
-            )
-            own.configure(shared.config, recipe, common.prefix)
+            publish = partial(self._publish, visitor)
+            own = Mount(common.name, recipe, self._make_host, self._tasks, publish, account)
+            own.configure(config, recipe, common.prefix)
             visitor.mounts[own.name] = own
 
     def _keep_only(self, visitor: _Visitor, is_kept: Callable[[str], bool]) -> None:

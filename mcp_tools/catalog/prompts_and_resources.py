@@ -1,7 +1,4 @@
-"""Upstreams' prompts and resources, under names that say whose they are.
-
-The skills that one caller may read, under addresses that say whose they are.
-"""
+"""The prompts, resources and skills that a caller sees, under names that say whose they are."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -15,7 +12,7 @@ from urllib.parse import quote, unquote
 from mcp.shared.uri_template import UriTemplate
 
 from mcp_tools.catalog.catalog import Catalog
-from mcp_tools.catalog.mount import Mount
+from mcp_tools.catalog.mount import Mount, SourceView
 from mcp_tools.presentation import page_of
 from mcp_tools.sources.skills.tool import MANUAL, files_of, media_type, root_of, uri_of
 from mcp_tools.tool import Caller, Json, Tool
@@ -62,16 +59,14 @@ class Skills:
     instructions may name the URI that it gave the skill, so that works too unless two share it."""
 
     def __init__(self, catalog: Catalog, caller: Caller) -> None:
-        self._snapshot = catalog.seen_by(caller)
-        self._caller = caller
+        self._view = catalog.current(caller)
 
     @cached_property
     def all(self) -> list[Skill]:
-        visible = self._snapshot.visible(self._caller)
         return [
             Skill(tool, tool.skill, _address(tool.pack, tool.skill))
-            for tool in self._snapshot.tools.values()
-            if tool.skill and tool.name in visible and not tool.held
+            for tool in self._view.tools.values()
+            if tool.skill and tool.name in self._view.visible and not tool.held
         ]
 
     def holding(self, uri: str) -> Skill | None:
@@ -106,10 +101,11 @@ class Skills:
         return {skill.root: skill for skill in skills if uses[skill.root] == 1}
 
 
-def is_skill_file(mount: Mount, uri: str) -> bool:
+def _is_skill_file(source: SourceView, uri: str) -> bool:
     """Whether a server's resource belongs to a skill. Read as a plain resource, it would get
     past whatever hides or holds the skill's tool."""
-    if (roots := mount.listing.offers.get("skills")) is None:
+    roots = source.listing.offers.get("skills")
+    if roots is None:
         return False
     spelt = unquote(uri).strip().casefold()
     return spelt.startswith(_SCHEME) or any(
@@ -128,7 +124,7 @@ def _file_uris(skills: list[Skill]) -> Iterator[str]:
 
 
 class Origin(NamedTuple):
-    """A pack, and a prompt's name or a resource's URI as that pack knows it."""
+    """A source's mount, and a prompt's name or a resource's URI as that source knows it."""
 
     pack: Mount
     own: str
@@ -140,17 +136,19 @@ class PromptsAndResources:
     app, `ui://mcp-tools/PACK/URI`."""
 
     def __init__(self, catalog: Catalog, caller: Caller) -> None:
-        self._snapshot = catalog.seen_by(caller)
-        self._role = catalog.config.role_of(caller)
-        self._packs = list(self._snapshot.mounts.values())
+        self._view = catalog.current(caller)
+        self._role = self._view.role
+        self._sources = list(self._view.sources.values())
         self._skills = Skills(catalog, caller)
 
     def prompts(self) -> list[Json]:
         return [prompt | {"name": name} for name, prompt, _ in self._prompts()]
 
     def find_prompt(self, name: str) -> Origin | None:
-        origins = (Origin(pack, p["name"]) for shown, p, pack in self._prompts() if shown == name)
-        return next(origins, None)
+        for shown, prompt, source in self._prompts():
+            if shown == name:
+                return Origin(source.mount, prompt["name"])
+        return None
 
     def resources(self) -> list[Json]:
         manuals = [skill.resource for skill in self._skills.all]
@@ -164,74 +162,75 @@ class PromptsAndResources:
         for start in (_QUALIFIED, _QUALIFIED_PAGE):
             if uri.startswith(start):
                 name, _, own = uri.removeprefix(start).partition("/")
-                packs = [pack for pack in self._packs if pack.name == unquote(name)]
-                return [Origin(pack, own) for pack in packs if self._may_read(pack, own)]
-        packs = self._owners(uri)[:1] or self._open
-        return [Origin(pack, uri) for pack in packs if self._may_read(pack, uri)]
+                source = self._view.sources.get(unquote(name))
+                return [Origin(source.mount, own)] if source and self._may_read(source, own) else []
+        sources = self._owners(uri)[:1] or self._open
+        return [Origin(source.mount, uri) for source in sources if self._may_read(source, uri)]
 
-    def address_of(self, pack: str, uri: str) -> str:
-        """The URI at which the caller reads this pack's resource, and not another's."""
+    def address_of(self, source: str, uri: str) -> str:
+        """The URI at which the caller reads this source's resource, and not another's."""
         owners = self._owners(uri)
-        return uri if not owners or owners[0].name == pack else _qualified(pack, uri)
+        return uri if not owners or owners[0].name == source else _qualified(source, uri)
 
-    def _owners(self, uri: str) -> list[Mount]:
+    def _owners(self, uri: str) -> list[SourceView]:
         return [
-            pack
-            for pack in self._packs
-            if (pack.name, uri) in self._pages or (pack in self._open and _lists(pack, uri))
+            source
+            for source in self._sources
+            if (source.name, uri) in self._pages or (source in self._open and _lists(source, uri))
         ]
 
-    def _may_read(self, pack: Mount, uri: str) -> bool:
-        is_allowed = pack in self._open or (pack.name, uri) in self._pages
-        return is_allowed and not is_skill_file(pack, uri)
+    def _may_read(self, source: SourceView, uri: str) -> bool:
+        is_allowed = source in self._open or (source.name, uri) in self._pages
+        return is_allowed and not _is_skill_file(source, uri)
 
     @cached_property
     def _pages(self) -> set[tuple[str, str | None]]:
         """Whoever may use a tool may read its interface, which its server need not list."""
-        usable = filter(self._role.permits, self._snapshot.apps.interfaces.values())
+        usable = filter(self._role.permits, self._view.apps.interfaces.values())
         return {(tool.pack, page_of(tool.presentation)) for tool in usable}
 
     @cached_property
-    def _open(self) -> list[Mount]:
+    def _open(self) -> list[SourceView]:
         """A resource may hold what any tool would return, so one barred tool bars them all."""
         return [
-            pack
-            for pack in self._packs
-            if pack.listing.offers.keys() & {"resources", "resourceTemplates"}
-            and self._role.lets_in_pack(pack.name)
-            and not (self._role.deny and self._bars_a_tool_of(pack))
+            source
+            for source in self._sources
+            if source.listing.offers.keys() & {"resources", "resourceTemplates"}
+            and self._role.lets_in_pack(source.name)
+            and not (self._role.deny and self._bars_a_tool_of(source))
         ]
 
-    def _bars_a_tool_of(self, pack: Mount) -> bool:
-        return not all(self._role.lets_in(*tool.spellings) for tool in pack.listing.tools)
+    def _bars_a_tool_of(self, source: SourceView) -> bool:
+        return not all(self._role.lets_in(*tool.spellings) for tool in source.listing.tools)
 
-    def _prompts(self) -> Iterator[tuple[str, Json, Mount]]:
-        for pack in self._packs:
-            for prompt in pack.listing.offers.get("prompts", ()):
-                if self._role.lets_in(f"{pack.name}__{prompt['name']}"):
-                    yield pack.prefix + prompt["name"], prompt, pack
+    def _prompts(self) -> Iterator[tuple[str, Json, SourceView]]:
+        for source in self._sources:
+            for prompt in source.listing.offers.get("prompts", ()):
+                if self._role.lets_in(f"{source.name}__{prompt['name']}"):
+                    yield source.prefix + prompt["name"], prompt, source
 
     def _addressed(self, kind: str, key: str) -> list[Json]:
         found: dict[str, Json] = {}
-        for pack in self._open:
-            for item in pack.listing.offers.get(kind, ()):
-                if is_skill_file(pack, address := item[key]):
+        for source in self._open:
+            for item in source.listing.offers.get(kind, ()):
+                address = item[key]
+                if _is_skill_file(source, address):
                     continue
                 if address in found or self._skills.holding(address):
-                    address = _qualified(pack.name, address)
+                    address = _qualified(source.name, address)
                 elif address.startswith("ui://"):
-                    address = self.address_of(pack.name, address)
+                    address = self.address_of(source.name, address)
                 found[address] = item | {key: address}
         return list(found.values())
 
 
-def _qualified(pack: str, uri: str) -> str:
+def _qualified(source: str, uri: str) -> str:
     start = _QUALIFIED_PAGE if uri.startswith("ui://") else _QUALIFIED
-    return f"{start}{quote(pack, safe='')}/{uri}"
+    return f"{start}{quote(source, safe='')}/{uri}"
 
 
-def _lists(pack: Mount, uri: str) -> bool:
-    offers = pack.listing.offers
+def _lists(source: SourceView, uri: str) -> bool:
+    offers = source.listing.offers
     return any(resource["uri"] == uri for resource in offers.get("resources", ())) or any(
         _matches(template["uriTemplate"], uri) for template in offers.get("resourceTemplates", ())
     )

@@ -10,7 +10,7 @@ import anyio
 import anyio.to_thread
 
 from mcp_tools.catalog import Catalog
-from mcp_tools.common.tasks import background
+from mcp_tools.common.tasks import supervised
 from mcp_tools.common.text import digest
 from mcp_tools.config import Config, ConfigFile, Stamps, stamps
 from mcp_tools.errors import StoreError
@@ -45,7 +45,7 @@ class Reloader:
 
     async def follow(self) -> None:
         await self._report()
-        async with background() as tasks:
+        async with supervised() as tasks:
             while True:
                 await _quiet_change(self._file.stamps)
                 await self._reload_config()

@@ -1,39 +1,45 @@
-"""The catalog at one moment: its config, its sources, their tools, and who may use which."""
+"""The catalog at one moment: a `Snapshot` for all callers, and the `View` that one has of it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from mcp_tools.catalog.apps import Apps
-from mcp_tools.catalog.mount import Mount, State
+from mcp_tools.catalog.admission import may_own
+from mcp_tools.catalog.apps import Apps, may_have_app
+from mcp_tools.catalog.mount import Mount, SourceView, State
 from mcp_tools.common.text import shorten
-from mcp_tools.config import Config
+from mcp_tools.config import Config, Role
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.sources import Listing
 from mcp_tools.tool import Account, Caller, Tool
 
 
-class Visible(NamedTuple):
+class _Visible(NamedTuple):
     tools: Collection[str]
     for_models: Collection[str]
-    packs: Collection[str]
+    sources: Collection[str]
 
 
 class Toolset:
-    """The tools of some listings, and which of them each role may use.
+    """The tools of some sources, and which of them each role may use.
 
     It is most of a snapshot's cost, so callers whose own servers list the same tools share one.
     """
 
-    def __init__(self, config: Config, listings: Mapping[str, Listing]) -> None:
-        self.listings = listings
-        self._config = config
-        self._visible: dict[str, Visible] = {}
+    def __init__(self, config: Config, sources: Iterable[SourceView]) -> None:
+        served = [source for source in sources if _is_served(source)]
+        self._listings = [source.listing for source in served]
+        self._app_listings = [s.listing for s in served if config.apps and may_have_app(s)]
+        self._visible: dict[str, _Visible] = {}
 
     @cached_property
     def tools(self) -> Mapping[str, Tool]:
-        return {tool.name: tool for listing in self.listings.values() for tool in listing.tools}
+        return {tool.name: tool for listing in self._listings for tool in listing.tools}
+
+    @cached_property
+    def apps(self) -> Apps:
+        return Apps(self._app_listings, self.tools)
 
     @cached_property
     def id_origins(self) -> Collection[str]:
@@ -41,71 +47,139 @@ class Toolset:
         rules = (tool.ids_from for tool in self.tools.values())
         return {name for rule in rules for names in rule.values() for name in names}
 
-    def visible_to(self, caller: Caller) -> Visible:
-        if caller.role not in self._visible:
-            tools = list(filter(self._config.role_of(caller).permits, self.tools.values()))
-            self._visible[caller.role] = Visible(
+    def visible_to(self, role_name: str, role: Role) -> _Visible:
+        if role_name not in self._visible:
+            tools = [tool for tool in self.tools.values() if role.permits(tool)]
+            self._visible[role_name] = _Visible(
                 tools={tool.name for tool in tools},
                 for_models={tool.name for tool in tools if not tool.is_helper},
-                packs={tool.pack for tool in tools},
+                sources={tool.pack for tool in tools},
             )
-        return self._visible[caller.role]
+        return self._visible[role_name]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class View:
+    """What one caller sees of the catalog at one moment.
+
+    It never changes. A caller gets the same object until the catalog does, so it can key a cache.
+    """
+
+    config: Config
+    generation: int
+    """Counts the changes to the config, and to the files that it names."""
+    role_name: str
+    role: Role
+    sources: Mapping[str, SourceView]
+    """Every source, even those that the role hides. A personal one is the caller's own."""
+    accounts: Mapping[str, Account]
+    """The caller's accounts, by source."""
+    toolset: Toolset
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        """Every tool, even those that the role hides."""
+        return self.toolset.tools
+
+    @property
+    def apps(self) -> Apps:
+        return self.toolset.apps
+
+    @property
+    def visible(self) -> Collection[str]:
+        """The names of the tools that the caller may use."""
+        return self._visible.tools
+
+    @property
+    def for_models(self) -> Collection[str]:
+        """The same without the helpers of apps' pages."""
+        return self._visible.for_models
+
+    @cached_property
+    def visible_sources(self) -> Sequence[SourceView]:
+        return [source for source in self.sources.values() if self.shows(source)]
+
+    def owners(self, name: str) -> list[SourceView]:
+        """The sources that may have a tool of this name."""
+        return [source for source in self.sources.values() if may_own(source.prefix, name)]
+
+    def shows(self, source: SourceView) -> bool:
+        """Whether the caller may know of a source."""
+        if not source.listing.tools and source.settings.is_personal:
+            # Otherwise a narrow role would never learn to connect.
+            return self.role.reaches_pack(source.name)
+        if not source.listing.tools or not _is_served(source):
+            return self.role.lets_in_pack(source.name)
+        return source.name in self._visible.sources
+
+    @property
+    def _visible(self) -> _Visible:
+        return self.toolset.visible_to(self.role_name, self.role)
 
 
 class Snapshot:
-    """It never changes. The catalog publishes a new one, and calls under way keep theirs."""
+    """The sources at one moment, from which the views of all roles are made."""
 
-    def __init__(self, config: Config, mounts: Mapping[str, Mount], generation: int) -> None:
+    def __init__(self, config: Config, sources: Mapping[str, SourceView], generation: int) -> None:
         self.config = config
-        self.mounts = mounts
+        self.sources = sources
         self.generation = generation
-        """Counts the changes to the config, and to the files that it names."""
-        served = (pair for pair in mounts.items() if pair[1].state is not State.NOT_CONFIGURED)
-        self.toolset = Toolset(config, {name: mount.listing for name, mount in served})
         self.shared: Snapshot | None = None
         """In one caller's snapshot, that of everyone, from which it was made."""
         self.accounts: Mapping[str, Account] = {}
         """In one caller's snapshot, their accounts by source."""
-        self._packs: dict[str, list[Mount]] = {}
-        self._toolsets = WeakValueDictionary[tuple[tuple[str, str], ...], Toolset]()
-
-    def with_own(self, own: Mapping[str, Mount], accounts: Mapping[str, Account]) -> "Snapshot":
-        """As one caller sees it, with their own mounts in place of those that stand in for them."""
-        seen = Snapshot(self.config, {**self.mounts, **own}, self.generation)
-        seen.shared, seen.accounts = self, accounts
-        key = tuple((name, own[name].listing.fingerprint) for name in sorted(own))
-        seen.toolset = self._toolsets.setdefault(key, seen.toolset) if own else self.toolset
-        return seen
+        self.toolset = Toolset(config, sources.values())
+        self._views: dict[str, View] = {}
+        self._toolsets = WeakValueDictionary[tuple[tuple[str, bool, str], ...], Toolset]()
 
     @property
     def tools(self) -> Mapping[str, Tool]:
         return self.toolset.tools
 
+    def with_own(self, mounts: Mapping[str, Mount], accounts: Mapping[str, Account]) -> "Snapshot":
+        """One caller's snapshot, with their own mounts in place of those that stand in for them."""
+        own = {name: mounts[name].view() for name in sorted(mounts)}
+        seen = Snapshot(self.config, {**self.sources, **own}, self.generation)
+        seen.shared, seen.accounts = self, accounts
+        key = tuple((s.name, _is_served(s), s.listing.fingerprint) for s in own.values())
+        seen.toolset = self._toolsets.setdefault(key, seen.toolset) if own else self.toolset
+        return seen
+
+    def view(self, caller: Caller) -> View:
+        if caller.role not in self._views:
+            self._views[caller.role] = View(
+                config=self.config,
+                generation=self.generation,
+                role_name=caller.role,
+                role=self.config.role_of(caller),
+                sources=self.sources,
+                accounts=self.accounts,
+                toolset=self.toolset,
+            )
+        return self._views[caller.role]
+
+    # `View` replaces the rest of this class.
+
     @cached_property
+    def mounts(self) -> Mapping[str, Mount]:
+        return {name: source.mount for name, source in self.sources.items()}
+
+    @property
     def apps(self) -> Apps:
-        listings = {self.mounts[name]: listing for name, listing in self.toolset.listings.items()}
-        return Apps(listings if self.config.apps else {}, self.tools)
+        return self.toolset.apps
 
     def visible(self, caller: Caller) -> Collection[str]:
-        """The names of the tools that the caller may use."""
-        return self.toolset.visible_to(caller).tools
+        return self.view(caller).visible
 
     def for_models(self, caller: Caller) -> Collection[str]:
-        """The same without the helpers of apps' pages."""
-        return self.toolset.visible_to(caller).for_models
+        return self.view(caller).for_models
 
     def visible_packs(self, caller: Caller) -> Sequence[Mount]:
-        if caller.role not in self._packs:
-            self._packs[caller.role] = [m for m in self.mounts.values() if self.shows(m, caller)]
-        return self._packs[caller.role]
+        return [source.mount for source in self.view(caller).visible_sources]
 
-    def shows(self, mount: Mount, caller: Caller) -> bool:
-        role = self.config.role_of(caller)
-        if not mount.listing.tools and mount.settings.is_personal:
-            return role.reaches_pack(mount.name)  # Or a narrow role would never learn to connect.
-        if not mount.listing.tools or mount.state is State.NOT_CONFIGURED:
-            return role.lets_in_pack(mount.name)
-        return mount.name in self.toolset.visible_to(caller).packs
+
+def _is_served(source: SourceView) -> bool:
+    return source.state is not State.NOT_CONFIGURED
 
 
 def denied(name: str, caller: Caller) -> ToolError:

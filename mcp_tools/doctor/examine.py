@@ -116,18 +116,12 @@ async def _check_store(gateway: Gateway) -> list[Finding]:
 
 def _measure_context(gateway: Gateway) -> Context:
     """What the tools would take of the context if all were listed, and what they take now."""
-    catalog = gateway.catalog
-    every = [
-        listed(catalog.seen_by(gateway.caller).tools[name])
-        for name in catalog.visible(gateway.caller)
-    ]
+    catalog, caller = gateway.catalog, gateway.caller
+    view = catalog.current(caller)
+    every = [listed(view.tools[name]) for name in view.visible]
     pinned = [tool for tool in every if is_listed(gateway, tool.name)]
-    return Context(
-        _size(every),
-        _size(
-            [*meta_tools(catalog, gateway.caller), *pinned], instructions(catalog, gateway.caller)
-        ),
-    )
+    now = _size([*meta_tools(catalog, caller), *pinned], instructions(catalog, caller))
+    return Context(_size(every), now)
 
 
 def _size(tools: Sequence[types.Tool], preamble: str = "") -> Size:

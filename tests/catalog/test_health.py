@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from mcp_tools import ToolError, ToolPack
-from mcp_tools.catalog import mount as health
+from mcp_tools.catalog import health
 from mcp_tools.catalog.faults import advice
 from mcp_tools.sources.oauth import Login
 from mcp_tools.tool import Caller
@@ -65,6 +65,7 @@ async def test_a_source_that_cannot_be_probed_is_not_down_for_ever(monkeypatch):
         assert await state(opened) == "down"
         later = health.monotonic() + 301
         monkeypatch.setattr(health, "monotonic", lambda: later)
+        await eventually(lambda: opened.catalog.mounts["payroll"].state == "ready")
         assert await state(opened) == "ready"
 
 
@@ -112,7 +113,7 @@ async def test_no_line_of_a_private_key_is_shown_from_stderr():
 async def test_the_operator_is_told_which_program_cannot_start(tmp_path):
     async with team_server(servers={"up": {"command": str(tmp_path / "npxx")}}) as team:
         await team.gateway.catalog.wait()
-        told = advice(team.gateway.catalog.mounts["up"], team.gateway.config)
+        told = advice(team.gateway.catalog.mounts["up"].view(), team.gateway.config)
     assert told.startswith("It runs npxx.")
 
 
@@ -132,7 +133,7 @@ async def test_a_wrong_key_is_no_passing_failure(protected):
         await log_in(opened)
     async with gateway(servers=protected, state=second) as opened:
         failure = error(await opened.call("up__echo"))
-        told = advice(opened.catalog.mounts["up"], opened.config)
+        told = advice(opened.catalog.mounts["up"].view(), opened.config)
     assert (failure["code"], failure["retryable"]) == ("NOT_CONFIGURED", False)
     assert failure["message"].startswith("The stored credentials are encrypted with the key")
     assert "url" not in told
