@@ -2,7 +2,6 @@
 
 import json
 import sys
-from bisect import bisect_right
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Annotated, TextIO
@@ -17,6 +16,9 @@ if TYPE_CHECKING:
     from mcp_tools.gateway import Gateway
 
 app = typer.Typer()
+
+_TAIL = 2_000
+"""How many entries are read first. The whole log is read only if they do not suffice."""
 
 
 def _ago(text: str) -> datetime:
@@ -40,7 +42,7 @@ def log(
     """Show who called what, and how it went. With --json, one object a line."""
     import anyio
 
-    from mcp_tools.history import Row, Tree
+    from mcp_tools.history import History, Row, Tree
 
     output, oldest = sys.stdout, since.timestamp() if since else 0
 
@@ -52,20 +54,37 @@ def log(
             and fnmatchcase(row.kind.tool, tool)
         )
 
+    def wanted_in(rows: list[Row]) -> list[Row]:
+        wanted = list(filter(is_wanted, rows))
+        return wanted if as_json else Tree.roots(wanted)
+
+    def suffices(tail: list[Row]) -> bool:
+        """Whether all that is to be shown began after the first of these rows had ended."""
+        if len(tail) < _TAIL or tail[0].ended < oldest:
+            return True
+        shown = wanted_in(tail)[-limit:]
+        return len(shown) == limit and all(row.at > tail[0].ended for row in shown)
+
+    async def show(history: History, rows: list[Row], roots: list[Row]) -> None:
+        children = filter(is_wanted, rows) if errors else rows
+        for entry in await Tree([] if as_json else children).read(history, roots):
+            _print(entry, as_json, output)
+
     async def work(gateway: "Gateway") -> None:
-        history, seen = gateway.log.history, 0
-        shown = slice(-limit, None)
-        while True:
+        history = gateway.log.history
+        rows = await history.latest_rows(_TAIL)
+        if not suffices(rows):
             rows = await history.rows()
-            new = rows[bisect_right(rows, seen, key=lambda row: row.number) :]
-            tree = Tree(list(filter(is_wanted, new)), is_flat=as_json)
-            for entry in await tree.read(history, tree.roots[shown]):
-                _print(entry, as_json, output)
-            if not follow:
-                print_note(None if tree.roots else "No such call is in the log.")
-                return
-            seen, shown = new[-1].number if new else seen, slice(None)
+        roots = wanted_in(rows)[-limit:]
+        await show(history, rows, roots)
+        if not (roots or follow):
+            print_note("No such call is in the log.")
+        seen = 0
+        while follow:
+            seen = rows[-1].number if rows else seen
             await anyio.sleep(0.25)
+            rows = await history.latest_rows(sys.maxsize, after=seen)
+            await show(history, rows, wanted_in(rows))
 
     with_gateway(config, work)
 

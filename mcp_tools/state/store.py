@@ -62,24 +62,16 @@ class Store(Protocol):
     async def read(self, stream: str, *, after: int = 0, last: int) -> list[tuple[int, Any]]:
         """The last entries numbered above `after`, oldest first, each with its number."""
 
-    async def aclose(self) -> None: ...
-
-
-@runtime_checkable
-class Prunable(Protocol):
-    """A store whose streams can lose any entry, and not only the oldest. It is optional.
-
-    With it, each caller keeps a share of the call log, and a page reads only what it shows.
-    """
-
     async def extend(self, stream: str, entries: Sequence[Any]) -> int:
-        """Add at least one entry, drop none, and return the number of the last."""
+        """Add at least one entry and drop none. Returns the last one's number; the first is 1."""
 
     async def pick(self, stream: str, numbers: Sequence[int]) -> dict[int, Any]:
         """The entries with these numbers, of those that are still there."""
 
     async def remove(self, stream: str, numbers: Sequence[int]) -> None:
         """Drop these entries. The newest must stay, since numbering goes on from it."""
+
+    async def aclose(self) -> None: ...
 
 
 @dataclass(frozen=True)

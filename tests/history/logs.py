@@ -2,8 +2,6 @@
 
 from datetime import UTC, datetime, timedelta
 
-from mcp_tools.state import Store
-
 
 def entry(caller="ann", tool="shop__lines", outcome="ok", arguments="{}", **ago):
     at = (datetime.now(UTC) - timedelta(**ago)).isoformat(timespec="milliseconds")
@@ -24,12 +22,3 @@ def count_reads(store):
 
     store.read, store.pick = counting(store.read), counting(store.pick)
     return counts
-
-
-class PlainStore:
-    """A store of a user's own: it has what `Store` asks for, and no more."""
-
-    def __init__(self, inner):
-        for name in vars(Store):
-            if not name.startswith("_"):
-                setattr(self, name, getattr(inner, name))

@@ -1,26 +1,24 @@
 import asyncio
+import random
 from collections import Counter
 from contextlib import aclosing
 from functools import partial
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from mcp_tools import Caller, Config, Gateway
-from mcp_tools.errors import StoreError
+from mcp_tools.errors import ConfigError, StoreError
 from mcp_tools.history import STREAM, History, Row, whole_since
-from mcp_tools.history.rows import surplus
 from mcp_tools.state import SqliteStore
 from mcp_tools.state.redis import RedisStore
-from tests.history.logs import PlainStore, count_reads, entry
+from tests.history.logs import count_reads, entry
 from tests.support import QUICK, cli, free_port, gateway, redis_server
 
 
 @pytest.fixture(autouse=True)
 def small_log(monkeypatch):
-    monkeypatch.setattr("mcp_tools.history.stored.MAX_STREAM_ENTRIES", 100)
-    monkeypatch.setattr("mcp_tools.history.stored.PART_SIZE", 10)
+    monkeypatch.setattr("mcp_tools.history.HALF", 50)
+    monkeypatch.setattr("mcp_tools.history.BATCH", 10)
 
 
 @pytest.fixture(params=["sqlite", "redis"])
@@ -48,17 +46,23 @@ async def stored_rows(store):
     return [Row.of(*numbered) for numbered in await store.read(STREAM, last=9_999)]
 
 
-@given(st.lists(st.sampled_from("aaaaabbc"), max_size=80), st.integers(1, 40))
-def test_pruning_keeps_the_newest_half_and_each_callers_share(callers, limit):
-    rows = [Row.of(number, entry(caller)) for number, caller in enumerate(callers, 1)]
-    leaving = surplus(rows, limit)
-    staying = [row for row in rows if row.number not in leaving]
-    assert len(staying) == min(limit, len(rows))
-    assert set(rows[-(limit // 2 or 1) :]) <= set(staying)
-    for caller in set(callers):
-        newest = [row for row in reversed(rows) if row.kind.caller == caller]
-        assert set(newest[: limit // 2 // len(set(callers))]) <= set(staying)
-    assert whole_since(staying) == (rows[max(leaving)].at if leaving else None)
+@pytest.mark.parametrize("callers", ["a", "aaaaaaaaaaaaaaaaaabc", "abcdefg", range(90)])
+async def test_pruning_keeps_the_newest_half_and_each_callers_share(store, callers):
+    written = [str(caller) for caller in random.Random(1).choices(callers, k=400)]
+    history = History(store)
+    for start in range(0, 400, 8):
+        await history.add([entry(caller) for caller in written[start : start + 8]])
+        await history.tidy()
+        rows = await history.rows()
+    assert rows == await stored_rows(store)
+    staying = {row.number for row in rows}
+    assert 100 - len(set(written)) < len(staying) <= 100
+    assert staying >= set(range(351, 401))
+    for caller in set(written):
+        newest = [number for number in range(400, 0, -1) if written[number - 1] == caller]
+        assert set(newest[: 50 // len(set(written))]) <= staying
+    last_pruned = max(set(range(400)) - staying)
+    assert whole_since(rows) == next(row.at for row in rows if row.number > last_pruned)
 
 
 async def test_replicas_that_write_at_once_agree_with_the_stream(store, connect):
@@ -70,10 +74,9 @@ async def test_replicas_that_write_at_once_agree_with_the_stream(store, connect)
         rows = await one.rows()
         assert rows == await two.rows() == await History(store).rows() == await stored_rows(store)
     assert Counter(row.kind.caller for row in rows) == {"quiet": 10, "busy": 90}
-    assert len(await store.scan("log:part:")) == 10
 
 
-async def test_a_replica_that_stalls_while_it_indexes_leaves_nothing_behind(store, connect):
+async def test_a_replica_that_stalls_while_it_prunes_leaves_nothing_behind(store, connect):
     async with aclosing(connect()) as other:
         remove = store.remove
 
@@ -84,39 +87,45 @@ async def test_a_replica_that_stalls_while_it_indexes_leaves_nothing_behind(stor
         store.remove = after_a_long_stall
         await write(stalled := History(store), "ann", 10)
         assert await stalled.rows() == await stored_rows(store)
-    assert len(await store.scan("log:part:")) == 10
 
 
-async def test_a_new_process_reads_only_the_entries_after_the_index(store):
-    await write(History(store), "ann", 95)
-    counts = count_reads(store)
-    assert (len(await History(store).rows()), sum(counts)) == (95, 5)
-
-
-async def test_a_lone_writer_does_not_read_its_entries_back(store):
+async def test_a_writer_reads_a_batch_at_a_time_and_a_reader_only_what_is_new(store):
     counts = count_reads(store)
     await write(history := History(store), "ann", 200)
-    assert max(counts) == 1
-    assert await history.rows() == await stored_rows(store)
+    assert (max(counts), sum(counts) < 200) == (10, True)
+    await history.rows()
+    await history.add([entry()] * 3)
+    counts.clear()
+    assert (len(await history.rows()), sum(counts)) == (103, 3 + 2)
 
 
-@pytest.mark.parametrize("failing", ["log:part:1", "log:part:12", "log:contents"])
-async def test_pruning_that_was_cut_short_is_finished_by_the_next_reader(store, failing):
+async def test_pruning_that_was_cut_short_is_finished_by_the_next(store):
     await write(history := History(store), "ann", 100)
     await history.add([entry()] * 30)
     update = store.update
 
-    async def fail_at_one_key(key, change):
-        if key == failing:
-            raise StoreError("The disk is full.")
-        return await update(key, change)
+    async def fail(key, change):
+        raise StoreError("The disk is full.")
 
-    store.update = fail_at_one_key
-    assert (await history.rows())[-1].number == 130
+    store.update = fail
+    with pytest.raises(StoreError):
+        await history.tidy()
     store.update = update
-    rows = await History(store).rows()
-    assert rows == await history.rows() == await stored_rows(store)
-    assert [row.number for row in rows] == list(range(31, 131))
+    await write(History(store), "ann", 10)
+    assert await history.rows() == await stored_rows(store)
+    assert [row.number for row in await history.rows()] == list(range(41, 141))
+
+
+async def test_a_log_that_was_pruned_with_an_index_is_taken_over(store):
+    await store.extend(STREAM, [entry("quiet")] * 5 + [entry("busy")] * 995)
+    await store.remove(STREAM, list(range(6, 906)))
+    for key in ("log:contents", "log:part:0"):
+        await store.update(key, lambda _: {"some": "index"})
+    assert await (history := History(store)).rows() == await stored_rows(store)
+    await write(history, "busy", 20)
+    assert await history.rows() == await stored_rows(store)
+    assert Counter(row.kind.caller for row in await history.rows()) == {"quiet": 5, "busy": 95}
+    assert await store.scan("log:") == {}
 
 
 async def test_a_store_that_was_emptied_is_read_afresh(tmp_path):
@@ -129,15 +138,21 @@ async def test_a_store_that_was_emptied_is_read_afresh(tmp_path):
         assert [row.kind.caller for row in await history.rows()] == ["after"] * 5
 
 
-async def test_a_store_of_ones_own_needs_no_more_than_the_protocol(tmp_path):
-    own = PlainStore(SqliteStore(tmp_path / "own.db"))
-    async with Gateway(Config(**QUICK), store=own) as opened:
-        for number in range(25):
-            await opened.call(f"tool_{number}")
-        await opened.log.flush()
-        rows = await opened.log.history.rows()
-        assert (await opened.log.history.entries([3]))[3]["tool"] == "tool_2"
-    assert [row.kind.tool for row in rows] == [f"tool_{number}" for number in range(25)]
+async def test_a_store_that_lacks_a_method_is_refused_at_the_start(tmp_path, monkeypatch):
+    monkeypatch.delattr(SqliteStore, "pick")
+    with pytest.raises(ConfigError, match="lacks these methods of `Store`: pick"):
+        async with Gateway(Config(**QUICK), store=SqliteStore(tmp_path / "own.db")):
+            pass
+
+
+async def test_the_command_looks_beyond_the_newest_entries_where_it_must(monkeypatch):
+    monkeypatch.setattr("mcp_tools.cli.log._TAIL", 10)
+    children = [entry(seconds=5) | {"parent": "1"}] * 30
+    script = entry(tool="script", seconds=9) | {"id": "1"}
+    async with gateway() as opened:
+        await opened.store.extend(STREAM, [entry(outcome="TIMEOUT", hours=1), *children, script])
+    for options, lines in [(["-n", 1], 31), (["--errors"], 1), (["-n", 3, "--json"], 3)]:
+        assert len(cli("log", *options).stdout.splitlines()) == lines
 
 
 async def test_commands_that_each_make_a_few_calls_prune_the_log_too():

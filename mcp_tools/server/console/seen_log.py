@@ -47,8 +47,9 @@ class SeenLog:
             return datetime.fromtimestamp(self._whole_since, UTC)
         return None
 
-    async def entries(self, tree: Tree, roots: Sequence[Row]) -> list[Json]:
-        entries = await tree.read(self._visit.gateway.log.history, roots, _MOST_CHILDREN)
+    async def entries(self, roots: Sequence[Row]) -> list[Json]:
+        """The entries of these rows, each with the calls that it made."""
+        entries = await Tree(self.rows).read(self._visit.gateway.log.history, roots, _MOST_CHILDREN)
         return [self._shown(entry) for entry in entries]
 
     def _shown(self, entry: Json) -> Json:

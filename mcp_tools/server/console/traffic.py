@@ -66,7 +66,7 @@ class Tally:
 
     @cached_property
     def errors(self) -> Counter[str]:
-        return Counter(row.kind.outcome for row in self.rows if row.kind.outcome != "ok")
+        return Counter(row.kind.outcome for row in self.rows if row.kind.is_error)
 
     @property
     def failed(self) -> int:

@@ -33,7 +33,6 @@ async def overview(visit: Visit) -> Response:
     packs = await _packs(visit, called)
     packs.sort(key=lambda row: (row[0].state is not State.DOWN, -traffic.packs[row[0].name].calls))
     others = sorted(called - {pack.name for pack, _ in packs}, reverse=True)
-    recent = Tree(log.rows[:2_000])
     return visit.render(
         "overview",
         traffic=traffic,
@@ -44,7 +43,7 @@ async def overview(visit: Visit) -> Response:
         others={name: _NOT_MOUNTED.get(name, "Not in this server's config.") for name in others},
         config_problems=_config_problems(visit),
         waiting=len(await waiting_for(visit)),
-        entries=await log.entries(recent, recent.roots[:8]),
+        entries=await log.entries(Tree.roots(log.rows[:2_000])[:8]),
     )
 
 
@@ -68,8 +67,8 @@ async def calls(visit: Visit) -> Response:
     oldest = start.timestamp() if start else 0
     rows = [row for row in log.rows if row.at >= oldest and row.kind in kinds]
     # Whoever asks for errors wants to see each, and not to find some folded under a script.
-    tree = Tree(rows, is_flat=bool(outcome))
-    pager = Pager(visit.page, 50, len(tree.roots))
+    roots = rows if outcome else Tree.roots(rows)
+    pager = Pager(visit.page, 50, len(roots))
     decisions = sum(not row.kind.is_call for row in rows)
     return visit.render(
         "calls",
@@ -80,15 +79,16 @@ async def calls(visit: Visit) -> Response:
         partial_before=log.partial_before(start),
         choices=choices,
         outcomes={kind.outcome for kind in log.sources} | {outcome},
-        entries=await log.entries(tree, tree.roots[pager.rows]),
+        entries=await log.entries(roots[pager.rows]),
         pager=pager,
     )
 
 
 def _outcome_names(kind: Kind) -> set[str]:
     """The values of the outcome filter that let this kind through."""
-    group = "errors" if kind.is_error else "ok" if kind.is_call else "decisions"
-    return {"", group, kind.outcome}
+    if kind.is_error:
+        return {"", kind.outcome, "errors"}
+    return {"", kind.outcome} if kind.is_call else {"", kind.outcome, "decisions"}
 
 
 async def _packs(visit: Visit, called: Collection[str]) -> list[tuple[Mount, list[Tool]]]:
