@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Annotated, TextIO
@@ -13,7 +14,7 @@ from mcp_tools.cli.display import print_note, printable
 from mcp_tools.tool import Json
 
 if TYPE_CHECKING:
-    from mcp_tools.gateway import Gateway
+    from mcp_tools.history import History, Row
 
 app = typer.Typer()
 
@@ -40,43 +41,29 @@ def log(
     as_json: JsonOption = False,
 ) -> None:
     """Show who called what, and how it went. With --json, one object a line."""
-    import anyio
+    listing = _Listing(tool, caller, errors, since.timestamp() if since else 0, as_json, sys.stdout)
+    with_gateway(config, lambda gateway: listing.run(gateway.log.history, limit, follow))
 
-    from mcp_tools.history import History, Row, Tree
 
-    output, oldest = sys.stdout, since.timestamp() if since else 0
+@dataclass(frozen=True)
+class _Listing:
+    """Which entries to print, and how."""
 
-    def is_wanted(row: Row) -> bool:
-        return (
-            row.at >= oldest
-            and caller in (None, row.kind.caller)
-            and (row.kind.is_error or not errors)
-            and fnmatchcase(row.kind.tool, tool)
-        )
+    tool: str
+    caller: str | None
+    only_errors: bool
+    oldest: float
+    as_json: bool
+    output: TextIO
 
-    def wanted_in(rows: list[Row]) -> list[Row]:
-        wanted = list(filter(is_wanted, rows))
-        return wanted if as_json else Tree.roots(wanted)
+    async def run(self, history: "History", limit: int, follow: bool) -> None:
+        import anyio
 
-    def suffices(tail: list[Row]) -> bool:
-        """Whether all that is to be shown began after the first of these rows had ended."""
-        if len(tail) < _TAIL or tail[0].ended < oldest:
-            return True
-        shown = wanted_in(tail)[-limit:]
-        return len(shown) == limit and all(row.at > tail[0].ended for row in shown)
-
-    async def show(history: History, rows: list[Row], roots: list[Row]) -> None:
-        children = filter(is_wanted, rows) if errors else rows
-        for entry in await Tree([] if as_json else children).read(history, roots):
-            _print(entry, as_json, output)
-
-    async def work(gateway: "Gateway") -> None:
-        history = gateway.log.history
         rows = await history.latest_rows(_TAIL)
-        if not suffices(rows):
+        if not self._suffices(rows, limit):
             rows = await history.rows()
-        roots = wanted_in(rows)[-limit:]
-        await show(history, rows, roots)
+        roots = self._roots(rows)[-limit:]
+        await self._show(history, rows, roots)
         if not (roots or follow):
             print_note("No such call is in the log.")
         seen = 0
@@ -84,9 +71,35 @@ def log(
             seen = rows[-1].number if rows else seen
             await anyio.sleep(0.25)
             rows = await history.latest_rows(sys.maxsize, after=seen)
-            await show(history, rows, wanted_in(rows))
+            await self._show(history, rows, self._roots(rows))
 
-    with_gateway(config, work)
+    def _is_wanted(self, row: "Row") -> bool:
+        return (
+            row.at >= self.oldest
+            and self.caller in (None, row.kind.caller)
+            and (row.kind.is_error or not self.only_errors)
+            and fnmatchcase(row.kind.tool, self.tool)
+        )
+
+    def _roots(self, rows: "list[Row]") -> "list[Row]":
+        from mcp_tools.history import Tree
+
+        wanted = list(filter(self._is_wanted, rows))
+        return wanted if self.as_json else Tree.roots(wanted)
+
+    def _suffices(self, tail: "list[Row]", limit: int) -> bool:
+        """Whether the newest rows hold all that is to be printed, with all its children."""
+        if len(tail) < _TAIL or tail[0].ended < self.oldest:
+            return True
+        shown = self._roots(tail)[-limit:]
+        return len(shown) == limit and all(row.at > tail[0].ended for row in shown)
+
+    async def _show(self, history: "History", rows: "list[Row]", roots: "list[Row]") -> None:
+        from mcp_tools.history import Tree
+
+        children = filter(self._is_wanted, rows) if self.only_errors else rows
+        for entry in await Tree([] if self.as_json else children).read(history, roots):
+            _print(entry, self.as_json, self.output)
 
 
 def _print(entry: Json, as_json: bool, output: TextIO, indent: str = "") -> None:

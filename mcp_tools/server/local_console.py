@@ -35,12 +35,10 @@ class LocalConsole:
 
     def app(self) -> ASGIApp:
         http = HttpConfig()
-        sessions = Sessions(self._gateway.store, CONSOLE.name, self._identify)
-        login = Login(sessions, redeem=self._redeem)
-        console = Access(self._gateway, CONSOLE, login, Throttle(http.rate).wait)
-        # The connections are inside the console's folder, so its one session opens both.
-        connect = replace(console, area=replace(CONNECT, cookie=CONSOLE.cookie))
-        console = replace(console, area=replace(CONSOLE, connections="connect/"))
+        sessions = Sessions(self._gateway.store, self._identify)
+        login = Login(sessions, "mcp_tools_local", redeem=self._redeem)
+        connect = Access(self._gateway, CONNECT, login, Throttle(http.rate).wait)
+        console = replace(connect, area=replace(CONSOLE, connections="connect/"))
         routes = [
             Mount(f"{self._folder}/connect", connect_app(connect)),
             Mount(self._folder, console_app(console)),

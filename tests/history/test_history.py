@@ -121,7 +121,8 @@ async def test_a_log_that_was_pruned_with_an_index_is_taken_over(store):
     await store.remove(STREAM, list(range(6, 906)))
     for key in ("log:contents", "log:part:0"):
         await store.update(key, lambda _: {"some": "index"})
-    assert await (history := History(store)).rows() == await stored_rows(store)
+    history = History(store)
+    assert await history.rows() == await stored_rows(store)
     await write(history, "busy", 20)
     assert await history.rows() == await stored_rows(store)
     assert Counter(row.kind.caller for row in await history.rows()) == {"quiet": 5, "busy": 95}

@@ -122,7 +122,6 @@ async def test_two_people_log_in_connect_and_each_get_their_own_data(tmp_path, n
 
         for person, sees in ((ann, "Overview"), (ben, "may not use the console")):
             await person.page.goto(f"{team.site}/console/")
-            await person.press("Log in at 127.0.0.1")
             await expect(person.main).to_contain_text(sees)
 
         await ann.page.get_by_role("link", name="Your connections").click()
@@ -135,7 +134,7 @@ async def test_two_people_log_in_connect_and_each_get_their_own_data(tmp_path, n
                 *team.replicas
             }
             assert [message for message in person.messages if "Security Policy" in message] == []
-            assert sum("client_id=pages" in url for url in person.requests) == 2  # One an area.
+            assert sum("client_id=pages" in url for url in person.requests) == 1  # For both areas.
             cookies = await person.page.context.cookies()
             own = {(c["path"], c["secure"], c["httpOnly"]) for c in cookies if "mcp" in c["name"]}
-            assert own == {("/tools/connect", True, True), ("/tools/console", True, True)}
+            assert own == {("/tools", True, True)}

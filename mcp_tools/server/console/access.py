@@ -11,14 +11,15 @@ from starlette.responses import Response
 
 from mcp_tools.errors import AccessError, Code, StoreError, ToolError, VaultError
 from mcp_tools.gateway import Gateway
-from mcp_tools.server.console.areas import Area, AreaVisit, mounted_at
-from mcp_tools.server.console.login import Login, strangers_cookie
+from mcp_tools.server.console.areas import Area
+from mcp_tools.server.console.login import Login
 from mcp_tools.server.console.sessions import LapsedError
+from mcp_tools.server.console.visit import Visit
 from mcp_tools.sources.accounts import reached_at
 
 logger = logging.getLogger(__name__)
 
-Page = Callable[[AreaVisit], Awaitable[Response]]
+Page = Callable[[Visit], Awaitable[Response]]
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 _STATUS: dict[str, int] = {Code.TOOL_NOT_FOUND: 404, Code.PERMISSION_DENIED: 403}
@@ -45,9 +46,9 @@ class Access:
 
     def _endpoint(self, page: Page, *, is_private: bool) -> Endpoint:
         async def endpoint(request: Request) -> Response:
-            reached_at.set(mounted_at(request).removesuffix(f"/{self.area.name}"))
-            cookie = request.cookies.get(self.area.cookie) or strangers_cookie()
-            visit = AreaVisit(self.gateway, request, cookie, area=self.area)
+            cookie = request.cookies.get(self.login.cookie, "")
+            visit = Visit(self.gateway, request, self.area, cookie)
+            reached_at.set(visit.site)
             try:
                 return await self._serve(visit, page, is_private)
             except ToolError as error:
@@ -62,7 +63,7 @@ class Access:
 
         return endpoint
 
-    async def _serve(self, visit: AreaVisit, page: Page, is_private: bool) -> Response:
+    async def _serve(self, visit: Visit, page: Page, is_private: bool) -> Response:
         has_lapsed = False
         try:
             visit.member, visit.name = await self.login.sessions.member(visit.cookie)
@@ -77,16 +78,16 @@ class Access:
             return await self._ask_to_log_in(visit, has_lapsed)
         return await self._read_form(visit) or await page(visit)
 
-    async def _ask_to_log_in(self, visit: AreaVisit, has_lapsed: bool) -> Response:
+    async def _ask_to_log_in(self, visit: Visit, has_lapsed: bool) -> Response:
         if visit.request.method == "POST":
-            return visit.go_to_login(next=visit.here, unsent="1")
+            return visit.go_to(self.area.login, next=visit.here, unsent="1")
         if has_lapsed and (openid := self.login.sessions.openid):
             # An issuer that still knows them sends them straight back.
             return await self.login.go_to_issuer(visit, openid, visit.here)
         # A source's answer to a login is of use only in the session that asked for it.
-        return visit.go_to_login(next="" if visit.query("state") else visit.here)
+        return visit.go_to(self.area.login, next="" if visit.query("state") else visit.here)
 
-    def _too_many(self, visit: AreaVisit) -> Response | None:
+    def _too_many(self, visit: Visit) -> Response | None:
         address = visit.request.client.host if visit.request.client else ""
         if not (wait := math.ceil(self.throttle(visit.member.id if visit.member else address))):
             return None
@@ -94,18 +95,18 @@ class Access:
         response.headers["retry-after"] = str(wait)
         return response
 
-    async def _read_form(self, visit: AreaVisit) -> Response | None:
+    async def _read_form(self, visit: Visit) -> Response | None:
         """Fill in `visit.form`. Returns the refusal of a form that is not this session's."""
         if visit.request.method != "POST":
             return None
         limit = self.gateway.config.http.max_body_bytes
         form = await visit.request.form(max_files=0, max_part_size=limit)
         visit.form = {name: str(value) for name, value in form.items()}
-        if hmac.compare_digest(visit.form.get("csrf", "").encode(), visit.csrf.encode()):
+        csrf = self.login.csrf_of(visit)
+        if csrf and hmac.compare_digest(visit.form.get("csrf", "").encode(), csrf.encode()):
             return None
-        if visit.member and visit.here == self.area.login:
-            # A double click, whose first click changed the cookie.
-            return visit.go_to_login(next=visit.form.get("next", ""))
+        if not visit.cookie and visit.here == self.area.logout:
+            return visit.go_to(self.area.login, afresh="1")  # Another tab has logged out.
         message = "This form is not from your session. Nothing was done."
         is_a_page = visit.here != self.area.logout
         return visit.render("problem", 403, message=message, may_reopen=is_a_page)

@@ -14,7 +14,7 @@ from mcp_tools.errors import AccessError
 from mcp_tools.gateway import Gateway
 from mcp_tools.server.console import connect
 from mcp_tools.server.console.access import Access, Endpoint
-from mcp_tools.server.console.areas import CONNECT, CONSOLE, Area, AreaVisit, way_up
+from mcp_tools.server.console.areas import CONNECT, CONSOLE, Area, way_up
 from mcp_tools.server.console.login import Login
 from mcp_tools.server.console.pages import (
     activity,
@@ -28,6 +28,7 @@ from mcp_tools.server.console.pages import (
 )
 from mcp_tools.server.console.rendering import redirect, render
 from mcp_tools.server.console.sessions import Identify, Sessions
+from mcp_tools.server.console.visit import Visit
 from mcp_tools.tool import Caller
 
 _STYLE = Path(__file__).with_name("console.css")
@@ -95,7 +96,7 @@ def page_routes(
         return caller
 
     def access(area: Area, identify: Identify) -> Access:
-        sessions = Sessions(gateway.store, area.name, identify, openid)
+        sessions = Sessions(gateway.store, identify, openid)
         return Access(gateway, area, Login(sessions), throttle)
 
     return [
@@ -122,13 +123,13 @@ def _to_the_folder(area: Area) -> Endpoint:
 
 
 async def _to_the_login_that_began(request: Request) -> Response:
-    """The issuer knows one address for both areas, but each one's cookie stays in its folder."""
+    """The issuer knows one address for both areas, and `state` says which is meant."""
     began_in, _, _ = request.query_params.get("state", "").partition(".")
     area = CONSOLE if began_in == CONSOLE.name else CONNECT
     return redirect(f"{area.name}/{area.login}?{request.query_params}")
 
 
-async def _no_such_page(visit: AreaVisit) -> Response:
+async def _no_such_page(visit: Visit) -> Response:
     return visit.problem(404, "There is no page at this address.")
 
 

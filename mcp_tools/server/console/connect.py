@@ -1,8 +1,11 @@
 """A member's own connections: the sources that each person reaches as themselves."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import PurePath
-from urllib.parse import quote, urlencode
+from typing import Literal
+from urllib.parse import quote
 
 from starlette.responses import Response
 
@@ -10,9 +13,13 @@ from mcp_tools.common.http import origin_of
 from mcp_tools.common.text import digest, shorten
 from mcp_tools.config.sources import ApiConfig, ServerConfig, SourceConfig
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.server.console.areas import AreaVisit, mounted_at
+from mcp_tools.history import BATCH, Row
+from mcp_tools.server.console.areas import mounted_at
+from mcp_tools.server.console.visit import Visit
 from mcp_tools.sources.accounts import reached_at
 from mcp_tools.tool import Account
+
+Status = Literal["not connected", "saved", "connected", "refused", "expired"]
 
 
 @dataclass(frozen=True)
@@ -21,8 +28,8 @@ class Connection:
     settings: SourceConfig
     description: str
     account: Account | None
-    """None unless they are connected."""
-    has_expired: bool
+    """None unless they have given a credential."""
+    status: Status
 
     @property
     def page(self) -> str:
@@ -42,19 +49,19 @@ class Connection:
         return f"the pack {self.name}, which runs inside this server"
 
 
-async def listing(visit: AreaVisit) -> Response:
+async def listing(visit: Visit) -> Response:
     connections = await _connections(visit)
     changed = connections.get(visit.query("changed"))
     return visit.render("connections", connections=connections.values(), changed=changed)
 
 
-async def show(visit: AreaVisit) -> Response:
+async def show(visit: Visit) -> Response:
     if visit.request.path_params["name"] == "callback" and visit.query("state"):
         return await come_back(visit)  # That of a registered client, which has no folder.
     return visit.render("connection", connection=await _named(visit), refusal="")
 
 
-async def change(visit: AreaVisit) -> Response:
+async def change(visit: Visit) -> Response:
     """Connect or disconnect."""
     accounts, connection = visit.gateway.accounts, await _named(visit)
     caller, name, settings = visit.caller.id, connection.name, connection.settings
@@ -70,10 +77,10 @@ async def change(visit: AreaVisit) -> Response:
             await accounts.store_secret(caller, name, visit.form.get("secret", ""))
     except ToolError as error:
         return visit.render("connection", 400, connection=connection, refusal=error.message)
-    return _report_on(visit, name)
+    return visit.go_to("", changed=name)
 
 
-async def _begin_login(visit: AreaVisit, name: str) -> Response:
+async def _begin_login(visit: Visit, name: str) -> Response:
     accounts = visit.gateway.accounts
     request = visit.request
     # Behind a proxy that ends TLS, only the Origin may say what the browser used.
@@ -87,37 +94,70 @@ async def _begin_login(visit: AreaVisit, name: str) -> Response:
     return visit.leave_for(url)
 
 
-async def come_back(visit: AreaVisit) -> Response:
+async def come_back(visit: Visit) -> Response:
     """Where a source's issuer sends the browser."""
     name = await visit.gateway.accounts.finish_login(
         visit.caller.id, str(visit.request.url), session_id=_session_id(visit)
     )
-    return _report_on(visit, name)
+    return visit.go_to("", changed=name)
 
 
-def _report_on(visit: AreaVisit, name: str) -> Response:
-    return visit.go_to(f"?{urlencode({'changed': name})}")
-
-
-async def _connections(visit: AreaVisit) -> dict[str, Connection]:
+async def _connections(visit: Visit) -> dict[str, Connection]:
     """The personal sources that the visitor's role reaches, and any that they connected before."""
     gateway, caller = visit.gateway, visit.caller
     config, mounts = gateway.config, gateway.catalog.mounts
     role, accounts = config.role_of(caller), await gateway.accounts.of(caller.id)
-    return {
-        name: Connection(
-            name,
-            settings,
-            mounts[name].summary if name in mounts else "",
-            accounts.get(name),
-            has_expired=name in accounts and await gateway.accounts.has_expired(caller.id, name),
-        )
-        for name, settings in sorted(config.personal.items())
-        if role.reaches_pack(name) or (settings.credential_kind and name in accounts)
-    }
+    rows = await _rows_since(visit, accounts.values())
+    connections = {}
+    for name, settings in sorted(config.personal.items()):
+        account = accounts.get(name)
+        if role.reaches_pack(name) or (settings.credential_kind and account):
+            description = mounts[name].summary if name in mounts else ""
+            status = await _status(visit, name, account, rows)
+            connections[name] = Connection(name, settings, description, account, status)
+    return connections
 
 
-async def _named(visit: AreaVisit) -> Connection:
+async def _rows_since(visit: Visit, accounts: Iterable[Account]) -> list[Row]:
+    """The visitor's calls, newest first, back to the oldest of these accounts at least."""
+    starts = [_start_of(account) for account in accounts if account.since]
+    if not starts:
+        return []
+    await visit.gateway.log.flush()
+    history = visit.gateway.log.history
+    rows = await history.latest_rows(BATCH)
+    if len(rows) == BATCH and rows[0].ended > min(starts):
+        rows = await history.rows()
+    return [row for row in reversed(rows) if row.kind.caller == visit.caller.id]
+
+
+async def _status(visit: Visit, name: str, account: Account | None, rows: Sequence[Row]) -> Status:
+    """What is known of a credential. The call log tells, whichever process made the calls."""
+    if account is None or not account.since:
+        return "not connected"
+    if await visit.gateway.accounts.has_expired(account.caller, name):
+        return "expired"
+    start = _start_of(account)
+    for row in rows:
+        kind = row.kind
+        if kind.pack != name or kind.is_replayed or row.ended < start:
+            continue
+        if kind.outcome == "ok":
+            return "connected"
+        if kind.outcome == Code.AUTH_REQUIRED and not row.id:  # A parent passes on others' errors.
+            return "refused"
+    # A server may refuse to list its tools, and then there is no call.
+    for mount in await visit.gateway.catalog.own_mounts(visit.caller):
+        if mount.name == name and mount.error and mount.error.code == Code.AUTH_REQUIRED:
+            return "refused"
+    return "saved" if account.secret else "connected"  # An issuer has checked a login.
+
+
+def _start_of(account: Account) -> float:
+    return datetime.fromisoformat(account.since).timestamp()
+
+
+async def _named(visit: Visit) -> Connection:
     name = visit.request.path_params["name"]
     if connection := (await _connections(visit)).get(name):
         return connection
@@ -128,5 +168,5 @@ async def _named(visit: AreaVisit) -> Connection:
     )
 
 
-def _session_id(visit: AreaVisit) -> str:
+def _session_id(visit: Visit) -> str:
     return digest("session", visit.cookie)

@@ -1,18 +1,33 @@
 """What the address of a list asks for: a start, and a value for each field."""
 
+import re
 from collections.abc import Collection
 from datetime import UTC, datetime
 
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.server.console.visit import Visit
 
+_PREFIX = re.compile(r"^.*?(:|__)")
+
 
 def matching(text: str, values: Collection[str]) -> Collection[str]:
-    """The value that is exactly `text`, so that `ann` is not `anna`. Else all that contain it."""
-    if text := text.strip():
-        folded = text.casefold()
-        return {text} if text in values else {v for v in values if folded in v.casefold()}
-    return values
+    """The values that `text` names, in full or without a prefix such as `token:` or `shop__`.
+
+    Only if it names none are they all that contain it, so that `ann` is not `anna`.
+    """
+    text = text.strip()
+    if not text:
+        return values
+    if text in values:
+        return {text}
+    folded = text.casefold()
+    containing = {value for value in values if folded in value.casefold()}
+    named = {
+        value
+        for value in containing
+        if folded in (value.casefold(), _PREFIX.sub("", value).casefold())
+    }
+    return named or containing
 
 
 def start_of(visit: Visit, default: datetime | None) -> datetime | None:

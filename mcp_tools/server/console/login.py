@@ -5,6 +5,7 @@ import json
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from cryptography.fernet import Fernet, InvalidToken
 from starlette.responses import Response
@@ -12,29 +13,29 @@ from starlette.responses import Response
 from mcp_tools.access.openid import OpenIdClient
 from mcp_tools.common.text import digest, shorten
 from mcp_tools.errors import AccessError
-from mcp_tools.server.console.areas import AreaVisit, page_or_home
+from mcp_tools.server.console.areas import page_or_home
 from mcp_tools.server.console.sessions import Sessions
+from mcp_tools.server.console.visit import Visit
 
-_STRANGER = "new."
-"""Starts a cookie that has had no session, so any other without one is a session that ended."""
-
-
-def strangers_cookie() -> str:
-    return _STRANGER + secrets.token_urlsafe(32)
+_BROWSER_COOKIE = "mcp_tools_login"
+"""Ties a login to the browser that began it. It outlasts sessions, since a login form in one tab
+must still work after a login in another."""
 
 
 @dataclass(frozen=True)
 class Login:
-    """One area's login pages.
+    """One area's login pages. A browser has one session, which both areas share.
 
     Args:
+        cookie: The name of the session's cookie.
         redeem: Trades a login link's code for a token. With it, there is no other way in.
     """
 
     sessions: Sessions
+    cookie: str = "mcp_tools_console"
     redeem: Callable[[str], str] | None = None
 
-    async def show(self, visit: AreaVisit) -> Response:
+    async def show(self, visit: Visit) -> Response:
         openid, page = self.sessions.openid, page_or_home(visit.query("next"))
         if openid and visit.query("state"):
             return await self._back_from_issuer(visit, openid)
@@ -43,36 +44,41 @@ class Login:
         if self.redeem and (code := visit.query("code")):
             return await self._enter(visit, self.redeem(code), page)
         if openid and visit.query("at") == "issuer":
-            response = await self.go_to_issuer(visit, openid, page, bool(visit.query("afresh")))
-            return _with_cookie(response, visit, visit.cookie)
-        return self._page(visit, page)
+            return await self.go_to_issuer(visit, openid, page, bool(visit.query("afresh")))
+        return self._page(visit, page, await self._why_forbidden(visit))
 
-    async def log_in(self, visit: AreaVisit) -> Response:
+    def csrf_of(self, visit: Visit) -> str | None:
+        """What the posted form must carry. None if the browser has no cookie to tie it to."""
+        if visit.request.url.path.endswith(f"/{visit.area.login}"):
+            browser = visit.request.cookies.get(_BROWSER_COOKIE)
+            return digest("login", browser) if browser else None
+        return visit.csrf if visit.cookie else None
+
+    async def log_in(self, visit: Visit) -> Response:
         page = page_or_home(visit.form.get("next", ""))
         return await self._enter(visit, visit.form.get("token", "").strip(), page)
 
-    async def log_out(self, visit: AreaVisit) -> Response:
+    async def log_out(self, visit: Visit) -> Response:
         await self.sessions.close(visit.cookie)
         # The issuer still remembers this person, and the next one may be somebody else.
-        response = visit.go_to_login(next=page_or_home(visit.form.get("next", "")), afresh="1")
-        return response if self.redeem else _with_cookie(response, visit, strangers_cookie())
+        page = page_or_home(visit.form.get("next", ""))
+        response = visit.go_to(visit.area.login, next=page, afresh="1")
+        return _with_cookie(response, visit, self.cookie, "")
 
     async def go_to_issuer(
-        self, visit: AreaVisit, openid: OpenIdClient, page: str, afresh: bool = False
+        self, visit: Visit, openid: OpenIdClient, page: str, afresh: bool = False
     ) -> Response:
         """Begin a login. Nothing is stored: `state` holds it all, sealed for this browser."""
-        secret = secrets.token_urlsafe(24)
-        sealed = _state_cipher(visit).encrypt(json.dumps([secret, page]).encode()).decode()
-        state = f"{visit.area.name}.{sealed}"
-        return visit.leave_for(await openid.login_url(state, secret, afresh=afresh))
+        browser, secret = _browser_of(visit), secrets.token_urlsafe(24)
+        sealed = _state_cipher(browser).encrypt(json.dumps([secret, page]).encode()).decode()
+        url = await openid.login_url(f"{visit.area.name}.{sealed}", secret, afresh=afresh)
+        return _with_cookie(visit.leave_for(url), visit, _BROWSER_COOKIE, browser)
 
-    async def _back_from_issuer(self, visit: AreaVisit, openid: OpenIdClient) -> Response:
+    async def _back_from_issuer(self, visit: Visit, openid: OpenIdClient) -> Response:
         _, _, sealed = visit.query("state").partition(".")
         try:
-            secret, page = json.loads(_state_cipher(visit).decrypt(sealed.encode()))
+            secret, page = json.loads(_state_cipher(_browser_of(visit)).decrypt(sealed.encode()))
         except InvalidToken:
-            if visit.member:
-                return visit.go_to("")  # Another tab logged in first.
             return self._page(visit, "", AccessError("That login was begun in another browser."))
         try:
             if error := visit.query("error"):
@@ -85,30 +91,41 @@ class Login:
             cookie = await self.sessions.open_granted(grant, visit.cookie)
         except AccessError as refusal:
             return self._page(visit, page, _for_a_member(refusal))
-        return _with_cookie(visit.go_to(page), visit, cookie)
+        return _with_cookie(visit.go_to(page), visit, self.cookie, cookie)
 
-    async def _enter(self, visit: AreaVisit, token: str, page: str) -> Response:
+    async def _enter(self, visit: Visit, token: str, page: str) -> Response:
         try:
-            cookie = await self.sessions.open(token)
+            cookie = await self.sessions.open(token, visit.cookie)
         except AccessError as refusal:
             return self._page(visit, page, refusal)
-        return _with_cookie(visit.go_to(page), visit, cookie)
+        return _with_cookie(visit.go_to(page), visit, self.cookie, cookie)
 
-    def _page(self, visit: AreaVisit, page: str, refusal: AccessError | None = None) -> Response:
+    async def _why_forbidden(self, visit: Visit) -> AccessError | None:
+        """The refusal of a session that is valid, but not for this area."""
+        try:
+            await self.sessions.member(visit.cookie)
+        except AccessError as refusal:
+            if refusal.status == 403:
+                return refusal
+        return None
+
+    def _page(self, visit: Visit, page: str, refusal: AccessError | None = None) -> Response:
         is_forbidden = refusal is not None and refusal.status == 403
+        browser = _browser_of(visit)
         response = visit.render(
             "login",
             200 if refusal is None else max(refusal.status, 403),  # A 401 needs a challenge.
+            csrf=digest("login", browser),
             next=page,
             refusal=refusal,
             is_forbidden=is_forbidden,
             afresh=is_forbidden or bool(visit.query("afresh")),
-            has_ended=not (visit.cookie.startswith(_STRANGER) or visit.query("afresh")),
+            has_ended=bool(visit.cookie) and not visit.query("afresh"),
             was_sending=bool(visit.query("unsent")),
             by_link=bool(self.redeem),
             openid=self.sessions.openid,
         )
-        return response if self.redeem else _with_cookie(response, visit, visit.cookie)
+        return response if self.redeem else _with_cookie(response, visit, _BROWSER_COOKIE, browser)
 
 
 def _for_a_member(refusal: AccessError) -> AccessError:
@@ -121,16 +138,33 @@ def _for_a_member(refusal: AccessError) -> AccessError:
     )
 
 
-def _state_cipher(visit: AreaVisit) -> Fernet:
-    return Fernet(base64.urlsafe_b64encode(bytes.fromhex(digest("state", visit.cookie))))
+def _browser_of(visit: Visit) -> str:
+    return visit.request.cookies.get(_BROWSER_COOKIE) or secrets.token_urlsafe(32)
 
 
-def _with_cookie(response: Response, visit: AreaVisit, cookie: str) -> Response:
+def _state_cipher(browser: str) -> Fernet:
+    return Fernet(base64.urlsafe_b64encode(bytes.fromhex(digest("state", browser))))
+
+
+def _with_cookie(response: Response, visit: Visit, name: str, value: str) -> Response:
+    """Set a cookie for both areas, or delete it if `value` is empty."""
     request = visit.request
     # Behind a proxy that ends TLS, only the Origin may say what the browser used.
     is_secure = request.headers.get("origin", request.url.scheme).startswith("https")
-    # With no path, the browser keeps the cookie to the area's folder, whatever its prefix.
     response.set_cookie(
-        visit.area.cookie, cookie, path=None, secure=is_secure, httponly=True, samesite="lax"
+        name,
+        value,
+        max_age=None if value else 0,
+        path=_folder_of_both_areas(visit),
+        secure=is_secure,
+        httponly=True,
+        samesite="lax",
     )
     return response
+
+
+def _folder_of_both_areas(visit: Visit) -> str:
+    """Its path as the browser sees it. A proxy may strip a prefix, which only `http.url` has."""
+    requested, configured = urlsplit(visit.site), urlsplit(visit.gateway.accounts.site)
+    site = configured if configured.netloc == requested.netloc else requested
+    return site.path or "/"

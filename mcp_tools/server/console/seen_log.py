@@ -58,6 +58,7 @@ class SeenLog:
             del shown["via"]
         if not self._may_read(Kind.of(entry)):
             shown["arguments"] = ""
+            shown.pop("script", None)
         if "children" in entry:
             shown["children"] = [self._shown(child) for child in entry["children"]]
         return shown

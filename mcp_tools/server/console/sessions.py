@@ -33,27 +33,34 @@ class LapsedError(AccessError):
 
 @dataclass(frozen=True)
 class Sessions:
-    """One area's sessions.
+    """The sessions, as one area sees them: `identify` refuses those who may not use that area.
 
     A pasted token is stored as its sealed text. A login at the issuer is a record with the
     `sealed` grant, whose `caller` it is, when it `ends`, and until when it is `held` for a renewal.
     """
 
     store: Store
-    area: str
     identify: Identify
     openid: OpenIdClient | None = None
 
-    async def open(self, token: str) -> str:
-        """Start a session with a pasted token, and return its cookie. Raises `AccessError`."""
+    async def open(self, token: str, cookie: str) -> str:
+        """Start a session with a pasted token, in place of that of `cookie`.
+
+        Returns its cookie. A session of the same token goes on, so that its open forms still work.
+        Raises `AccessError`.
+        """
         await self.identify(token)
+        record = await self.store.get(self._key(cookie))
+        if isinstance(record, str) and _cipher(cookie).decrypt(record).decode() == token:
+            return cookie
+        await self.close(cookie)
         cookie = secrets.token_urlsafe(32)
         sealed = _cipher(cookie).encrypt(token.encode()).decode()
         await self.store.update(self._key(cookie), lambda _: sealed, _LIFETIME)
         return cookie
 
     async def open_granted(self, grant: Grant, cookie: str) -> str:
-        """The same after a login at the issuer, in a browser that has `cookie`.
+        """The same after a login at the issuer.
 
         A lapsed session of the same person goes on, so that the forms in their tabs still work.
         """
@@ -62,6 +69,7 @@ class Sessions:
         if isinstance(record, dict) and record["caller"] == caller.id:
             await self._replace_grant(cookie, record, grant)
             return cookie
+        await self.close(cookie)
         cookie = secrets.token_urlsafe(32)
         new = {"sealed": _seal(cookie, grant), "caller": caller.id, "ends": time.time() + _LIFETIME}
         await self.store.update(self._key(cookie), lambda _: new, _LIFETIME)
@@ -131,7 +139,7 @@ class Sessions:
         return await self.store.update(self._key(cookie), change, seconds_left)
 
     def _key(self, cookie: str) -> str:
-        return f"{self.area}:{digest(cookie)}"
+        return f"console:{digest(cookie)}"
 
 
 def _seal(cookie: str, grant: Grant) -> str:

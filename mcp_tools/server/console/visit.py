@@ -8,10 +8,13 @@ from urllib.parse import urlencode
 from starlette.requests import Request
 from starlette.responses import Response
 
+from mcp_tools.catalog import Mount, State
 from mcp_tools.catalog.admission import MAX_LENGTH
+from mcp_tools.catalog.faults import Diagnosis
 from mcp_tools.common.text import digest
 from mcp_tools.gateway import Gateway
-from mcp_tools.server.console.rendering import render
+from mcp_tools.server.console.areas import Area, mounted_at, page_of, way_up
+from mcp_tools.server.console.rendering import redirect, render
 from mcp_tools.tool import Caller, Risk
 
 
@@ -34,11 +37,17 @@ class Pager:
 class Visit:
     gateway: Gateway
     request: Request
+    area: Area
     cookie: str = field(repr=False)
+    """The session's cookie, or empty. Only the browser holds it, so it also serves as a key."""
     member: Caller | None = None
+    name: str = ""
+    """What the issuer calls the member."""
     form: dict[str, str] = field(default_factory=dict, repr=False)
     kept: dict[str, str] = field(default_factory=dict)
     """Parameters that this page's links carry, so that they lead to the rows that it counted."""
+    outages: dict[str, Diagnosis] = field(default_factory=dict)
+    """The sources that the call log shows to be down. A page that shows states fills it in."""
 
     @property
     def caller(self) -> Caller:
@@ -48,6 +57,20 @@ class Visit:
     @property
     def csrf(self) -> str:
         return digest("csrf", self.cookie)
+
+    @property
+    def site(self) -> str:
+        """The address of the folder that holds both areas, as the request names it."""
+        return mounted_at(self.request).removesuffix(f"/{self.area.name}")
+
+    @property
+    def root(self) -> str:
+        """The relative address of the area's folder."""
+        return way_up(self.request)
+
+    @property
+    def here(self) -> str:
+        return page_of(self.request)
 
     @property
     def page(self) -> int:
@@ -97,8 +120,38 @@ class Visit:
         role = self.gateway.config.role_of(self.caller)
         return role.max_risk is Risk.ADMIN and "*" in role.allow and not role.deny
 
+    @property
+    def config_problems(self) -> list[str]:
+        """What the files say that is not in force. The details may name any source."""
+        reloader = self.gateway.reloader
+        if not reloader or not reloader.problems:
+            return []
+        if self.may_see_everything:
+            return reloader.problems
+        return ["A change to the config is not in force. An admin can see why."]
+
+    def state_of(self, mount: Mount) -> State:
+        return State.DOWN if mount.name in self.outages else mount.state
+
+    def diagnose(self, mount: Mount) -> Diagnosis | None:
+        """Why a source is off or down."""
+        return self.outages.get(mount.name) or self.gateway.catalog.diagnose(mount, self.caller)
+
     def render(self, template: str, status: int = 200, **values: Any) -> Response:
         return render(template, status, visit=self, **values)
 
     def problem(self, status: int, message: str) -> Response:
         return self.render("problem", status, message=message)
+
+    def go_to(self, page: str, **query: str) -> Response:
+        """A redirect to a page of this area. An empty parameter is left out."""
+        given = urlencode({name: value for name, value in query.items() if value})
+        return redirect(self.root + page + (f"?{given}" if given else ""))
+
+    def leave_for(self, url: str) -> Response:
+        """A page that goes on to another site.
+
+        Chromium holds every redirect after a form to the policy's `form-action`, and an issuer may
+        redirect anywhere.
+        """
+        return self.render("leaving", url=url)

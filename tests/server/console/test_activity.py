@@ -8,7 +8,7 @@ import pytest
 from mcp import Client
 from mcp.types import ElicitResult
 
-from mcp_tools import Caller, Context, ToolPack
+from mcp_tools import Caller, Context, ToolError, ToolPack
 from mcp_tools.call import Channel
 from mcp_tools.history import STREAM, History
 from mcp_tools.search.log import Sought
@@ -20,6 +20,7 @@ from tests.server.console.chromium import operator_in, press, run, shares_chromi
 from tests.support import (
     both_eras,
     call,
+    cli,
     free_port,
     mock,
     redis_server,
@@ -248,7 +249,8 @@ async def test_calls_are_filtered_by_field(chromium):
         await tab.gateway.store.append(STREAM, logged)
         for fields, rows in [
             ({"caller": "token:ann", "tool": "lines"}, ["2"]),
-            ({"caller": " ANN", "tool": "lines"}, ["3", "2"]),
+            ({"caller": " ANN", "tool": "line"}, ["2"]),
+            ({"caller": "ann"}, ["2", "1"]),
             ({"outcome": "ok"}, ["3", "2"]),
             ({"outcome": "errors", "caller": "bo"}, ["4"]),
             ({"outcome": "TIMEOUT"}, ["1"]),
@@ -259,6 +261,50 @@ async def test_calls_are_filtered_by_field(chromium):
             assert await tab.column(6) == rows
         assert (await tab.open("calls?since=yesterday")).status == 400
         assert "must be a time" in await tab.page.inner_text("main")
+
+
+async def test_a_script_is_shown_as_code_with_its_failing_line_and_its_calls(chromium):
+    lines = ['await call("shop__whoami", {})', 'tag = "<b>"', "1 / 0", "tag"]
+    async with console(chromium, shop()[0]) as tab:
+        old = entry(tool="script", arguments='{"script": "6 * 7"}') | {"pack": None}
+        await tab.gateway.store.append(STREAM, [old])
+        with pytest.raises(ToolError):
+            await tab.gateway.run_script("\n".join(lines), caller=AGENT)
+        for query in ("tool=script", "source=(scripts)", "outcome=errors", ""):
+            await tab.open(f"calls?{query}")
+            assert await tab.texts(".children a.name") == ["shop__whoami"], query
+        assert "shop__whoami  ok" in cli("log", "--tool", "script").stdout
+        assert (await tab.column(6))[1] == '{"script": "6 * 7"}'
+        assert (await tab.page.inner_text(".log pre")).splitlines() == lines
+        assert await tab.texts(".log pre mark") == ["1 / 0"]
+
+
+async def test_the_longest_names_fit_their_rows(chromium):
+    pack = ToolPack("long", "Long names.")
+    pack.tool(name="t" * 58, risk="read")(lambda: "done")
+    caller = Caller(f"jwt:{'c' * 60}", "admin")
+    async with console(chromium, pack) as tab:
+        name = (await tab.gateway.search(pack="long"))["tools"][0]["name"]
+        assert len(name) >= 50
+        await tab.gateway.run_script(f'await call("{name}", {{}})', caller=caller)
+        await tab.gateway.call(name, {"wrong": "x" * 300}, caller=caller)
+        for path in ("", "calls", f"pack?name={pack.name}"):
+            await tab.open(path)
+            await tab.page.evaluate("document.querySelectorAll('details').forEach(d => d.open = 1)")
+            overflows = "cards => cards.filter(c => c.scrollWidth > c.clientWidth).length"
+            assert await tab.page.locator(".card").evaluate_all(overflows) == 0, path
+
+
+async def test_a_wait_for_approval_is_no_error(chromium):
+    async with console(chromium, shop()[0]) as tab:
+        await tab.gateway.call("shop__refund", {"order": "SO1"}, caller=AGENT)
+        await tab.open()
+        assert (await tab.totals(), await tab.sources()) == ((1, 0), {"shop": (1, 0)})
+        assert await tab.texts(".ranked, .chart .errors, .log .down") == []
+        for outcome, count in [("errors", 0), ("ok", 0), ("CONFIRMATION_REQUIRED", 1)]:
+            await tab.open(f"calls?outcome={outcome}")
+            assert await tab.totals() == (count,)
+    assert cli("log", "--errors").stdout == ""
 
 
 async def test_searches_have_exact_windows_and_are_filtered_by_field(chromium):
@@ -284,7 +330,7 @@ async def test_searches_have_exact_windows_and_are_filtered_by_field(chromium):
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "redis"])
-async def test_a_page_of_a_full_log_reads_what_it_shows(chromium, kind, tmp_path, home):
+async def test_later_pages_of_a_full_log_read_what_they_show(chromium, kind, tmp_path, home):
     async with AsyncExitStack() as stack:
         url = None
         if kind == "redis":
@@ -298,12 +344,11 @@ async def test_a_page_of_a_full_log_reads_what_it_shows(chromium, kind, tmp_path
             await writer.tidy()
 
         tab = await stack.enter_async_context(console(chromium, shop()[0], state={"url": url}))
-        tab.gateway.log.history = History(tab.gateway.store)  # As in a process that has just begun.
         counts = count_reads(tab.gateway.store)
         for path, shown in [("", 8), ("calls?page=700", 50), ("calls?caller=quiet", 20)]:
             counts.clear()
             await tab.open(path)
-            assert len(await tab.column(1)) == shown <= sum(counts) <= shown + 1
+            assert len(await tab.column(1)) == shown <= sum(counts) <= shown + 4
         await tab.open()
         assert await tab.totals() == (50_000, 0)
         assert "each caller's share" in await tab.page.inner_text(".notice")

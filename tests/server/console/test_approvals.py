@@ -49,7 +49,25 @@ async def test_a_late_answer_is_told_what_was_decided_and_by_whom(operator, chro
         told = await said(tabs[2], "#answered")
         assert told.index("Sent by token:agent") < told.index("Declined by token:operator")
         assert done == ["SO1"]
-        assert await decisions(team) == [("approved", "token:ann"), ("declined", "token:operator")]
+        assert ("Too late: it ran" in told, "will not run" in told) == (True, False)
+        assert await decisions(team) == [("approved", "token:ann")]
+
+
+@pytest.mark.parametrize("is_requested_anew", [False, True])
+async def test_withdrawing_a_call_that_has_run_is_too_late(operator, is_requested_anew):
+    pack, done = shop()
+    async with operator(pack) as (page, team):
+        await refund(team)
+        await page.goto("approvals")
+        await press(page, "Approve")
+        for _ in range(1 + is_requested_anew):
+            await refund(team)
+        await press(page, "Withdraw")
+        told = await said(page, "#answered")
+        assert ("Too late: it ran" in told, "will not run" in told) == (True, False)
+        assert ("declined" in dict(await decisions(team))) == is_requested_anew
+        assert (await refund(team)).is_error
+        assert done == ["SO1"]
 
 
 async def test_an_answer_settles_only_the_request_that_was_shown(operator):

@@ -75,7 +75,7 @@ async def test_a_member_follows_a_link_pastes_a_secret_and_disconnects(forge, ca
         assert (page.select("script, img"), "alert(1)" in page.said()) == ([], True)
 
         done = await ben.send(page, {"secret": f" {SECRET}\n"}, form="#connect")
-        assert "forge is connected" in done.said()
+        assert "key for forge is saved" in done.said()
         assert (await org.gateway.accounts.of("jwt:ben"))["forge"].secret == SECRET
         assert await connected(org) == ["ben"]
         assert SECRET not in f"{done.url} {done} {await ben.open('forge')} {caplog.text}"
@@ -117,12 +117,8 @@ async def test_a_member_sees_only_the_personal_sources_of_their_role(forge):
 
 
 async def test_a_members_session_does_not_open_the_console():
-    async with organisation() as org, member(org, "ann") as ann:
-        cookie = f"mcp_tools_console={ann.client.cookies['mcp_tools_connect']}"
-        response = await ann.client.get(
-            f"{org.url}/console/", headers={"cookie": cookie}, follow_redirects=False
-        )
-        assert response.headers["location"] == "./login"
+    async with organisation() as org, member(org, "ben") as ben:
+        assert "role user may not use the console" in (await go(ben, f"{org.url}/console/")).said()
 
 
 async def test_not_you_leads_to_the_same_page_as_somebody_else(forge):
@@ -162,7 +158,7 @@ async def test_a_login_is_not_begun_at_an_address_that_it_would_not_come_back_to
     async with with_wiki() as org, member(org, "ben") as ben:
         page = await ben.open("wiki")
         alias = f"localhost:{page.url.port}"
-        cookie = f"mcp_tools_connect={ben.client.cookies['mcp_tools_connect']}"
+        cookie = f"mcp_tools_console={ben.client.cookies['mcp_tools_console']}"
         headers = {"host": alias, "origin": f"http://{alias}", "cookie": cookie}
         page = await ben.send(page, form="#connect", **headers)
         assert f"so connect at {org.url}/connect/wiki" in page.said()

@@ -8,8 +8,18 @@ import sys
 import pytest
 
 from mcp_tools.tool import Caller
+from tests.mocks.personal import key_of, notes_over_http
 from tests.server.console.chromium import operator_in, said, shares_chromium, signed_in
-from tests.support import MOCKS, error, eventually, free_port, listening, require
+from tests.support import (
+    MOCKS,
+    error,
+    eventually,
+    free_port,
+    gateway,
+    listening,
+    require,
+    write_config,
+)
 
 pytestmark = shares_chromium
 
@@ -94,3 +104,59 @@ async def test_a_server_that_dies_shows_as_down_until_it_is_back(chromium):
         assert "cannot be reached" in await said(page, ".fault")
         async with server():
             await eventually(is_ready, timeout=60)
+
+
+@pytest.mark.parametrize("is_personal", [False, True], ids=["shared", "personal"])
+@pytest.mark.parametrize("tool", ["notes__whoami", "notes__add"], ids=["read", "write"])
+async def test_a_source_is_down_when_another_gateways_calls_keep_failing(
+    chromium, is_personal, tool
+):
+    async def state(path="./"):
+        await page.goto(path)
+        return await said(page, "main .badge")
+
+    with notes_over_http() as notes:
+        key = key_of("ann")
+        header = "Bearer ${caller.secret}" if is_personal else f"Bearer {key}"
+        servers = {"notes": {"url": f"{notes.url}/mcp", "headers": {"Authorization": header}}}
+        config = {"servers": servers, "limits": {"breaker_pause": 0.01}}
+        async with operator_in(chromium, **config) as (page, team), gateway(**config) as other:
+            if is_personal:
+                await other.accounts.store_secret(MEMBER.id, "notes", key)
+            await team.gateway.catalog.wait()
+            assert not (await other.call(tool, caller=MEMBER)).is_error
+            usual = await state()
+            notes.statuses[key] = 502
+            for number in range(7):
+                assert (await other.call(tool, {"seconds": number}, caller=MEMBER)).is_error
+                await other.log.flush()
+                if number == 3:
+                    assert await state() == usual
+            for path in ("./", "packs", "pack?name=notes"):
+                assert await state(path) == "down"
+                assert "HTTP 502" in await said(page, ".fault")
+
+            async def is_back():
+                return not (await other.call("notes__whoami", caller=MEMBER)).is_error
+
+            notes.statuses.clear()
+            await eventually(is_back)
+            await other.log.flush()
+            assert await state() == usual
+
+
+async def test_every_page_says_that_the_config_was_not_applied(chromium, tmp_path):
+    roles = {"lead": {"console": True, "allow": ["wiki__*"]}}
+    config = write_config(tmp_path, roles=roles)
+    async with (
+        operator_in(chromium, file=config) as (page, team),
+        signed_in(chromium, team, "lead", "lead") as narrow,
+    ):
+        write_config(tmp_path, roles=roles, page_bytse=9)
+        await eventually(lambda: team.gateway.reloader.problems)
+        for path in ("./", "packs", "search", "searches", "calls", "approvals", "tool?name=none"):
+            await page.goto(path)
+            assert (await said(page)).count("page_bytse") == 1, path
+        await narrow.goto("calls")
+        assert "config is not in force" in await said(narrow)
+        assert "page_bytse" not in await narrow.content()

@@ -41,7 +41,7 @@ async def test_only_a_good_token_of_a_console_role_logs_in():
         assert page.said("h1") == "Overview"
 
         cookie = page.response.history[0].headers["set-cookie"]
-        assert set(cookie.split("; ")[1:]) == {"HttpOnly", "SameSite=lax"}
+        assert set(cookie.split("; ")[1:]) == {"HttpOnly", "Path=/", "SameSite=lax"}
         assert "frame-ancestors 'none'" in page.response.headers["content-security-policy"]
         stored = json.dumps(await team.gateway.store.scan(""))
         assert token not in stored
@@ -124,7 +124,7 @@ async def test_it_works_under_a_prefix():
         assert (await visitor.follow(page, "[rel=stylesheet]")).status == 200
         page = await visitor.follow(await visitor.follow(page, "td a"), "td a")
         assert "token:a admin" in (await visitor.send(page)).said("#result")
-        assert [cookie.path for cookie in visitor.client.cookies.jar] == ["/tools/v1/console"]
+        assert {cookie.path for cookie in visitor.client.cookies.jar} == {"/tools/v1"}
 
 
 @pytest.mark.slow

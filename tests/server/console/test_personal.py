@@ -1,9 +1,11 @@
 """The console, where each caller reaches a source as themselves."""
 
+import anyio
+
 from mcp_tools import Caller
-from tests.mocks.personal import key_of
-from tests.server.console.chromium import follow, said, shares_chromium
-from tests.support import mock
+from tests.mocks.personal import key_of, notes_over_http
+from tests.server.console.chromium import follow, press, said, shares_chromium
+from tests.support import gateway, mock
 
 pytestmark = shares_chromium
 
@@ -47,3 +49,44 @@ async def test_a_narrow_role_sees_its_own_tools_among_its_searches(operator):
         await search_then_call(team.gateway, lead, "private diary", "notes__diary_of_operator")
         await page.goto("searches")
         assert (await said(page, ".log")).count("notes__diary_of_operator") == 2
+
+
+async def test_a_key_is_saved_until_it_has_worked_or_been_refused(operator):
+    me = Caller("token:operator", "admin")
+
+    async def paste(key):
+        await anyio.sleep(1)  # An account's age is known to the second.
+        await page.goto("../connect/notes")
+        await page.get_by_label("Your key").fill(key)
+        await press(page, "Connect")
+
+    async def status():
+        await page.goto("../connect/notes")
+        notice = await said(page, ".notice")
+        await page.goto("../connect/")
+        badge = await said(page, ".badge")
+        assert badge in notice
+        return badge
+
+    async def call_elsewhere():
+        async with gateway(servers=servers) as other:
+            await other.call("notes__whoami", caller=me)
+
+    with notes_over_http() as notes:
+        headers = {"Authorization": "Bearer ${caller.secret}"}
+        servers = {"notes": {"url": f"{notes.url}/mcp", "headers": headers}}
+        async with operator(servers=servers) as (page, team):
+            await paste("a-wrong-key")
+            assert "connected" not in await said(page, ".notice")
+            assert await status() == "saved"
+            await team.gateway.search("notes", caller=me)  # Only the listing is refused.
+            await team.gateway.catalog.wait_for(me)
+            assert await status() == "refused"
+
+            await paste(key_of("operator"))
+            assert await status() == "saved"
+            await call_elsewhere()
+            assert await status() == "connected"
+            notes.statuses[key_of("operator")] = 401
+            await call_elsewhere()
+            assert await status() == "refused"

@@ -31,7 +31,8 @@ async def overview(visit: Visit) -> Response:
     keep_start(visit, traffic.start)
     called = set(traffic.packs)
     packs = await _packs(visit, called)
-    packs.sort(key=lambda row: (row[0].state is not State.DOWN, -traffic.packs[row[0].name].calls))
+    packs.sort(key=lambda pair: -traffic.packs[pair[0].name].calls)
+    packs.sort(key=lambda pair: visit.state_of(pair[0]) is not State.DOWN)
     others = sorted(called - {pack.name for pack, _ in packs}, reverse=True)
     return visit.render(
         "overview",
@@ -41,7 +42,6 @@ async def overview(visit: Visit) -> Response:
         partial_before=log.partial_before(traffic.start),
         packs=packs,
         others={name: _NOT_MOUNTED.get(name, "Not in this server's config.") for name in others},
-        config_problems=_config_problems(visit),
         waiting=len(await waiting_for(visit)),
         entries=await log.entries(Tree.roots(log.rows[:2_000])[:8]),
     )
@@ -99,9 +99,3 @@ async def _packs(visit: Visit, called: Collection[str]) -> list[tuple[Mount, lis
         for name, pack in visit.gateway.catalog.seen_by(visit.caller).mounts.items()
         if name in called or (name in usable and pack.state is not State.NOT_CONFIGURED)
     ]
-
-
-def _config_problems(visit: Visit) -> list[str]:
-    """The config's problems, only for those who may use every source: they may name any."""
-    reloader = visit.gateway.reloader
-    return reloader.problems if reloader and visit.may_see_everything else []
