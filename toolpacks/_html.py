@@ -1,9 +1,8 @@
-"""Reading HTML.
+"""Parsing HTML, and converting it to Markdown.
 
-Laying out an HTML table as a browser does, so that each value stays under its heading.
-
-Markdown has no merged cells and only one row of headings. So a merged cell is repeated in every
-place that it covers, and stacked headings are joined.
+Tables are laid out as a browser does, so that each value stays under its heading. Markdown has no
+merged cells and only one row of headings. So a merged cell is repeated in every place that it
+covers, and stacked headings are joined.
 """
 
 import re
@@ -19,16 +18,90 @@ from markdownify import MarkdownConverter
 from mcp_tools import ToolError
 from toolpacks._limits import check_size, depth_limit
 
-MAX_SLOTS = 2_000_000
+_MAX_SLOTS = 2_000_000
 _MAX_COLSPAN, _MAX_ROWSPAN = 1_000, 65_534  # The HTML standard's.
 _LEVELS = {"td": 0, "th": 0, "tr": 1, "thead": 2, "tbody": 2, "tfoot": 2, "table": 3}
 _HIDING_STYLE = re.compile(r"(^|;)\s*display\s*:\s*none", re.IGNORECASE)
 
-Row = dict[int, Tag]
+_Row = dict[int, Tag]
 """The cell that covers each column."""
 
 
-def simplify_tables(page: BeautifulSoup) -> None:
+def parse(html: str, url: str = "") -> BeautifulSoup:
+    """A page without its scripts and styles, and with its links made absolute."""
+    with warnings.catch_warnings(action="ignore", category=UnusualUsageWarning):
+        page = BeautifulSoup(html, "lxml")
+    for tag in page.select("script, style, template, svg"):
+        tag.extract()
+    if base := page.select_one("base[href]"):
+        url = _resolve(url, str(base["href"]))
+    for name, attribute in (("a", "href"), ("img", "src")):
+        for tag in page.select(f"{name}[{attribute}]"):
+            target = _resolve(url, str(tag[attribute]).strip())
+            if target.lower().startswith(("data:", "javascript:")):
+                del tag[attribute]
+            else:
+                tag[attribute] = target.replace(" ", "%20")
+    return page
+
+
+def to_markdown(page: BeautifulSoup) -> str:
+    for title in page.select("title"):
+        title.extract()
+    for numbered in page.select("ol[start]"):
+        if not str(numbered["start"]).isdecimal():  # The converter fails on the likes of ².
+            del numbered["start"]
+    with depth_limit():
+        _simplify_tables(page)
+        return str(_Converter().convert_soup(page)).strip()
+
+
+class _Converter(MarkdownConverter):
+    """Converts each table as a whole. The library would write it cell by cell."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            heading_style="atx",
+            bullets="-",
+            escape_misc=True,
+            sup_symbol="<sup>",
+            sub_symbol="<sub>",
+        )
+        self._cells: dict[int, str] = {}
+        self._size = 0
+
+    def convert_td(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        if "table" not in parent_tags:
+            return f" {text} "
+        # The library leaves a bar as it is in code and in links, where it would end the cell.
+        self._cells[id(el)] = re.sub(r"(?<!\\)\|", r"\|", " ".join(text.split()))
+        return ""
+
+    convert_th = convert_td
+
+    def convert_hN(self, n: int, el: Tag, text: str, parent_tags: set[str]) -> str:
+        if "_inline" in parent_tags:  # The library would run it into its neighbours.
+            return f" {text} "
+        return str(super().convert_hN(n, el, text, parent_tags))  # type: ignore[misc]
+
+    def convert_tr(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        return text
+
+    def convert_table(self, el: Tag, text: str, parent_tags: set[str]) -> str:
+        """`text` is what is in no cell, such as the caption. Browsers show it above the table."""
+        table = _table_as_markdown(el, self._cells, inline="_inline" in parent_tags)
+        self._size += len(table)
+        check_size(self._size)
+        return "\n\n" + f"{text.strip()}\n\n{table}".strip() + "\n\n"
+
+
+def _resolve(base: str, link: str) -> str:
+    with suppress(ValueError):
+        return urljoin(base, link)
+    return link
+
+
+def _simplify_tables(page: BeautifulSoup) -> None:
     """Drop what tables hide, such as sort keys, and make blocks of those that only frame a page."""
     for table in page.find_all("table"):
         _close_open_parts(table)
@@ -41,7 +114,7 @@ def simplify_tables(page: BeautifulSoup) -> None:
                 tag.name = "div"
 
 
-def table_as_markdown(table: Tag, texts: Mapping[int, str], *, inline: bool) -> str:
+def _table_as_markdown(table: Tag, texts: Mapping[int, str], *, inline: bool) -> str:
     """A table as Markdown, or as one line inside another table.
 
     `texts` has the Markdown of each cell, by its `id`.
@@ -53,10 +126,10 @@ def table_as_markdown(table: Tag, texts: Mapping[int, str], *, inline: bool) -> 
     _check_slots(len(grid) * len(columns))
     check_size(sum(len(texts[id(row[c])]) for row in grid for c in columns if c in row))
 
-    def is_banner(row: Row) -> bool:
+    def is_banner(row: _Row) -> bool:
         return len(columns) > 1 and all(row.get(c) is row.get(columns[0]) for c in columns)
 
-    def values(row: Row) -> list[str]:
+    def values(row: _Row) -> list[str]:
         if is_banner(row):
             return [texts[id(row[columns[0]])], *[""] * (len(columns) - 1)]
         return [texts[id(row[column])] if column in row else "" for column in columns]
@@ -76,11 +149,11 @@ def table_as_markdown(table: Tag, texts: Mapping[int, str], *, inline: bool) -> 
     return "\n\n".join([*(values(title)[0] for title in titles), body])
 
 
-def _grid(table: Tag) -> list[Row]:
-    grid: list[Row] = []
+def _grid(table: Tag) -> list[_Row]:
+    grid: list[_Row] = []
     slots = 0
     for group in _row_groups(table):
-        rows: list[Row] = [{} for _ in group]
+        rows: list[_Row] = [{} for _ in group]
         for number, cells in enumerate(group):
             column = 0
             for cell in cells:
@@ -89,7 +162,8 @@ def _grid(table: Tag) -> list[Row]:
                 width = _span(cell, "colspan", _MAX_COLSPAN) or 1
                 height = _span(cell, "rowspan", _MAX_ROWSPAN) or len(rows)  # 0 is "to the end".
                 covered = rows[number : number + height]
-                _check_slots(slots := slots + width * len(covered))
+                slots += width * len(covered)
+                _check_slots(slots)
                 for row in covered:
                     row.update(dict.fromkeys(range(column, column + width), cell))
                 column += width
@@ -109,7 +183,8 @@ def _row_groups(table: Tag) -> list[list[list[Tag]]]:
             groups.append((group, [[]]))
         elif row is not last_row:
             groups[-1][1].append([])
-        if part is not (last_row := row):
+        last_row = row
+        if part is not row:
             groups[-1][1][-1].append(part)
     head, foot = (next((p for p in parts if p.name == name), None) for name in ("thead", "tfoot"))
     groups.sort(key=lambda group: (group[0] is foot) - (group[0] is head))
@@ -120,8 +195,10 @@ def _parts(table: Tag) -> list[Tag]:
     """A table's groups, rows and cells in order, less those of the tables in it."""
     found, waiting = [], table.contents[::-1]
     while waiting:
-        if isinstance(tag := waiting.pop(), Tag) and tag.name != "table":
-            found += [tag] if tag.name in _LEVELS else []
+        tag = waiting.pop()
+        if isinstance(tag, Tag) and tag.name != "table":
+            if tag.name in _LEVELS:
+                found.append(tag)
             waiting += tag.contents[::-1]
     return found
 
@@ -167,7 +244,7 @@ def _is_for_layout(table: Tag) -> bool:
     return sum(len(cells) > 1 for group in _row_groups(table) for cells in group) < 2
 
 
-def _is_heading(row: Row, texts: Mapping[int, str]) -> bool:
+def _is_heading(row: _Row, texts: Mapping[int, str]) -> bool:
     """Whether a row holds headings.
 
     A row of <th> may have an empty corner, but one <th> beside blanks only names its row.
@@ -185,80 +262,6 @@ def _stacked(cells: list[Tag], texts: Mapping[int, str]) -> str:
 
 
 def _check_slots(count: int) -> None:
-    if count > MAX_SLOTS:
-        message = f"A table's rows times its columns are over {MAX_SLOTS:,}."
+    if count > _MAX_SLOTS:
+        message = f"A table's rows times its columns are over {_MAX_SLOTS:,}."
         raise ToolError("TOO_LARGE", message, next="Work on a smaller part.")
-
-
-def parse(html: str, url: str = "") -> BeautifulSoup:
-    """A page without its scripts and styles, and with its links made absolute."""
-    with warnings.catch_warnings(action="ignore", category=UnusualUsageWarning):
-        page = BeautifulSoup(html, "lxml")
-    for tag in page.select("script, style, template, svg"):
-        tag.extract()
-    if base := page.select_one("base[href]"):
-        url = _resolve(url, str(base["href"]))
-    for name, attribute in (("a", "href"), ("img", "src")):
-        for tag in page.select(f"{name}[{attribute}]"):
-            target = _resolve(url, str(tag[attribute]).strip())
-            if target.lower().startswith(("data:", "javascript:")):
-                del tag[attribute]
-            else:
-                tag[attribute] = target.replace(" ", "%20")
-    return page
-
-
-def to_markdown(page: BeautifulSoup) -> str:
-    for title in page.select("title"):
-        title.extract()
-    for numbered in page.select("ol[start]"):
-        if not str(numbered["start"]).isdecimal():  # The converter fails on the likes of ².
-            del numbered["start"]
-    with depth_limit():
-        simplify_tables(page)
-        return str(_Converter().convert_soup(page)).strip()
-
-
-class _Converter(MarkdownConverter):
-    """Converts each table as a whole. The library would write it cell by cell."""
-
-    def __init__(self) -> None:
-        super().__init__(
-            heading_style="atx",
-            bullets="-",
-            escape_misc=True,
-            sup_symbol="<sup>",
-            sub_symbol="<sub>",
-        )
-        self._cells: dict[int, str] = {}
-        self._size = 0
-
-    def convert_td(self, el: Tag, text: str, parent_tags: set[str]) -> str:
-        if "table" not in parent_tags:
-            return f" {text} "
-        # The library leaves a bar as it is in code and in links, where it would end the cell.
-        self._cells[id(el)] = re.sub(r"(?<!\\)\|", r"\|", " ".join(text.split()))
-        return ""
-
-    convert_th = convert_td
-
-    def convert_hN(self, n: int, el: Tag, text: str, parent_tags: set[str]) -> str:
-        if "_inline" in parent_tags:  # The library would run it into its neighbours.
-            return f" {text} "
-        return str(super().convert_hN(n, el, text, parent_tags))  # type: ignore[misc]
-
-    def convert_tr(self, el: Tag, text: str, parent_tags: set[str]) -> str:
-        return text
-
-    def convert_table(self, el: Tag, text: str, parent_tags: set[str]) -> str:
-        """`text` is what is in no cell, such as the caption. Browsers show it above the table."""
-        table = table_as_markdown(el, self._cells, inline="_inline" in parent_tags)
-        self._size += len(table)
-        check_size(self._size)
-        return "\n\n" + f"{text.strip()}\n\n{table}".strip() + "\n\n"
-
-
-def _resolve(base: str, link: str) -> str:
-    with suppress(ValueError):
-        return urljoin(base, link)
-    return link

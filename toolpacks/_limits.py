@@ -15,7 +15,7 @@ from mcp_tools import Context, ToolError
 
 T = TypeVar("T")
 
-MAX_CHARACTERS = 16_000_000
+_MAX_CHARACTERS = 16_000_000
 ALL = 10**9
 """More items than any result can hold."""
 _MAX_BYTES_FOR_MODEL = 8_000_000
@@ -60,10 +60,10 @@ def optional(ctx: Context, **fields: Any) -> dict[str, Any]:
 
 
 def check_size(characters: int) -> None:
-    if characters > MAX_CHARACTERS:
+    if characters > _MAX_CHARACTERS:
         raise ToolError(
             "TOO_LARGE",
-            f"The result would be longer than {MAX_CHARACTERS:,} characters.",
+            f"The result would be longer than {_MAX_CHARACTERS:,} characters.",
             next="Work on a smaller part.",
         )
 

@@ -11,7 +11,7 @@ from mcp_tools import ToolError
 if TYPE_CHECKING:
     import regex
 
-MAX_UNROLLED = 200_000
+_MAX_UNROLLED = 200_000
 
 _TOKEN = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{(\d+)(?:,\d*)?\}|.", re.DOTALL)
 _COMMENTS_OR_NESTED_SETS = re.compile(r"\(\?(#|[\w-]*[xV])|\[:")
@@ -21,10 +21,10 @@ def compile_pattern(pattern: str, flags: int = 0) -> "regex.Pattern[str]":
     import regex
 
     with pattern_errors():
-        if _unrolled_size(pattern) > MAX_UNROLLED:
+        if _unrolled_size(pattern) > _MAX_UNROLLED:
             raise ToolError(
                 "TOO_LARGE",
-                f"The pattern's repeat counts multiply to more than {MAX_UNROLLED:,}.",
+                f"The pattern's repeat counts multiply to more than {_MAX_UNROLLED:,}.",
                 next="Use smaller counts, or *.",
             )
         return regex.compile(pattern, flags)

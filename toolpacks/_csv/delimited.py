@@ -1,7 +1,4 @@
-"""Delimited text as rows of cells.
-
-Writing cells so that a spreadsheet neither runs nor changes them, and reading them back.
-"""
+"""Splitting delimited text into cells, and writing cells that are safe in a spreadsheet."""
 
 import csv
 import io
@@ -19,7 +16,7 @@ _FRAGILE = re.compile(r"0\d+|-?\d{16,255}|\d+[eE]\d+|\d\d?[-/]\d\d?")
 # Any of these may be taken for the delimiter, whichever the file has; `csv` quotes only its own.
 _NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]|^\s|^$')
 
-MAX_CELL = 2**22
+_MAX_CELL = 2**22
 _SAMPLE_CHARACTERS = 2**20
 _NO_DELIMITER = "\x1f"
 
@@ -48,7 +45,7 @@ class Writer:
         return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def unguarded(cell: str) -> str:
+def _unguarded(cell: str) -> str:
     """The text that a `Writer`, or any export that guards cells in these usual ways, was given."""
     if cell.startswith('="') and (literal := re.fullmatch(r'="([^"]*)"', cell)):
         return literal[1]
@@ -61,7 +58,7 @@ class Splitter:
     """Each pass yields every row with the number of its first line, or raises ValueError."""
 
     def __init__(self, text: str, delimiter: str | None) -> None:
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
+        csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL))
         if hint := re.match(r'"?sep=(.)"?[,;]*(?=[\r\n])', text, re.I):
             text = text[hint.end() :]  # The line end stays, so that lines keep their numbers.
         self._text = text
@@ -79,7 +76,7 @@ def _records(text: str, delimiter: str) -> Iterator[Record]:
     line = 1
     try:
         for cells in reader:
-            yield line, list(map(unguarded, cells)) if may_be_guarded else cells
+            yield line, list(map(_unguarded, cells)) if may_be_guarded else cells
             line = reader.line_num + 1
     except csv.Error as error:
         cause = f"the row at line {line} has a broken quote or a huge cell ({error})."

@@ -1,6 +1,7 @@
-"""Which rows of a sheet are its header, its units and its footnotes.
+"""Telling a sheet's data from its header, units, footnotes and totals.
 
-Telling a row of totals, which would count everything twice, from data with a name like one.
+A row of totals would count everything twice, but data can have a name like one. So a row is a total
+only if it has such a name and also adds up.
 """
 
 import re
@@ -72,7 +73,7 @@ _WORDS = {max(label.split(), key=lambda word: (word in _LABELS, len(word))) for 
 _NO_AMOUNT = re.compile(rf"\s*-?\s*|{ACCOUNTING_ZERO}")
 _MAX_LABEL = 60
 
-Key = tuple[int, str]
+_Key = tuple[int, str]
 """A column, and the decimal mark with which its cells were read."""
 
 
@@ -216,8 +217,8 @@ class Totals:
 
     def __init__(self, second_pass: Iterator[Record]) -> None:
         self._second_pass = second_pass
-        self._overall: dict[Key, _Sum] = defaultdict(_Sum)
-        self._group: dict[Key, _Sum] = defaultdict(_Sum)
+        self._overall: dict[_Key, _Sum] = defaultdict(_Sum)
+        self._group: dict[_Key, _Sum] = defaultdict(_Sum)
         self._cells_above: set[str] = set()
 
     def judge(self, line: int, row: Row) -> Verdict:
@@ -286,7 +287,7 @@ def _last_place(amount: Decimal) -> Decimal:
     return Decimal(1).scaleb(int(amount.as_tuple().exponent))
 
 
-def _amounts(row: Row) -> Iterator[tuple[Key, Decimal]]:
+def _amounts(row: Row) -> Iterator[tuple[_Key, Decimal]]:
     for column, cell in enumerate(row):
         if len(cell) > _MAX_LABEL or not (found := AMOUNT.fullmatch(cell)):
             continue

@@ -1,6 +1,6 @@
-"""The table in a sheet, whatever stands above and below it.
+"""Reading the table in a sheet, without the titles, totals and notes around it.
 
-What a caller may say about a table, and the error that asks for it.
+Where a row may or may not be data, the error names the option that settles it.
 """
 
 from collections.abc import Callable, Iterable, Iterator

@@ -1,9 +1,8 @@
-"""What a column of text holds. It gets a type only if every cell fits, and in only one way.
+"""Inferring the types of columns of text, as in a CSV file or a worksheet.
 
-Numbers and dates sort wrongly as text. So a column that is mostly those, but gets no type, is
-marked as unsettled, and no query computes with it until the caller has said what it is.
-
-The rows of a CSV file or of a worksheet, as typed columns.
+A column gets a type only if every cell fits, and in only one way. Numbers and dates sort wrongly as
+text. So a column that is mostly those, but gets no type, is marked as unsettled, and no query
+computes with it until the caller has said what it is.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -25,6 +24,26 @@ _MAY_BE_TYPED = f"[0-9０-９]|^{ACCOUNTING_ZERO}$|(?i)^ *(true|false) *$"
 # With no currency, only this padding tells Excel's accounting zero from a dash for no value.
 _PADDED_AMOUNT = r" ?(-?[\d.,]+ |\([\d.,]+\)|-   )"
 _SAMPLE_ROWS = 10_000
+
+
+def read_rows(
+    session: Session,
+    source: Source,
+    sheet: Sheet,
+    rows: Iterable[Row],
+    with_point: Collection[str] = (),
+) -> Staged:
+    nulls = {"", *source.nulls}
+    cells = ([None if cell.strip() in nulls else cell for cell in row] for row in rows)
+    relation = stage(session, cells, sheet.names)
+    columns = [Column(name, f"c{number}") for number, name in enumerate(sheet.names)]
+    inference = Inference(session, relation, source, with_point=with_point)
+    columns = inference.typed(columns)
+    for column in columns:
+        is_text = not (column.typed or column.unsettled or column.name in source.text_columns)
+        if is_text:  # Spaces around a word are padding, or an invisible typo.
+            column.typed, column.is_lossy = f"trim({column.written})", True
+    return Staged(relation, columns, sheet.notes)
 
 
 class Inference:
@@ -84,7 +103,8 @@ class Inference:
             return column
         if has_gaps:
             gap = f"has null for cells such as {as_written.first(self._is_gap(written))!r}."
-            typed.note, typed.is_lossy = f"{typed.note} It {gap}" if typed.note else gap, True
+            typed.note = f"{typed.note} It {gap}" if typed.note else gap
+            typed.is_lossy = True
         if self._is_declared and not self._source.decimal and not self._source.date_order:
             typed.is_lossy |= not cells.all(f"({typed.typed})::VARCHAR = {written}")
         return typed
@@ -148,27 +168,7 @@ def _misfit(cells: Cells) -> Unsettled:
         return Unsettled(cause, only_order_misleads=True)
     for kind, test in [("numbers", is_number), ("dates", _looks_dated)]:
         if _mostly(cells, test) and (odd := cells.first(f"NOT {test(cells.sql)}")):
-            cure = "If that means no value, list it in nulls."
-            return Unsettled(f"holds {odd[:60]!r} among {kind}", cure)
+            fix = "If that means no value, list it in nulls."
+            return Unsettled(f"holds {odd[:60]!r} among {kind}", fix)
     example = cells.first(_looks_ordered(cells.sql))
     return Unsettled(f"holds values such as {example!r}, which do not all fit one known form")
-
-
-def read_rows(
-    session: Session,
-    source: Source,
-    sheet: Sheet,
-    rows: Iterable[Row],
-    with_point: Collection[str] = (),
-) -> Staged:
-    nulls = {"", *source.nulls}
-    cells = ([None if cell.strip() in nulls else cell for cell in row] for row in rows)
-    relation = stage(session, cells, sheet.names)
-    columns = [Column(name, f"c{number}") for number, name in enumerate(sheet.names)]
-    inference = Inference(session, relation, source, with_point=with_point)
-    columns = inference.typed(columns)
-    for column in columns:
-        is_text = not (column.typed or column.unsettled or column.name in source.text_columns)
-        if is_text:  # Spaces around a word are padding, or a slip that nobody can see.
-            column.typed, column.is_lossy = f"trim({column.written})", True
-    return Staged(relation, columns, sheet.notes)

@@ -21,7 +21,7 @@ from toolpacks.data.worksheet_xml import shown, special_cells, stored_cells
 if TYPE_CHECKING:
     from python_calamine import CalamineWorkbook
 
-MAX_UNPACKED_MEBIBYTES = 256
+_MAX_UNPACKED_MEBIBYTES = 256
 
 
 class _Value(str):
@@ -176,8 +176,8 @@ def _opened(source: Source, path: Path) -> Iterator[tuple["CalamineWorkbook", Zi
 
     try:
         with path.open("rb") as file, ZipFile(path) as archive:
-            if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_MEBIBYTES * 2**20:
-                message = f"{source.path} unpacks to more than {MAX_UNPACKED_MEBIBYTES} MiB."
+            if sum(part.file_size for part in archive.infolist()) > _MAX_UNPACKED_MEBIBYTES * 2**20:
+                message = f"{source.path} unpacks to more than {_MAX_UNPACKED_MEBIBYTES} MiB."
                 raise ToolError(Code.TOO_LARGE, message, next="Have the sheet saved as CSV.")
             with CalamineWorkbook.from_filelike(file) as book:
                 yield book, archive

@@ -185,7 +185,8 @@ def _contents(top: Path) -> Iterator[Path]:
     """Everything under a path. Unlike a search, it fails where it cannot look."""
     waiting = [top]
     while waiting:
-        if _is_folder(path := waiting.pop()):
+        path = waiting.pop()
+        if _is_folder(path):
             children = list(path.iterdir())
             yield from children
             waiting += children

@@ -1,6 +1,6 @@
-"""Reading and writing that never hangs, never leaves half a file, and fails in plain words.
+"""Reading and writing files without hanging or leaving half a file, with errors in plain words.
 
-A text file, with what it takes to save it again as it was found.
+A `Document` is a text file that can be saved again with the encoding and line ends that it had.
 """
 
 import io
@@ -53,7 +53,8 @@ def kind_of(status: os.stat_result) -> Kind:
 
 def expect(path: Path, *kinds: Kind) -> os.stat_result:
     status = path.lstat()
-    if (kind := kind_of(status)) not in kinds:
+    kind = kind_of(status)
+    if kind not in kinds:
         found = "pipe, socket or device" if kind == "special" else kind
         raise ToolError(
             "WRONG_KIND",
@@ -64,7 +65,8 @@ def expect(path: Path, *kinds: Kind) -> os.stat_result:
 
 
 def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
-    if (size := expect(path, "file").st_size) > limit:
+    size = expect(path, "file").st_size
+    if size > limit:
         raise ToolError(
             Code.TOO_LARGE,
             f"{path.name!r} has {size:,} bytes, and the limit is {limit:,}.",

@@ -1,6 +1,6 @@
-"""Walking a folder without following a link or meeting a private file.
+"""Walking a folder, and matching what is in it against globs and regular expressions.
 
-Globs and regular expressions that cannot run away.
+A walk follows no link and skips private files. Matching has a time limit.
 """
 
 import os
@@ -100,7 +100,8 @@ def walk(
         if roots.hides(path):
             continue
         try:
-            yield (entry := Entry(path, path.lstat()))
+            entry = Entry(path, path.lstat())
+            yield entry
             if entry.kind == "folder" and level != depth and path.name not in closed:
                 waiting.extend((child, level + 1) for child in sorted(path.iterdir()))
         except FileNotFoundError:
@@ -114,7 +115,8 @@ class Deadline:
         self._end = time.monotonic() + SEARCH_SECONDS
 
     def remaining(self) -> float:
-        if (seconds := self._end - time.monotonic()) <= 0:
+        seconds = self._end - time.monotonic()
+        if seconds <= 0:
             raise TimeoutError
         return seconds
 

@@ -71,12 +71,14 @@ def append_to_file(
     """
     roots = Roots(ctx)
     with disk.changing(roots, path):
-        document = Document.read(ctx, file := roots.writable(path), encoding)
+        file = roots.writable(path)
+        document = Document.read(ctx, file, encoding)
         if document.text[-1:] not in "\r\n" and content[:1] not in "\r\n":
             content = f"\n{content}"
         content = document.with_own_line_ends(content, len(document.text))
         with own_change(ctx, file):
-            disk.append(file, data := document.encode(content))
+            data = document.encode(content)
+            disk.append(file, data)
     return {"appended": roots.name(file), "bytes": len(data)}
 
 
@@ -106,7 +108,8 @@ def edit_file(
     """
     roots, counts = Roots(ctx), []
     with disk.changing(roots, path):
-        document = Document.read(ctx, file := roots.writable(path), encoding)
+        file = roots.writable(path)
+        document = Document.read(ctx, file, encoding)
         for number, edit in enumerate(edits, 1):
             text, count = _apply(edit, number, document)
             document = replace(document, text=text)
@@ -138,7 +141,8 @@ def overwrite_file(
     """
     roots = Roots(ctx)
     with disk.changing(roots, path):
-        document = Document.read(ctx, file := roots.writable(path), encoding)
+        file = roots.writable(path)
+        document = Document.read(ctx, file, encoding)
         require_unchanged(ctx, file)
         text = document.with_own_line_ends(content)
         if text == document.text != content:
@@ -148,7 +152,8 @@ def overwrite_file(
                 next=r'To change them with edit_file, replace "\r\n" by "\n", or the reverse.',
             )
         with own_change(ctx, file):
-            disk.replace(file, data := document.saved_with(text), was=document.data)
+            data = document.saved_with(text)
+            disk.replace(file, data, was=document.data)
     return {"overwritten": roots.name(file), "bytes": len(data)}
 
 
@@ -177,7 +182,8 @@ def _apply(edit: Edit, number: int, document: Document) -> tuple[str, int]:
         new = edit.new_text
         if not is_literal:
             new = document.with_own_line_ends(new, found.start())
-        if (size := size + len(new) - len(found[0])) > disk.MAX_BYTES:
+        size += len(new) - len(found[0])
+        if size > disk.MAX_BYTES:
             raise ToolError(Code.TOO_LARGE, f"Edit {number} would make the file too large.")
         return new
 

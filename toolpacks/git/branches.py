@@ -105,7 +105,8 @@ def switch_branch(ctx: Context, name: Word, repo: Repo = ".") -> dict[str, Any]:
             repository.roots.writable(repository.top / changed, follow=False)
         refuse_filtered(repository, names)
         with TemporaryDirectory() as folder:  # The new branch may bring attributes of its own.
-            repository.raw("read-tree", tip, index=(index := Path(folder, "index")))
+            index = Path(folder, "index")
+            repository.raw("read-tree", tip, index=index)
             refuse_filtered(repository, names, index)
         with own_change(ctx, repository.top):
             repository.run("switch", "--quiet", "--no-guess", "--no-overwrite-ignore", "--", name)

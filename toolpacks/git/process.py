@@ -13,7 +13,7 @@ from tempfile import TemporaryFile
 from mcp_tools import Code, ToolError
 
 MAX_BYTES = 20_000_000
-MAX_SECONDS = 60.0
+_MAX_SECONDS = 60.0
 
 _OLDEST = (2, 31)  # The first version to take settings from the environment.
 _INHERITED = re.compile(r"(?!GIT_)|GIT_(AUTHOR_|COMMITTER_|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM))")
@@ -92,7 +92,7 @@ def _output(command: list[str], environment: dict[str, str], stdin: bytes) -> by
                 overdue.set()
                 process.terminate()  # Not kill: git removes its lock files first.
 
-            timer = threading.Timer(MAX_SECONDS, stop)
+            timer = threading.Timer(_MAX_SECONDS, stop)
             timer.daemon = True
             timer.start()
             output = process.stdout.read(MAX_BYTES + 1)
@@ -108,7 +108,9 @@ def _output(command: list[str], environment: dict[str, str], stdin: bytes) -> by
             Code.TOO_LARGE, message, next="Ask for fewer paths or commits, or a summary."
         )
     if process.returncode and overdue.is_set():
-        raise ToolError(Code.TIMEOUT, f"Git took over {MAX_SECONDS:g} seconds.", executed="unknown")
+        raise ToolError(
+            Code.TIMEOUT, f"Git took over {_MAX_SECONDS:g} seconds.", executed="unknown"
+        )
     if process.returncode:
         raise GitError("GIT_FAILED", complaint or f"Git exited with {process.returncode}.")
     return output

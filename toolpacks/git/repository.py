@@ -1,6 +1,7 @@
 """A repository inside the roots, and the only ways that a caller's words reach git.
 
-What the user's own git would have run, and these tools do not.
+These tools run no hook, filter or signing program, so this also finds those that the user's own git
+would have run.
 """
 
 import os
@@ -23,11 +24,9 @@ REPO_ERRORS = {
     "TOO_LARGE": "Git's output is over 20 MB.",
 }
 REVISION_ERRORS = REPO_ERRORS | {"UNKNOWN_REVISION": "No commit, branch or tag has that name."}
-
+FILTER_ERRORS = {"FILTER_NEEDED": "A file needs a filter such as Git LFS, and none is ever run."}
 
 _NEVER_OPENED = ("hooks", "modules", "lfs", "annex")
-
-FILTER_ERRORS = {"FILTER_NEEDED": "A file needs a filter such as Git LFS, and none is ever run."}
 
 
 class Repository:
@@ -94,7 +93,8 @@ class Repository:
         path = self.roots.readable(self.top / given, follow=False)
         if not path.is_relative_to(self.top):
             raise ToolError(Code.PERMISSION_DENIED, f"{given} is outside the repository.")
-        if (name := path.relative_to(self.top).as_posix()) in self._former_private_names:
+        name = path.relative_to(self.top).as_posix()
+        if name in self._former_private_names:
             message = f"{given} is an earlier name of the gateway's or a client's config."
             raise ToolError(Code.PERMISSION_DENIED, message)
         return name
@@ -138,13 +138,13 @@ def changing(ctx: Context, given: str) -> Iterator[Repository]:
         yield Repository(ctx, given)
 
 
-class Location(NamedTuple):
+class _Location(NamedTuple):
     top: Path
     git_dir: Path
     common_dir: Path
 
 
-def locate(roots: Roots, given: str) -> Location:
+def locate(roots: Roots, given: str) -> _Location:
     question = ["--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir"]
     try:
         answer = run_git(roots.readable(given), ["rev-parse", *question], SETTINGS)
@@ -154,10 +154,11 @@ def locate(roots: Roots, given: str) -> Location:
             f"{given} is not in a git work tree: {error.message}",
             next="Set repo to the repository's folder.",
         ) from None
-    if len(lines := answer.splitlines()) != len(Location._fields):
+    lines = answer.splitlines()
+    if len(lines) != len(_Location._fields):
         raise ToolError("NOT_A_REPOSITORY", "The repository's path has a line break in it.")
     try:
-        found = Location(*(roots.readable(os.fsdecode(line)) for line in lines))
+        found = _Location(*(roots.readable(os.fsdecode(line)) for line in lines))
         for folder in {found.git_dir, found.common_dir}:
             _check_store(roots, folder, set())
     except ToolError:
@@ -173,7 +174,8 @@ def _check_store(roots: Roots, store: Path, seen: set[Path]) -> None:
     """Refuse a .git folder whose links or alternates lead git outside the roots."""
     seen.add(store)
     for reference in _references(store):
-        if not roots.in_git_dir(target := roots.readable(reference)):
+        target = roots.readable(reference)
+        if not roots.in_git_dir(target):
             raise ToolError(Code.PERMISSION_DENIED, "A link leads out of the git folder.")
         if target not in seen:
             _check_store(roots, target, seen)

@@ -1,7 +1,4 @@
-"""Evaluates an expression by walking its syntax tree. Nothing is compiled or run.
-
-The functions that an expression may call.
-"""
+"""The `calculate` tool. It walks an expression's syntax tree, and compiles or runs nothing."""
 
 import ast
 import math
@@ -16,11 +13,11 @@ from typing import Any, Literal
 from mcp_tools import ToolError
 from toolpacks.math._pack import pack
 from toolpacks.math.numbers import Variable
-from toolpacks.math.reals import MAX_DIGITS, Reals
+from toolpacks.math.reals import MAX_DIGITS, Reals, to_digits
 
-Function = Callable[..., Fraction | int]
+_Function = Callable[..., Fraction | int]
 
-MAX_CHARACTERS = 2_000
+_MAX_CHARACTERS = 2_000
 _SYMBOLS = str.maketrans({"^": "**", "×": "*", "·": "*", "÷": "/", "−": "-", "π": "pi"})
 _OPERATORS: dict[type[ast.operator], Callable[[Fraction, Fraction], Fraction]] = {
     ast.Add: operator.add,
@@ -28,99 +25,63 @@ _OPERATORS: dict[type[ast.operator], Callable[[Fraction, Fraction], Fraction]] =
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
 }
+# Python would read these, but not as meant: "10% - 5" as a remainder, "1,000" as a pair.
+_MISREAD = re.compile(r"[^A-Za-z0-9_ .,+*/%()-]|% ?[-+]|\b(?<!\.)\d\d?\d?,\d{3}\b")
 _SYNTAX = (
     "Write it like 2*(3+4)^2 or max(1, 250), with 1000 for 1,000, 0.15 for 15% "
     "and factorial(5) for 5!."
 )
 
 
-def functions(reals: Reals, *, degrees: bool) -> dict[str, Function]:
-    mp, approximate = reals.mp, reals.approximate
-    angle = mp.pi / 180 if degrees else 1
+@pack.tool(
+    risk="read",
+    examples=[
+        "what is 17.5% of 2,340",
+        "multiply, divide, add or subtract numbers",
+        "square root of 2",
+        "how many ways to choose 5 from 52",
+    ],
+    errors={
+        "INVALID_EXPRESSION": "The expression cannot be read, or uses an unknown name.",
+        "UNDEFINED": "It has no real value, as with division by zero.",
+        "TOO_LARGE": "A number in it is too large or too small to work with.",
+    },
+)
+def calculate(
+    expression: str,
+    variables: dict[str, Variable] | None = None,
+    angles: Literal["radians", "degrees"] = "radians",
+) -> dict[str, Any]:
+    """Evaluate an arithmetic expression exactly, with decimals, fractions and big integers.
 
-    def sin(x: Fraction) -> Fraction:
-        return approximate(lambda x: mp.sin(x * angle), x)
+    Use it for any sum, percentage, power or formula. For quantities with units use convert_units;
+    to summarise a list of numbers, statistics. The result is a string, so no digit is lost. Where
+    it is not exact it has 20 significant digits or more.
 
-    def cos(x: Fraction) -> Fraction:
-        return approximate(lambda x: mp.cos(x * angle), x)
-
-    def log(x: Fraction, base: Fraction) -> Fraction:
-        return ln(x) / ln(base)
-
-    def ln(x: Fraction) -> Fraction:
-        return approximate(mp.ln, x, any_size=True)
-
-    def lcm(a: Fraction, b: Fraction) -> Fraction:
-        return reals.settle(Fraction(math.lcm(_whole(a), _whole(b))))
-
-    return {
-        "sqrt": lambda x: reals.power(x, Fraction(1, 2)),
-        "cbrt": lambda x: reals.power(x, Fraction(1, 3)),
-        "pow": reals.power,
-        "exp": reals.exp,
-        "ln": ln,
-        "log": log,
-        "log10": partial(log, base=Fraction(10)),
-        "log2": partial(log, base=Fraction(2)),
-        "sin": sin,
-        "cos": cos,
-        "tan": lambda x: sin(x) / cos(x),
-        "asin": lambda x: approximate(lambda x: mp.asin(x) / angle, x),
-        "acos": lambda x: approximate(lambda x: mp.acos(x) / angle, x),
-        "atan": lambda x: approximate(lambda x: mp.atan(x) / angle, x),
-        "atan2": lambda y, x: approximate(lambda y, x: mp.atan2(y, x) / angle, y, x),
-        "sinh": lambda x: (reals.exp(x) - reals.exp(-x)) / 2,
-        "cosh": lambda x: (reals.exp(x) + reals.exp(-x)) / 2,
-        "tanh": lambda x: approximate(mp.tanh, x),
-        "abs": abs,
-        "floor": math.floor,
-        "ceil": math.ceil,
-        "round": _round,
-        "min": lambda first, *others: min((first, *others)),
-        "max": lambda first, *others: max((first, *others)),
-        "sum": lambda *terms: reduce(lambda a, b: reals.settle(a + b), terms),
-        "factorial": lambda n: _permutations(n, n),
-        "perm": _permutations,
-        "comb": _combinations,
-        "gcd": lambda *numbers: math.gcd(*map(_whole, numbers)),
-        "lcm": lambda *numbers: reduce(lcm, numbers, Fraction(1)),
-    }
+    Args:
+        expression: Such as "(1 + 0.05/12)^36 * 2500", in at most 2,000 characters. Operators:
+            + - * / ^ // and % (remainder). Constants: pi, e, tau. Functions: sqrt, cbrt, exp, ln,
+            log10, log2, log(x, base), sin, cos, tan, asin, acos, atan, atan2, sinh, cosh, tanh,
+            abs, floor, ceil, round(x, places) (halves away from zero), min, max, sum, factorial,
+            comb, perm, gcd, lcm. No thousands separators.
+        variables: Values for names in the expression, such as {"r": 2.5}. Give a decimal of over
+            15 digits as a string.
+        angles: The unit that trigonometric functions take and their inverses give.
+    """
+    evaluator = _Evaluator(variables or {}, degrees=angles == "degrees")
+    value = evaluator.evaluate(expression)
+    digits, is_complete = to_digits(value, exact=evaluator.exact)
+    answer = {"result": digits, "exact": is_complete and evaluator.exact}
+    if evaluator.exact and not is_complete and max(abs(value.numerator), value.denominator) < 1e30:
+        answer["fraction"] = str(value)
+    return answer
 
 
-def _whole(number: Fraction) -> int:
-    if number.denominator != 1:
-        raise ValueError("a function that counts was given a number that is not whole")
-    return number.numerator
-
-
-def _round(number: Fraction, places: Fraction = Fraction(0)) -> Fraction:
-    if abs(places) > MAX_DIGITS:
-        raise OverflowError
-    scale = Fraction(10) ** _whole(places)
-    return math.floor(abs(number) * scale + Fraction(1, 2)) / scale * (-1 if number < 0 else 1)
-
-
-def _permutations(n: Fraction, k: Fraction) -> int:
-    _check_product(n, k)
-    return math.perm(_whole(n), _whole(k))
-
-
-def _combinations(n: Fraction, k: Fraction) -> int:
-    _check_product(n, min(k, n - k))
-    return math.comb(_whole(n), _whole(k))
-
-
-def _check_product(largest: Fraction, factors: Fraction) -> None:
-    """Refuse before multiplying. The bound is loose: the result's own size is checked later."""
-    if factors <= largest and factors * largest.numerator.bit_length() > 30 * MAX_DIGITS:
-        raise OverflowError
-
-
-class Evaluator:
+class _Evaluator:
     def __init__(self, variables: Mapping[str, Fraction], *, degrees: bool) -> None:
         self._variables = variables
         self._reals = Reals()
-        self._functions = functions(self._reals, degrees=degrees)
+        self._functions = _functions(self._reals, degrees=degrees)
         self._source = ""
 
     @property
@@ -129,13 +90,10 @@ class Evaluator:
         return self._reals.exact
 
     def evaluate(self, expression: str) -> Fraction:
-        if len(expression) > MAX_CHARACTERS:
-            raise _invalid(f"It is longer than {MAX_CHARACTERS} characters.", "Do it in parts.")
+        if len(expression) > _MAX_CHARACTERS:
+            raise _invalid(f"It is longer than {_MAX_CHARACTERS} characters.", "Do it in parts.")
         self._source = " ".join(expression.translate(_SYMBOLS).split())
-        # Python would read these, but not as meant: "10% - 5" as a remainder, "1,000" as a pair.
-        if odd := re.search(
-            r"[^A-Za-z0-9_ .,+*/%()-]|% ?[-+]|\b(?<!\.)\d\d?\d?,\d{3}\b", self._source
-        ):
+        if odd := _MISREAD.search(self._source):
             raise _invalid(f"Cannot read {odd[0]!r}.")
         try:
             return self._value(ast.parse(self._source, mode="eval").body)
@@ -215,48 +173,83 @@ def _invalid(message: str, next: str = _SYNTAX) -> ToolError:
     return ToolError("INVALID_EXPRESSION", message, next=next)
 
 
-@pack.tool(
-    risk="read",
-    examples=[
-        "what is 17.5% of 2,340",
-        "multiply, divide, add or subtract numbers",
-        "square root of 2",
-        "how many ways to choose 5 from 52",
-    ],
-    errors={
-        "INVALID_EXPRESSION": "The expression cannot be read, or uses an unknown name.",
-        "UNDEFINED": "It has no real value, as with division by zero.",
-        "TOO_LARGE": "A number in it is too large or too small to work with.",
-    },
-)
-def calculate(
-    expression: str,
-    variables: dict[str, Variable] | None = None,
-    angles: Literal["radians", "degrees"] = "radians",
-) -> dict[str, Any]:
-    """Evaluate an arithmetic expression exactly, with decimals, fractions and big integers.
+def _functions(reals: Reals, *, degrees: bool) -> dict[str, _Function]:
+    mp, approximate = reals.mp, reals.approximate
+    angle = mp.pi / 180 if degrees else 1
 
-    Use it for any sum, percentage, power or formula. For quantities with units use convert_units;
-    to summarise a list of numbers, statistics. The result is a string, so no digit is lost. Where
-    it is not exact it has 20 significant digits or more.
+    def sin(x: Fraction) -> Fraction:
+        return approximate(lambda x: mp.sin(x * angle), x)
 
-    Args:
-        expression: Such as "(1 + 0.05/12)^36 * 2500", in at most 2,000 characters. Operators:
-            + - * / ^ // and % (remainder). Constants: pi, e, tau. Functions: sqrt, cbrt, exp, ln,
-            log10, log2, log(x, base), sin, cos, tan, asin, acos, atan, atan2, sinh, cosh, tanh,
-            abs, floor, ceil, round(x, places) (halves away from zero), min, max, sum, factorial,
-            comb, perm, gcd, lcm. No thousands separators.
-        variables: Values for names in the expression, such as {"r": 2.5}. Give a decimal of over
-            15 digits as a string.
-        angles: The unit that trigonometric functions take and their inverses give.
-    """
-    from toolpacks.math.calculator import Evaluator
-    from toolpacks.math.reals import to_digits
+    def cos(x: Fraction) -> Fraction:
+        return approximate(lambda x: mp.cos(x * angle), x)
 
-    evaluator = Evaluator(variables or {}, degrees=angles == "degrees")
-    value = evaluator.evaluate(expression)
-    digits, is_complete = to_digits(value, exact=evaluator.exact)
-    answer = {"result": digits, "exact": is_complete and evaluator.exact}
-    if evaluator.exact and not is_complete and max(abs(value.numerator), value.denominator) < 1e30:
-        answer["fraction"] = str(value)
-    return answer
+    def log(x: Fraction, base: Fraction) -> Fraction:
+        return ln(x) / ln(base)
+
+    def ln(x: Fraction) -> Fraction:
+        return approximate(mp.ln, x, any_size=True)
+
+    def lcm(a: Fraction, b: Fraction) -> Fraction:
+        return reals.settle(Fraction(math.lcm(_whole(a), _whole(b))))
+
+    return {
+        "sqrt": lambda x: reals.power(x, Fraction(1, 2)),
+        "cbrt": lambda x: reals.power(x, Fraction(1, 3)),
+        "pow": reals.power,
+        "exp": reals.exp,
+        "ln": ln,
+        "log": log,
+        "log10": partial(log, base=Fraction(10)),
+        "log2": partial(log, base=Fraction(2)),
+        "sin": sin,
+        "cos": cos,
+        "tan": lambda x: sin(x) / cos(x),
+        "asin": lambda x: approximate(lambda x: mp.asin(x) / angle, x),
+        "acos": lambda x: approximate(lambda x: mp.acos(x) / angle, x),
+        "atan": lambda x: approximate(lambda x: mp.atan(x) / angle, x),
+        "atan2": lambda y, x: approximate(lambda y, x: mp.atan2(y, x) / angle, y, x),
+        "sinh": lambda x: (reals.exp(x) - reals.exp(-x)) / 2,
+        "cosh": lambda x: (reals.exp(x) + reals.exp(-x)) / 2,
+        "tanh": lambda x: approximate(mp.tanh, x),
+        "abs": abs,
+        "floor": math.floor,
+        "ceil": math.ceil,
+        "round": _round,
+        "min": lambda first, *others: min((first, *others)),
+        "max": lambda first, *others: max((first, *others)),
+        "sum": lambda *terms: reduce(lambda a, b: reals.settle(a + b), terms),
+        "factorial": lambda n: _permutations(n, n),
+        "perm": _permutations,
+        "comb": _combinations,
+        "gcd": lambda *numbers: math.gcd(*map(_whole, numbers)),
+        "lcm": lambda *numbers: reduce(lcm, numbers, Fraction(1)),
+    }
+
+
+def _whole(number: Fraction) -> int:
+    if number.denominator != 1:
+        raise ValueError("a function that counts was given a number that is not whole")
+    return number.numerator
+
+
+def _round(number: Fraction, places: Fraction = Fraction(0)) -> Fraction:
+    if abs(places) > MAX_DIGITS:
+        raise OverflowError
+    scale = Fraction(10) ** _whole(places)
+    return math.floor(abs(number) * scale + Fraction(1, 2)) / scale * (-1 if number < 0 else 1)
+
+
+def _permutations(n: Fraction, k: Fraction) -> int:
+    _check_product(n, k)
+    return math.perm(_whole(n), _whole(k))
+
+
+def _combinations(n: Fraction, k: Fraction) -> int:
+    _check_product(n, min(k, n - k))
+    return math.comb(_whole(n), _whole(k))
+
+
+def _check_product(largest: Fraction, factors: Fraction) -> None:
+    """Refuse before multiplying. The bound is loose: the result's own size is checked later."""
+    if factors <= largest and factors * largest.numerator.bit_length() > 30 * MAX_DIGITS:
+        raise OverflowError

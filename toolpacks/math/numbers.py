@@ -21,7 +21,8 @@ def as_written(number: float | str) -> Fraction:
 
 
 def _bounded(number: float | str) -> Fraction:
-    if abs(value := as_written(number)) > 10**100:
+    value = as_written(number)
+    if abs(value) > 10**100:
         raise ValueError("it is past 1e100")
     return value
 

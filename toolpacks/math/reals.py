@@ -9,7 +9,7 @@ from typing import Any
 import mpmath  # type: ignore[import-untyped]
 
 MAX_DIGITS = 10_000
-SHOWN_DIGITS = 20
+_SHOWN_DIGITS = 20
 _LARGEST = 10**MAX_DIGITS
 
 # Approximations stay between 1e-300 and 1e300, so their error is under 1e-700. What is closer
@@ -98,9 +98,10 @@ def to_digits(value: Fraction, *, exact: bool) -> tuple[str, bool]:
         return str(top), True
     context = Context(prec=max(top.adjusted() - bottom.adjusted(), 0) + 100)
     number = context.divide(top, bottom)
-    if not (is_complete := not context.flags[Inexact]):
+    is_complete = not context.flags[Inexact]
+    if not is_complete:
         # An exact value keeps its whole part: 10^30 + 1/3 is not 1e+30.
-        context.prec = max(SHOWN_DIGITS, number.adjusted() + 4 if exact else 0)
+        context.prec = max(_SHOWN_DIGITS, number.adjusted() + 4 if exact else 0)
         number = context.divide(top, bottom)
     number = context.normalize(number)
     return f"{number:f}" if -10 < number.adjusted() < context.prec else f"{number:e}", is_complete

@@ -107,7 +107,7 @@ def registry() -> "pint.UnitRegistry[Any]":
     return units
 
 
-def spelled_for_pint(text: str) -> str:
+def _spelled_for_pint(text: str) -> str:
     name = text.strip()
     for spelling, meanings in _UNCLEAR.items():
         if re.search(rf"\b(?:{spelling})\b", name):
@@ -123,7 +123,7 @@ def spelled_for_pint(text: str) -> str:
 
 
 def parse(name: str) -> "pint.Unit":
-    """Pint's reading of a unit. Give it only text that has been through `spelled_for_pint`."""
+    """Pint's reading of a unit. Give it only text that has been through `_spelled_for_pint`."""
     try:
         return registry().parse_units(name)
     except Exception:  # Pint's parser lets all kinds through, from AssertionError to TokenError.
@@ -196,7 +196,7 @@ def convert_units(value: Number, from_unit: str, to_unit: str) -> TextContent:
     """
     if {from_unit.lower(), to_unit.lower()} & _TEMPERATURES.keys():
         from_unit, to_unit = _as_temperatures(from_unit, to_unit)
-    source, target = spelled_for_pint(from_unit), spelled_for_pint(to_unit)
+    source, target = _spelled_for_pint(from_unit), _spelled_for_pint(to_unit)
     amounts = {pair: _convert(value, *map(parse, pair)) for pair in readings(source, target)}
     if len(set(amounts.values())) > 1:
         options = [
@@ -236,7 +236,7 @@ def _convert(value: Fraction, source: "pint.Unit", target: "pint.Unit") -> Decim
 def _as_temperatures(*units: str) -> tuple[str, ...]:
     """Read C and F as temperatures if the other unit is one. Else they are coulomb and farad."""
     named = tuple(_TEMPERATURES.get(unit.lower(), unit) for unit in units)
-    is_temperature = all(parse(spelled_for_pint(u)).is_compatible_with("kelvin") for u in named)
+    is_temperature = all(parse(_spelled_for_pint(u)).is_compatible_with("kelvin") for u in named)
     return named if is_temperature else units
 
 

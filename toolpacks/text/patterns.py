@@ -68,7 +68,8 @@ def regex_find(
             names = {number: name for name, number in match.re.groupindex.items()}
             groups = {}
             for number in range(match.re.groups + 1):
-                check_size(size := size + _FIELD_CHARACTERS + len(match[number] or ""))
+                size += _FIELD_CHARACTERS + len(match[number] or "")
+                check_size(size)
                 groups[names.get(number, str(number))] = match[number]
             found = {"text": groups.pop("0"), "line": line, "offset": position}
             matches.append(found | ({"groups": groups} if groups else {}))
@@ -108,7 +109,8 @@ def regex_replace(
         nonlocal size
         check_size(backslashes * len(match[0]))
         new = replacement if "literal" in flags or not backslashes else match.expand(replacement)
-        check_size(size := size + len(new))
+        size += len(new)
+        check_size(size)
         return new
 
     with _failures():

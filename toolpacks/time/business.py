@@ -11,7 +11,7 @@ from toolpacks.time.moments import DATE_ERRORS, read_date, show, within_calendar
 if TYPE_CHECKING:
     from holidays import HolidayBase
 
-MAX_DAYS = 36_600
+_MAX_DAYS = 36_600
 _ONLY_REGIONAL = ("AU", "CH", "GB")
 Weekend = Annotated[list[Weekday], Field(max_length=6)]
 _HOLIDAY_ERRORS = {"UNKNOWN_CALENDAR": "No holidays are known for that country, region or year."}
@@ -42,7 +42,8 @@ def count_business_days(
         days_off: Further dates to skip.
     """
     since, until = read_date(start), read_date(end)
-    if (span := abs((until - since).days)) > MAX_DAYS:
+    span = abs((until - since).days)
+    if span > _MAX_DAYS:
         raise ToolError("TOO_LARGE", "The dates are over 100 years apart.", next="Count in parts.")
     calendar = _Calendar(country, weekend, days_off)
     count = sum(calendar.works(min(since, until) + timedelta(n)) for n in range(span + 1))

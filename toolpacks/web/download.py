@@ -1,6 +1,6 @@
-"""One guarded GET. It uses a bare transport, which knows no cookies or stored logins.
+"""One GET that reaches only public addresses, or those that the settings allow.
 
-Which addresses a URL may lead to.
+It uses a bare transport, which knows no cookies or stored logins.
 """
 
 import socket
@@ -16,7 +16,7 @@ from mcp_tools import ProxyTransport, ToolError, proxy_for
 from toolpacks.web._pack import Settings
 from toolpacks.web.readers import Download, as_text, declared_codec
 
-Address = IPv4Address | IPv6Address
+_Address = IPv4Address | IPv6Address
 
 _CARRYING_IPV4 = (ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96"))  # Mapped, and NAT64.
 _GLOBAL_UNICAST = ip_network("2000::/3")
@@ -31,9 +31,139 @@ _NOT_PUBLIC = (
     ip_network("3fff::/20"),  # documentation
 )
 
-MAX_REDIRECTS = 10
+_MAX_REDIRECTS = 10
 _CONNECT_SECONDS = 4  # For an address that has another to fall back on.
 _EXCERPT_BYTES = 500
+
+
+async def download(address: str, accept: str, settings: Settings) -> Download:
+    try:
+        with anyio.fail_after(settings.max_seconds):
+            return await _follow(httpx2.URL(address.strip()), accept, settings)
+    except TimeoutError:
+        raise ToolError(
+            "TIMEOUT",
+            f"The download was stopped after {settings.max_seconds:g} seconds.",
+            next="Try later, or try another source.",
+            retryable=True,
+        ) from None
+    except (httpx2.InvalidURL, UnicodeError) as error:
+        raise _invalid_url(f"The URL cannot be read: {error}.") from None
+    except (httpx2.RequestError, OSError) as error:
+        raise ToolError(
+            "FETCH_FAILED",
+            f"The download failed: {str(error) or type(error).__name__}.",
+            next="Check the URL's spelling, or try later.",
+        ) from None
+
+
+async def _follow(url: httpx2.URL, accept: str, settings: Settings) -> Download:
+    for _ in range(_MAX_REDIRECTS + 1):
+        _check(url)
+        proxy = proxy_for(url)
+        hosts = await allowed_hosts(url, proxy, settings)
+        # A transport for each hop: a connection verified for one name must not serve another.
+        async with (
+            _transport(proxy) as transport,
+            aclosing(await _get(transport, url, hosts, accept)) as response,
+        ):
+            if not response.has_redirect_location:
+                return await _read(url, proxy, response, settings.max_bytes)
+            try:
+                url = url.join(response.headers["location"])
+            except ValueError as error:
+                raise _invalid_url(f"The redirect cannot be read: {error}.") from None
+    raise ToolError(
+        "FETCH_FAILED",
+        f"The URL redirects more than {_MAX_REDIRECTS} times.",
+        next="It may need cookies or a login. Try another source.",
+    )
+
+
+def _check(url: httpx2.URL) -> None:
+    if url.scheme not in ("http", "https") or not url.host:
+        raise _invalid_url("Only http:// and https:// URLs can be fetched.")
+    if url.userinfo:
+        raise _invalid_url("A URL with a user name or password is not fetched.")
+    if url.port is not None and not 0 < url.port < 2**16:
+        raise _invalid_url(f"There is no port {url.port}.")
+
+
+def _transport(proxy: httpx2.Proxy | None) -> ProxyTransport:
+    """The proxy is the one for the URL's name, though the request may go to an address."""
+    return ProxyTransport(lambda _: proxy, verify=_certificates())
+
+
+async def _get(
+    transport: ProxyTransport, url: httpx2.URL, hosts: list[str], accept: str
+) -> httpx2.Response:
+    async def send(host: str, connect_seconds: float | None) -> httpx2.Response:
+        # The name stays in the header and in TLS, so nothing resolves it a second time.
+        request = httpx2.Request(
+            "GET",
+            url.copy_with(host=host),
+            headers={
+                "Host": url.netloc.decode(),
+                "Accept": accept,
+                "Accept-Encoding": "gzip",
+                "User-Agent": "mcp-tools",
+            },
+            extensions={
+                "sni_hostname": url.raw_host.decode(),
+                "timeout": {"connect": connect_seconds},
+            },
+        )
+        return await transport.handle_async_request(request)
+
+    for host in hosts[:-1]:
+        with suppress(httpx2.ConnectError, httpx2.ConnectTimeout):
+            return await send(host, _CONNECT_SECONDS)
+    return await send(hosts[-1], None)
+
+
+async def _read(
+    url: httpx2.URL, proxy: httpx2.Proxy | None, response: httpx2.Response, max_bytes: int
+) -> Download:
+    limit = max_bytes if response.is_success else _EXCERPT_BYTES
+    body = bytearray()
+    async with aclosing(response.aiter_bytes()) as chunks:
+        async for chunk in chunks:  # Decompressed, in pieces of at most 1 MiB.
+            body += chunk
+            if len(body) > limit:
+                break
+    if not response.is_success:
+        status = response.status_code
+        is_transient = status in (408, 429, 502, 503, 504)
+        excerpt = bytes(body[:limit])
+        codec = declared_codec(excerpt, response.charset_encoding, is_html=True) or "utf-8"
+        # Only without TLS can a proxy answer in the site's place.
+        relay = proxy if url.scheme == "http" else None
+        who = f"The proxy {relay.url}, or {url.host} behind it," if relay else url.host
+        raise ToolError(
+            "HTTP_ERROR",
+            f"{who} answered {status} {httpx2.codes.get_reason_phrase(status)}.",
+            next="Try later." if is_transient else "Check the URL, or try another source.",
+            retryable=is_transient,
+            details={"status": status, "body": as_text(excerpt, codec)},
+        )
+    if len(body) > limit:
+        raise ToolError(
+            "TOO_LARGE",
+            f"The response is larger than {limit:,} bytes.",
+            next="Fetch something smaller. Whoever runs this gateway can raise max_bytes "
+            "under [packs.web].",
+        )
+    media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+    return Download(str(url), media_type, response.charset_encoding, bytes(body))
+
+
+@cache
+def _certificates() -> SSLContext:
+    return httpx2.create_ssl_context()
+
+
+def _invalid_url(message: str) -> ToolError:
+    return ToolError("INVALID_URL", message, next="Give a URL such as https://example.com/page.")
 
 
 async def allowed_hosts(
@@ -92,145 +222,15 @@ async def _checked_addresses(host: str, settings: Settings) -> list[str]:
     return [str(address) for address in addresses]
 
 
-def _destination(address: Address) -> Address:
+def _destination(address: _Address) -> _Address:
     if any(address in network for network in _CARRYING_IPV4):
         return IPv4Address(address.packed[-4:])
     return address
 
 
-def _is_public(address: Address) -> bool:
+def _is_public(address: _Address) -> bool:
     return (
         address.is_global
         and (address.version == 4 or address in _GLOBAL_UNICAST)
         and not any(address in network for network in _NOT_PUBLIC)
     )
-
-
-async def download(address: str, accept: str, settings: Settings) -> Download:
-    try:
-        with anyio.fail_after(settings.max_seconds):
-            return await _follow(httpx2.URL(address.strip()), accept, settings)
-    except TimeoutError:
-        raise ToolError(
-            "TIMEOUT",
-            f"The download was stopped after {settings.max_seconds:g} seconds.",
-            next="Try later, or try another source.",
-            retryable=True,
-        ) from None
-    except (httpx2.InvalidURL, UnicodeError) as error:
-        raise _invalid_url(f"The URL cannot be read: {error}.") from None
-    except (httpx2.RequestError, OSError) as error:
-        raise ToolError(
-            "FETCH_FAILED",
-            f"The download failed: {str(error) or type(error).__name__}.",
-            next="Check the URL's spelling, or try later.",
-        ) from None
-
-
-async def _follow(url: httpx2.URL, accept: str, settings: Settings) -> Download:
-    for _ in range(MAX_REDIRECTS + 1):
-        _check(url)
-        proxy = proxy_for(url)
-        hosts = await allowed_hosts(url, proxy, settings)
-        # A transport for each hop: a connection verified for one name must not serve another.
-        async with (
-            _transport(proxy) as transport,
-            aclosing(await _get(transport, url, hosts, accept)) as response,
-        ):
-            if not response.has_redirect_location:
-                return await _read(url, proxy, response, settings.max_bytes)
-            try:
-                url = url.join(response.headers["location"])
-            except ValueError as error:
-                raise _invalid_url(f"The redirect cannot be read: {error}.") from None
-    raise ToolError(
-        "FETCH_FAILED",
-        f"The URL redirects more than {MAX_REDIRECTS} times.",
-        next="It may need cookies or a login. Try another source.",
-    )
-
-
-def _check(url: httpx2.URL) -> None:
-    if url.scheme not in ("http", "https") or not url.host:
-        raise _invalid_url("Only http:// and https:// URLs can be fetched.")
-    if url.userinfo:
-        raise _invalid_url("A URL with a user name or password is not fetched.")
-    if url.port is not None and not 0 < url.port < 2**16:
-        raise _invalid_url(f"There is no port {url.port}.")
-
-
-def _transport(proxy: httpx2.Proxy | None) -> ProxyTransport:
-    """The proxy is the one for the URL's name, though the request may go to an address."""
-    return ProxyTransport(lambda _: proxy, verify=_certificates())
-
-
-async def _get(
-    transport: ProxyTransport, url: httpx2.URL, hosts: list[str], accept: str
-) -> httpx2.Response:
-    async def send(host: str, connect_seconds: float | None) -> httpx2.Response:
-        # The name stays in the header and in TLS, so nothing resolves it a second time.
-        request = httpx2.Request(
-            "GET",
-            url.copy_with(host=host),
-            headers={
-                "Host": url.netloc.decode(),
-                "Accept": accept,
-                "Accept-Encoding": "gzip",
-                "User-Agent": "mcp-tools",
-            },
-            extensions={
-                "sni_hostname": url.raw_host.decode(),
-                "timeout": {"connect": connect_seconds},
-            },
-        )
-        return await transport.handle_async_request(request)
-
-    for host in hosts[:-1]:
-        with suppress(httpx2.ConnectError, httpx2.ConnectTimeout):
-            return await send(host, _CONNECT_SECONDS)
-    return await send(hosts[-1], None)
-
-
-async def _read(
-    url: httpx2.URL, proxy: httpx2.Proxy | None, response: httpx2.Response, max_bytes: int
-) -> Download:
-    limit = max_bytes if response.is_success else _EXCERPT_BYTES
-    body = bytearray()
-    async with aclosing(response.aiter_bytes()) as chunks:
-        async for chunk in chunks:  # Decompressed, in pieces of at most 1 MiB.
-            body += chunk
-            if len(body) > limit:
-                break
-    if not response.is_success:
-        status = response.status_code
-        may_pass = status in (408, 429, 502, 503, 504)
-        excerpt = bytes(body[:limit])
-        codec = declared_codec(excerpt, response.charset_encoding, is_html=True) or "utf-8"
-        # Only without TLS can a proxy answer in the site's place.
-        relay = proxy if url.scheme == "http" else None
-        who = f"The proxy {relay.url}, or {url.host} behind it," if relay else url.host
-        raise ToolError(
-            "HTTP_ERROR",
-            f"{who} answered {status} {httpx2.codes.get_reason_phrase(status)}.",
-            next="Try later." if may_pass else "Check the URL, or try another source.",
-            retryable=may_pass,
-            details={"status": status, "body": as_text(excerpt, codec)},
-        )
-    if len(body) > limit:
-        raise ToolError(
-            "TOO_LARGE",
-            f"The response is larger than {limit:,} bytes.",
-            next="Fetch something smaller. Whoever runs this gateway can raise max_bytes "
-            "under [packs.web].",
-        )
-    media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    return Download(str(url), media_type, response.charset_encoding, bytes(body))
-
-
-@cache
-def _certificates() -> SSLContext:
-    return httpx2.create_ssl_context()
-
-
-def _invalid_url(message: str) -> ToolError:
-    return ToolError("INVALID_URL", message, next="Give a URL such as https://example.com/page.")

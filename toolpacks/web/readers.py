@@ -1,7 +1,4 @@
-"""A download as Markdown, links or JSON.
-
-A response's bytes as text, by the rules that browsers follow.
-"""
+"""A download as text, Markdown, links or JSON. Text is decoded as a browser would."""
 
 import codecs
 import json
@@ -31,77 +28,6 @@ _AS_WINDOWS_DOES = "mcp-tools-windows"
 _HTML = ("text/html", "application/xhtml+xml")
 _STARTS_AS_HTML = re.compile(rb"\s*<(!doctype html|html|head|body)\b", re.IGNORECASE)
 _TEXT_ENDINGS = ("json", "xml", "yaml", "toml", "javascript")
-
-
-def declared_codec(body: bytes, charset: str | None, *, is_html: bool) -> str | None:
-    """The codec that the header names, or else the document. Unknown names are passed over."""
-    if codec := _codec(charset or ""):
-        return codec
-    for label in _labels_in(body, is_html):
-        if codec := _codec(label):
-            # The label itself was read as ASCII, so the page cannot be UTF-16.
-            return "utf-8" if codec.startswith("utf-16") else codec
-    return None
-
-
-def as_text(body: bytes, codec: str | None) -> str:
-    """Decode by the byte order mark, else the declared codec, else UTF-8. Nothing is guessed."""
-    if codec is None and not body.startswith(_MARKS):
-        with suppress(UnicodeDecodeError):
-            return body.decode()
-        return decode(body, "utf-8", name="The response", code="UNKNOWN_ENCODING").text
-    found = codecs.lookup(codec or "utf-8")
-    encoding = webencodings.Encoding(found.name, found)
-    return str(webencodings.decode(body, encoding, _AS_WINDOWS_DOES)[0])
-
-
-def _labels_in(body: bytes, is_html: bool) -> Iterator[str]:
-    if is_html:
-        from bs4 import BeautifulSoup, UnusualUsageWarning
-        from bs4.filter import SoupStrainer
-
-        with warnings.catch_warnings(action="ignore", category=UnusualUsageWarning):
-            tags = BeautifulSoup(body.decode("latin-1"), "lxml", parse_only=SoupStrainer("meta"))
-        for meta in tags.find_all("meta"):
-            yield str(meta.get("charset", ""))
-            if str(meta.get("http-equiv")).lower() == "content-type":
-                yield from _CHARSET_IN_CONTENT.findall(str(meta.get("content")))
-    if declaration := _XML_DECLARATION.match(body):
-        yield declaration[1].decode()
-
-
-def _codec(label: str) -> str | None:
-    with suppress(ValueError):
-        if webencodings.lookup(label):
-            codec = codec_of(label.strip())
-            return "iso2022_jp_ext" if codec == "iso2022_jp" else codec  # With half-width kana.
-    return None
-
-
-def _as_windows_does(error: UnicodeError) -> tuple[str, int]:
-    """Browsers know characters that Windows added and Python's codecs lack, such as € and ①."""
-    assert isinstance(error, UnicodeDecodeError)
-    pair = error.object[error.start : error.start + 2]
-    if error.encoding == "gb18030" and pair[0] == 0x80:
-        return "€", error.start + 1
-    with suppress(ValueError):
-        if error.encoding == "big5hkscs":
-            return pair.decode("cp950"), error.start + 2
-        if error.encoding in _FIRST_JIS_BYTE:
-            row, cell = (byte - _FIRST_JIS_BYTE[error.encoding] for byte in pair)
-            return _in_shift_jis(row, cell).decode("cp932"), error.start + 2
-    return "\ufffd", error.end
-
-
-def _in_shift_jis(row: int, cell: int) -> bytes:
-    """The same place in the Japanese 94 by 94 table, which Shift JIS folds two rows to a byte."""
-    if not (0 <= row < 94 and 0 <= cell < 94):
-        raise ValueError
-    lead, trail = divmod(row * 94 + cell, 188)
-    return bytes([lead + (0x81 if lead < 0x1F else 0xC1), trail + (0x40 if trail < 0x3F else 0x41)])
-
-
-codecs.register_error(_AS_WINDOWS_DOES, _as_windows_does)
 
 
 @dataclass(frozen=True)
@@ -176,3 +102,74 @@ def _unsupported(download: Download, wanted: str) -> ToolError:
         f"The response ({download.media_type[:80] or 'of no stated type'}) is not {wanted}.",
         next="fetch_page reads HTML and any text. PDFs, images and other files cannot be read.",
     )
+
+
+def declared_codec(body: bytes, charset: str | None, *, is_html: bool) -> str | None:
+    """The codec that the header names, or else the document. Unknown names are passed over."""
+    if codec := _codec(charset or ""):
+        return codec
+    for label in _labels_in(body, is_html):
+        if codec := _codec(label):
+            # The label itself was read as ASCII, so the page cannot be UTF-16.
+            return "utf-8" if codec.startswith("utf-16") else codec
+    return None
+
+
+def as_text(body: bytes, codec: str | None) -> str:
+    """Decode by the byte order mark, else the declared codec, else UTF-8. Nothing is guessed."""
+    if codec is None and not body.startswith(_MARKS):
+        with suppress(UnicodeDecodeError):
+            return body.decode()
+        return decode(body, "utf-8", name="The response", code="UNKNOWN_ENCODING").text
+    found = codecs.lookup(codec or "utf-8")
+    encoding = webencodings.Encoding(found.name, found)
+    return str(webencodings.decode(body, encoding, _AS_WINDOWS_DOES)[0])
+
+
+def _labels_in(body: bytes, is_html: bool) -> Iterator[str]:
+    if is_html:
+        from bs4 import BeautifulSoup, UnusualUsageWarning
+        from bs4.filter import SoupStrainer
+
+        with warnings.catch_warnings(action="ignore", category=UnusualUsageWarning):
+            tags = BeautifulSoup(body.decode("latin-1"), "lxml", parse_only=SoupStrainer("meta"))
+        for meta in tags.find_all("meta"):
+            yield str(meta.get("charset", ""))
+            if str(meta.get("http-equiv")).lower() == "content-type":
+                yield from _CHARSET_IN_CONTENT.findall(str(meta.get("content")))
+    if declaration := _XML_DECLARATION.match(body):
+        yield declaration[1].decode()
+
+
+def _codec(label: str) -> str | None:
+    with suppress(ValueError):
+        if webencodings.lookup(label):
+            codec = codec_of(label.strip())
+            return "iso2022_jp_ext" if codec == "iso2022_jp" else codec  # With half-width kana.
+    return None
+
+
+def _as_windows_does(error: UnicodeError) -> tuple[str, int]:
+    """Browsers know characters that Windows added and Python's codecs lack, such as € and ①."""
+    assert isinstance(error, UnicodeDecodeError)
+    pair = error.object[error.start : error.start + 2]
+    if error.encoding == "gb18030" and pair[0] == 0x80:
+        return "€", error.start + 1
+    with suppress(ValueError):
+        if error.encoding == "big5hkscs":
+            return pair.decode("cp950"), error.start + 2
+        if error.encoding in _FIRST_JIS_BYTE:
+            row, cell = (byte - _FIRST_JIS_BYTE[error.encoding] for byte in pair)
+            return _in_shift_jis(row, cell).decode("cp932"), error.start + 2
+    return "\ufffd", error.end
+
+
+def _in_shift_jis(row: int, cell: int) -> bytes:
+    """The same place in the Japanese 94 by 94 table, which Shift JIS folds two rows to a byte."""
+    if not (0 <= row < 94 and 0 <= cell < 94):
+        raise ValueError
+    lead, trail = divmod(row * 94 + cell, 188)
+    return bytes([lead + (0x81 if lead < 0x1F else 0xC1), trail + (0x40 if trail < 0x3F else 0x41)])
+
+
+codecs.register_error(_AS_WINDOWS_DOES, _as_windows_does)

@@ -105,7 +105,8 @@ def _check_fit(data: Any, format: Format) -> None:
         raise lossy("A TOML document must be an object.", "Put the value under a key.")
     size = 0
     for path, value in leaves(data):
-        check_size(size := size + len(path) + len(str(value)))
+        size += len(path) + len(str(value))
+        check_size(size)
         is_infinite = isinstance(value, float) and not isfinite(value)
         if (format == "toml" and value is None) or (format == "json" and is_infinite):
             raise lossy(

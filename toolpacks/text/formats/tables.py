@@ -1,7 +1,4 @@
-"""CSV as a list of objects.
-
-What the readers and writers of all formats share.
-"""
+"""CSV as a list of objects, and the paths by which every format's errors point at a value."""
 
 import json
 import re
@@ -69,14 +66,14 @@ def check_numerals(rows: list[dict[str, str]], query: str) -> None:
             odd = [cell for cell in cells if not _PLAIN_NUMBER.fullmatch(cell)]
             if all(map(_MAY_BE_THOUSANDS.fullmatch, cells)):
                 odd = [cell for cell in cells if "." in cell]
-            problem, cure = "which to_number may misread", "Use"
+            problem, fix = "which to_number may misread", "Use"
         else:
             odd = [cell for cell in cells if AMOUNT.fullmatch(cell) or _UNSORTABLE_DATE.match(cell)]
             odd = odd if len(odd) >= len(cells) / 2 else []
-            problem, cure = "which would be sorted as text", "Wrap it in to_number(), or use"
+            problem, fix = "which would be sorted as text", "Wrap it in to_number(), or use"
         if odd:
             cause = f"Column {name!r} holds {odd[0][:60]!r}, {problem}."
-            raise ambiguous(cause, f"{cure} the data pack's query, which reads numbers and dates.")
+            raise ambiguous(cause, f"{fix} the data pack's query, which reads numbers and dates.")
 
 
 def _nodes(node: Any) -> Iterator[dict[str, Any]]:

@@ -10,7 +10,7 @@ from mcp_tools import ToolError
 from toolpacks._json import exact_float, lossy, unique_keys
 from toolpacks._limits import check_size
 
-MAX_ALIASED = 100_000
+_MAX_ALIASED = 100_000
 
 _TAG = "tag:yaml.org,2002:"
 # A whole number with a leading zero is octal to some and decimal to others, so it stays text.
@@ -116,10 +116,10 @@ class _Builder:
         self._seen.add(node)
         self._characters += len(node.value)
         check_size(self._characters)
-        if self._aliased > MAX_ALIASED:
+        if self._aliased > _MAX_ALIASED:
             raise ToolError(
                 "TOO_LARGE",
-                f"The YAML's aliases expand to more than {MAX_ALIASED:,} values.",
+                f"The YAML's aliases expand to more than {_MAX_ALIASED:,} values.",
                 next="Remove the aliases that repeat other aliases.",
             )
 
