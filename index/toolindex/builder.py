@@ -1,7 +1,4 @@
-"""Turn a catalog into vectors, doing only the work that is new.
-
-Embeddings on disk, by model and text, shared between processes.
-"""
+"""Turning a catalog into vectors. Only text that is not in the cache on disk is embedded."""
 
 import hashlib
 import logging
@@ -25,48 +22,6 @@ _SCHEMA = "CREATE TABLE IF NOT EXISTS embeddings (key BLOB PRIMARY KEY, vector B
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 _BATCH = 64
-
-
-class EmbeddingCache:
-    """One model's embeddings. A locked, damaged or read-only file is a miss, not an error."""
-
-    def __init__(self, folder: Path, model: str) -> None:
-        self._path = folder / "embeddings-v1.sqlite"
-        self._model = model
-
-    def get(self, texts: Iterable[str]) -> dict[str, Floats]:
-        found: dict[str, Floats] = {}
-        with self._tolerating_faults(), self._connect() as database:
-            for text in texts:
-                query = "SELECT vector FROM embeddings WHERE key = ?"
-                if row := database.execute(query, [self._key(text)]).fetchone():
-                    found[text] = np.frombuffer(row[0], np.float32)
-        return found
-
-    def put(self, vectors: Mapping[str, Floats]) -> None:
-        rows = [(self._key(text), vector.tobytes()) for text, vector in vectors.items()]
-        with self._tolerating_faults(), self._connect() as database:
-            database.executemany("INSERT OR IGNORE INTO embeddings VALUES (?, ?)", rows)
-
-    def _key(self, text: str) -> bytes:
-        return hashlib.sha256(f"{self._model}\0{text}".encode(errors="replace")).digest()
-
-    @contextmanager
-    def _connect(self) -> Iterator[sqlite3.Connection]:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(self._path, timeout=2)) as database, database:
-            database.execute(_SCHEMA)
-            yield database
-
-    @contextmanager
-    def _tolerating_faults(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, sqlite3.Error) as error:
-            logger.info("Skipped the embedding cache %s: %s", self._path, error)
-            if getattr(error, "sqlite_errorcode", None) in _DAMAGED:
-                with suppress(OSError):
-                    self._path.unlink()
 
 
 class Builder:
@@ -162,16 +117,58 @@ class Builder:
 
 
 def _why_not_imported(error: ImportError) -> str:
-    cure = "install mcp-tools again"
+    fix = "install mcp-tools again"
     if "DLL load failed" in str(error):
-        cure = (
+        fix = (
             "install or update Microsoft's Visual C++ runtime "
             "(winget install Microsoft.VCRedist.2015+.x64), then restart"
         )
-    return f"the model's libraries cannot be loaded ({str(error).strip().rstrip('.')}); {cure}"
+    return f"the model's libraries cannot be loaded ({str(error).strip().rstrip('.')}); {fix}"
 
 
 def _point_id(model: Embedder, tool: Document) -> str:
     """A hash of everything that decides a tool's vector, so one id never stands for two."""
     content = ascii((model.identity, tool.key, embedded_texts(tool))).encode()
     return str(uuid.UUID(bytes=hashlib.sha256(content).digest()[:16]))
+
+
+class EmbeddingCache:
+    """One model's embeddings. A locked, damaged or read-only file is a miss, not an error."""
+
+    def __init__(self, folder: Path, model: str) -> None:
+        self._path = folder / "embeddings-v1.sqlite"
+        self._model = model
+
+    def get(self, texts: Iterable[str]) -> dict[str, Floats]:
+        found: dict[str, Floats] = {}
+        with self._tolerating_faults(), self._connect() as database:
+            for text in texts:
+                query = "SELECT vector FROM embeddings WHERE key = ?"
+                if row := database.execute(query, [self._key(text)]).fetchone():
+                    found[text] = np.frombuffer(row[0], np.float32)
+        return found
+
+    def put(self, vectors: Mapping[str, Floats]) -> None:
+        rows = [(self._key(text), vector.tobytes()) for text, vector in vectors.items()]
+        with self._tolerating_faults(), self._connect() as database:
+            database.executemany("INSERT OR IGNORE INTO embeddings VALUES (?, ?)", rows)
+
+    def _key(self, text: str) -> bytes:
+        return hashlib.sha256(f"{self._model}\0{text}".encode(errors="replace")).digest()
+
+    @contextmanager
+    def _connect(self) -> Iterator[sqlite3.Connection]:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(self._path, timeout=2)) as database, database:
+            database.execute(_SCHEMA)
+            yield database
+
+    @contextmanager
+    def _tolerating_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.Error) as error:
+            logger.info("Skipped the embedding cache %s: %s", self._path, error)
+            if getattr(error, "sqlite_errorcode", None) in _DAMAGED:
+                with suppress(OSError):
+                    self._path.unlink()

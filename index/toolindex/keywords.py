@@ -1,7 +1,4 @@
-"""BM25F: keyword scores over weighted fields.
-
-Which text of a tool is searched, and how much each piece counts.
-"""
+"""The text of a tool that is searched, and the keyword index over it, which scores by BM25F."""
 
 import math
 from collections import deque
@@ -16,7 +13,7 @@ from toolindex.arrays import Floats
 from toolindex.text import sentences, terms, words
 from toolindex.types import Document
 
-FIELD_WEIGHTS = {"name": 3.0, "description": 1.0, "examples": 1.0, "pack": 0.5, "parameters": 0.3}
+_FIELD_WEIGHTS = {"name": 3.0, "description": 1.0, "examples": 1.0, "pack": 0.5, "parameters": 0.3}
 
 _FIELD_CHARACTERS = 8000
 _SCHEMA_NODES = 300
@@ -27,8 +24,8 @@ _SATURATION = 1.2  # BM25's k1
 _LENGTH_PENALTY = 0.5  # BM25's b
 
 
-def keyword_fields(tool: Document) -> list[str]:
-    """The text of each field of `FIELD_WEIGHTS`, in that order."""
+def _keyword_fields(tool: Document) -> list[str]:
+    """The text of each field of `_FIELD_WEIGHTS`, in that order."""
     fields = (
         tool.name,
         tool.description,
@@ -100,10 +97,10 @@ class TermCounts:
     @classmethod
     def of(cls, tool: Document) -> "TermCounts":
         table: dict[str, list[int]] = {}
-        for field, text in enumerate(keyword_fields(tool)):
+        for field, text in enumerate(_keyword_fields(tool)):
             for term in terms(text):
-                table.setdefault(term, [0] * len(FIELD_WEIGHTS))[field] += 1
-        counts = np.array(list(table.values()), np.float32).reshape(-1, len(FIELD_WEIGHTS))
+                table.setdefault(term, [0] * len(_FIELD_WEIGHTS))[field] += 1
+        counts = np.array(list(table.values()), np.float32).reshape(-1, len(_FIELD_WEIGHTS))
         return cls(tuple(table), counts)
 
 
@@ -160,5 +157,5 @@ def _weighted_frequencies(tools: Sequence[TermCounts]) -> Floats:
     lengths = np.array([tool.counts.sum(axis=0) for tool in tools])
     usual = np.maximum(lengths.sum(axis=0), 1) / np.maximum(np.count_nonzero(lengths, axis=0), 1)
     damping = 1 - _LENGTH_PENALTY + _LENGTH_PENALTY * lengths / usual
-    weights = (np.array(list(FIELD_WEIGHTS.values())) / damping).astype(np.float32)
+    weights = (np.array(list(_FIELD_WEIGHTS.values())) / damping).astype(np.float32)
     return np.concatenate([tool.counts @ row for tool, row in zip(tools, weights, strict=True)])

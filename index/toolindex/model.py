@@ -1,7 +1,4 @@
-"""The embedding model, run by fastembed.
-
-Which model the settings name, where its files are, and downloading them.
-"""
+"""Finding, downloading and running the embedding model, through fastembed."""
 
 import hashlib
 import json
@@ -38,7 +35,7 @@ import json, sys, huggingface_hub
 huggingface_hub.snapshot_download(**json.loads(sys.argv[1]))
 """
 
-# The first pattern that the downloader's traceback holds gives the cause and its cure. Its own
+# The first pattern that the downloader's traceback holds gives the cause and its fix. Its own
 # words are not passed on, since they may hold a proxy's password or a signed address.
 _CAUSES = {
     r"OfflineModeIsEnabled|traffic has been disabled": "HF_HUB_OFFLINE is set; unset it",

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from toolindex.strategy import Strategy
 
-GROUP = "mcp_tools.strategies"
+_GROUP = "mcp_tools.strategies"
 BUILT_IN = {
-    name: EntryPoint(name, f"toolindex.strategies:{name.title()}", GROUP)
+    name: EntryPoint(name, f"toolindex.strategies:{name.title()}", _GROUP)
     for name in ("hybrid", "vector", "keyword", "routed")
 }
 
 
 def strategy_names() -> list[str]:
     """The names of all strategies, found without importing any."""
-    return [*BUILT_IN, *sorted(entry_points(group=GROUP).names.difference(BUILT_IN))]
+    return [*BUILT_IN, *sorted(entry_points(group=_GROUP).names.difference(BUILT_IN))]
 
 
 @cache
@@ -24,7 +24,7 @@ def load_strategy(name: str) -> "Strategy":
     """The one instance of a strategy. A `ValueError` says why there is none."""
     if name not in BUILT_IN and name not in (known := strategy_names()):
         raise ValueError(f"unknown strategy {name!r}; the known ones are {', '.join(known)}")
-    entry = BUILT_IN.get(name) or entry_points(group=GROUP)[name]
+    entry = BUILT_IN.get(name) or entry_points(group=_GROUP)[name]
     try:
         strategy: Strategy = entry.load()()
     except Exception as error:

@@ -1,9 +1,4 @@
-"""The built-in ways to score tools for a request.
-
-Whether a request and a tool mean the same action: create, read, update or delete.
-
-Embeddings put `add_user` and `delete_user` side by side, since the topic outweighs the verb.
-"""
+"""The built-in strategies, which score tools for a query."""
 
 import math
 from weakref import WeakKeyDictionary
@@ -30,37 +25,12 @@ _NEIGHBOURS = 20  # found by meaning
 _FEW_TOOLS = 10
 _ROUTES = 3
 _KEYWORD_WEIGHT = 0.018  # one point of BM25, in units of cosine similarity
-_PACK_WEIGHT = 0.5  # scales how much nearer a request is to a pack than to its tool
+_PACK_WEIGHT = 0.5  # scales how much nearer a query is to a pack than to its tool
 _ACTION_WEIGHT = 0.08
 _PART_WEIGHT = 0.3
 
 _LARGE_CATALOG = 500
 _SMALL_CATALOG = 50
-
-
-def action_agreement(model: Embedder, request: Floats, tools: Floats) -> Floats:
-    """For each tool, how much likelier than chance it is that its action is the request's.
-
-    People who want something deleted say so plainly. Otherwise a tool that deletes ranks lower.
-    """
-    axes = _axes(model)
-    wanted, done = _chances(axes @ request), _chances(tools @ axes.T)
-    unasked = (1 - wanted[_DELETE] ** 2) * done[:, _DELETE]
-    return np.asarray(done @ wanted - 1 / len(_ACTIONS) - _UNASKED_DELETE * unasked)
-
-
-def _axes(model: Embedder) -> Floats:
-    """The direction in which each action differs from the others."""
-    if model not in _known_axes:
-        axes = np.array([np.mean(model.embed_queries(verbs.split()), 0) for verbs in _ACTIONS])
-        axes -= axes.mean(axis=0)
-        _known_axes[model] = axes / np.linalg.norm(axes, axis=1, keepdims=True)
-    return _known_axes[model]
-
-
-def _chances(similarity: Floats) -> Floats:
-    odds = np.exp(similarity / _TEMPERATURE)
-    return np.asarray(odds / odds.sum(axis=-1, keepdims=True))
 
 
 class Keyword:
@@ -109,7 +79,7 @@ class Hybrid:
             by_text = {"meaning": cosines}
         signals = _blend_parts(by_text)
         signals["action"] = (
-            _ACTION_WEIGHT * readable * action_agreement(meaning.model, vectors[0], tools)
+            _ACTION_WEIGHT * readable * _action_agreement(meaning.model, vectors[0], tools)
         )
         if self.uses_words:
             # People ask in terms of what a pack is for, which its tools may never mention.
@@ -141,7 +111,7 @@ class Routed(Hybrid):
 
 
 def _bm25(request: Request) -> Floats:
-    """For each text of the request, every tool's score: zero for a hidden tool."""
+    """For each text of the query, every tool's score: zero for a hidden tool."""
     return np.array([request.corpus.keywords.scores(t) * request.visible for t in request.texts])
 
 
@@ -154,7 +124,7 @@ def _candidates(request: Request, found: list[Rows]) -> Rows:
 
 
 def _blend_parts(signals: dict[str, Floats]) -> dict[str, Floats]:
-    """Mix each tool's scores for the whole request with those for the part that suits it best."""
+    """Mix each tool's scores for the whole query with those for the part that suits it best."""
     totals = np.sum(list(signals.values()), axis=0)
     if len(totals) == 1:
         return {name: signal[0] for name, signal in signals.items()}
@@ -168,7 +138,7 @@ def _blend_parts(signals: dict[str, Floats]) -> dict[str, Floats]:
 def _fits_by_meaning(request: Request, nearness: float) -> bool:
     """Whether any tool fits: the nearest must be more similar than an unrelated one tends to be.
 
-    A long request carries details that no description has, so it needs less similarity. So does
+    A long query carries details that no description has, so it needs less similarity. So does
     a small catalog, where fewer tools can be near by accident.
     """
     length = math.log1p(min(len(request.terms), 12))
@@ -178,8 +148,35 @@ def _fits_by_meaning(request: Request, nearness: float) -> bool:
 
 
 def _fits_by_keywords(request: Request, bm25: Floats) -> bool:
-    """Whether any tool fits: the best must hold half of the request, or score above chance."""
+    """Whether any tool fits: the best must hold half of the query, or score above chance."""
     keywords, best = request.corpus.keywords, int(bm25.argmax())
     coverage = keywords.coverage(request.terms, best) if bm25[best] else 0.0
     chance = 0.35 * keywords.highest_rarity * math.sqrt(len(request.terms))
     return coverage >= 0.5 or (coverage > 0 and float(bm25[best]) > chance)
+
+
+def _action_agreement(model: Embedder, request: Floats, tools: Floats) -> Floats:
+    """For each tool, how much likelier than chance it is that its action is the query's.
+
+    The actions are create, read, update and delete. Embeddings put `add_user` and `delete_user`
+    side by side, since the topic outweighs the verb. People who want something deleted say so
+    plainly, and otherwise a tool that deletes ranks lower.
+    """
+    axes = _axes(model)
+    wanted, done = _chances(axes @ request), _chances(tools @ axes.T)
+    unasked = (1 - wanted[_DELETE] ** 2) * done[:, _DELETE]
+    return np.asarray(done @ wanted - 1 / len(_ACTIONS) - _UNASKED_DELETE * unasked)
+
+
+def _axes(model: Embedder) -> Floats:
+    """The direction in which each action differs from the others."""
+    if model not in _known_axes:
+        axes = np.array([np.mean(model.embed_queries(verbs.split()), 0) for verbs in _ACTIONS])
+        axes -= axes.mean(axis=0)
+        _known_axes[model] = axes / np.linalg.norm(axes, axis=1, keepdims=True)
+    return _known_axes[model]
+
+
+def _chances(similarity: Floats) -> Floats:
+    odds = np.exp(similarity / _TEMPERATURE)
+    return np.asarray(odds / odds.sum(axis=-1, keepdims=True))

@@ -23,7 +23,7 @@ _LETTERS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 class Request:
     """A search request as strategies see it.
 
-    `query` is as typed. `texts` is the request with typos mended, then its parts if it has several.
+    `query` is as typed. `texts` is the query with typos corrected, then its parts if it has any.
     `named` holds the rows that it names, each with a bonus to its score. `vector` is that of
     `texts[0]`. `suggested` holds rows that earlier use speaks for, which should be scored too.
     """
@@ -58,8 +58,8 @@ class Request:
         query = query.strip()[:_MOST_CHARACTERS]
         # "slack" is no typo of "stack", but only a model can tell.
         typos = [w for w in corpus.unknown_words(query) if not (meaning and meaning.model.knows(w))]
-        mended = {typo: word for typo in typos if (word := corpus.speller.nearest(typo))}
-        text = _LETTERS.sub(lambda word: mended.get(word[0].lower(), word[0]), query)
+        fixes = {typo: word for typo in typos if (word := corpus.speller.nearest(typo))}
+        text = _LETTERS.sub(lambda word: fixes.get(word[0].lower(), word[0]), query)
         parts = clauses(text)[:_MOST_PARTS]
 
         visible = corpus.visible(among)
@@ -67,7 +67,7 @@ class Request:
         return cls(
             query=query,
             texts=[text, *parts] if len(parts) > 1 else [text],
-            # Without a model a mended word is a guess: good for ranking, but no proof of a fit.
+            # Without a model a corrected word is a guess: good for ranking, but no proof of a fit.
             terms={term for term in terms(text if meaning else query) if not term.isdigit()},
             named={row: bonus for row, bonus in named.items() if visible[row]},
             visible=visible,
@@ -81,7 +81,7 @@ class Request:
 class Scores:
     """Candidates, as positions in `request.tools`, with one value for each in every signal.
 
-    Signals add up to the score. Keep it under 2, so that a tool sought by name stays first.
+    Signals add up to the score. Keep it under 2, so that a tool that the query names stays first.
     """
 
     rows: Rows

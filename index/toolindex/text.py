@@ -59,9 +59,9 @@ def sentences(text: str) -> list[str]:
     return [part.strip() for part in _SENTENCE_END.split(text) if part.strip()]
 
 
-def clauses(request: str) -> list[str]:
-    """The parts of a request that could each need a tool of their own."""
-    parts = (part for sentence in sentences(request) for part in _NEXT_STEP.split(sentence))
+def clauses(query: str) -> list[str]:
+    """The parts of a query that could each need a tool of their own."""
+    parts = (part for sentence in sentences(query) for part in _NEXT_STEP.split(sentence))
     return [part for part in parts if len(terms(part)) > 1]
 
 

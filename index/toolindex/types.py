@@ -38,7 +38,7 @@ class Hit:
 
 @dataclass(frozen=True)
 class Ranking:
-    """One page of hits, out of `total`. It is `weak` when no tool seems to fit the request."""
+    """One page of hits, out of `total`. It is `weak` when no tool seems to fit the query."""
 
     hits: list[Hit]
     total: int
@@ -52,13 +52,13 @@ class Ranking:
 
 
 class Pair(NamedTuple):
-    """A caller's request, as `usage.sketch` writes it, and a tool that they then called."""
+    """A caller's query, as `usage.sketch` writes it, and a tool that they then called."""
 
     caller: str
     tool: str
     sketch: str
     reworded: str | None = None
-    """The sketch of their next request, if only that one led to the call."""
+    """The sketch of their next query, if only that one led to the call."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The `used` signal: a tool gains when requests like this one have led to calls of it."""
+"""The `used` signal: a tool gains when queries like this one have led to calls of it."""
 
 import base64
 from collections import defaultdict
@@ -16,7 +16,7 @@ from toolindex.text import sentences, terms
 from toolindex.types import Document, Pair
 from toolindex.vectors import Embedder
 
-# Likeness is 0 between unrelated requests, and 1 between equal ones.
+# Likeness is 0 between unrelated queries, and 1 between equal ones.
 _REWORDED = 0.2
 _RELATED = 0.3
 _NEARLY_THE_SAME = 0.8
@@ -41,12 +41,13 @@ _DELETING = frozenset(
 )
 
 
-def sketch(model: Embedder, request: str) -> str:
-    """A request's vector as a short text, to be stored so that nobody has to embed it again."""
-    return packed(model.embed_queries([request])[0])
+def sketch(model: Embedder, query: str) -> str:
+    """A query's vector as a short text, to be stored so that it need not be embedded again."""
+    return packed(model.embed_queries([query])[0])
 
 
 def packed(vector: Floats) -> str:
+    """A vector in eight bits a number, as base64."""
     levels = np.round(127 * vector / np.abs(vector).max()).astype(np.int8)
     return base64.b64encode(levels.tobytes()).decode()
 
@@ -80,7 +81,7 @@ class Usage:
         return _WithUsage(strategy, self, caller)
 
     def own(self, caller: str, vector: Floats) -> dict[str, float]:
-        """For each tool, the likeness of the caller's nearest request that led to it."""
+        """For each tool, the likeness of the caller's nearest query that led to it."""
         if caller not in self._of_caller:
             return {}
         related = self._related(self._of_caller[caller], self._own_vectors(caller) @ vector)
@@ -105,14 +106,14 @@ class Usage:
         return np.minimum((cosines - self._floor) / (1 - self._floor), 1)
 
     def _related(self, numbers: Rows, cosines: Floats) -> list[tuple[int, float]]:
-        """Those of the pairs that are related to a request, with their likeness, nearest first."""
+        """Those of the pairs that are related to a query, with their likeness, nearest first."""
         likeness = self.likeness(cosines)
         near = np.flatnonzero(likeness > _RELATED)
         near = near[np.argsort(-likeness[near])]
         return list(zip(numbers[near].tolist(), likeness[near].tolist(), strict=True))
 
     def _is_sound(self, pair: Pair) -> bool:
-        """A request that led to a call only in other words must be related to those."""
+        """A query that led to a call only in other words must be related to those."""
         if pair.reworded is None:
             return True
         first, second = self._unpack([pair.sketch, pair.reworded]).astype(np.float32)
@@ -167,7 +168,7 @@ class _WithUsage:
         found = {row: value for row, value in found.items() if _may_gain(request, row)}
         if not found or not scores.rows.size:
             return scores
-        # To a model that cannot read a script, all requests in it look alike.
+        # To a model that cannot read a script, all queries in it look alike.
         readable = request.meaning.model.readable_share(request.texts[0])
         likeness = readable * np.array([found.get(row, 0.0) for row in scores.rows.tolist()])
         described = self.usage.likeness(request.meaning.vectors[scores.rows] @ request.vector)
@@ -177,10 +178,10 @@ class _WithUsage:
 
 
 def _lift(past: Floats, described: Floats) -> Floats:
-    """From a request's likeness to each tool's nearest past request, and to its definition.
+    """From a query's likeness to each tool's nearest past query, and to its definition.
 
     Only what the past adds to the definition counts. Otherwise a tool that has been used would
-    take requests from its unused neighbours. A request that is all but repeated counts for more.
+    take queries from its unused neighbours. A query that is all but repeated counts for more.
     """
     lead = np.maximum(past - np.maximum(described, _RELATED), 0)
     repeat = np.maximum(past - _NEARLY_THE_SAME, 0) / (1 - _NEARLY_THE_SAME)

@@ -31,8 +31,6 @@ _FAULTS = {
     "no_tool_weak": "not marked weak",
     "answerable_weak": "marked weak",
 }
-
-
 _THRESHOLD_MISSED = 3
 
 
@@ -102,7 +100,10 @@ def evaluate(
         else:
             typer.echo(f"Error: {printable(error)}", err=True)
         raise typer.Exit(1) from None
-    (print_json if as_json else _print_summary)(summary)
+    if as_json:
+        print_json(summary)
+    else:
+        _print_summary(summary)
     raise typer.Exit(_THRESHOLD_MISSED if summary["failures"] else 0)
 
 
@@ -169,7 +170,7 @@ def _summary(reports: "Sequence[Report]", thresholds: "Sequence[Threshold]") -> 
 
 
 def _print_summary(summary: Json) -> None:
-    """The figures come last, where a long list of misses cannot scroll them away."""
+    """Print the misses, then the figures, where a long list cannot scroll them away."""
     titles = {measure: title.format(k=summary["k"]) for measure, title in _TITLES.items()}
     rows = []
     for name, report in summary["strategies"].items():

@@ -1,8 +1,7 @@
-"""A labelled request, as written and as understood.
+"""Reading a file of queries and their right tools, from JSON Lines or a spreadsheet's CSV.
 
-Requests and their right tools, from JSON Lines or a spreadsheet's CSV.
-
-From the names that people write to the ids of the catalog's tools.
+`read_rows` gives the rows as they are written. `label` then turns the names that people write into
+the ids of the catalog's tools.
 """
 
 import csv
@@ -23,7 +22,7 @@ from toolindex.types import Document
 
 MAX_BYTES = 5_000_000
 MAX_ROWS = 10_000
-MAX_QUERY_LENGTH = 8_000
+_MAX_QUERY_LENGTH = 8_000
 
 _TITLE_ROWS = 50
 _QUERY = re.compile(r"query|queries|requests?|questions?|prompts?")
@@ -94,17 +93,18 @@ def _text(file: Path, encoding: str | None) -> str:
 
 
 def _row(number: int, query: str, cells: Sequence[str]) -> Row:
-    if not (query := query.strip()):
+    query = query.strip()
+    if not query:
         raise ValueError("the query is empty.")
-    if len(query) > MAX_QUERY_LENGTH:
-        raise ValueError(f"the query is over {MAX_QUERY_LENGTH:,} characters, the limit.")
+    if len(query) > _MAX_QUERY_LENGTH:
+        raise ValueError(f"the query is over {_MAX_QUERY_LENGTH:,} characters, the limit.")
     if re.search(r"[\ud800-\udfff]", "".join([query, *cells])):
         raise ValueError("it holds half of an emoji, as an escape such as \\ud83d.")
     return Row(number, query, tuple(filter(None, map(str.strip, cells))))
 
 
-Fields = tuple[str, Sequence[str]]
-Readers = Iterator[tuple[int, "partial[Fields]"]]
+_Fields = tuple[str, Sequence[str]]
+_Readers = Iterator[tuple[int, "partial[_Fields]"]]
 """Row numbers, each with a function that gives the row's query and tools or raises ValueError."""
 
 
@@ -131,7 +131,7 @@ class _Columns:
         return cls(queries[0], list(tools), len(names))
 
 
-def _json_lines(text: str) -> Readers:
+def _json_lines(text: str) -> _Readers:
     if text.lstrip().startswith("["):
         raise EvaluationError("The file is a JSON array. Write one object on each line instead.")
     for number, line in enumerate(text.split("\n"), 1):
@@ -139,7 +139,7 @@ def _json_lines(text: str) -> Readers:
             yield number, partial(_json_fields, line)
 
 
-def _json_fields(line: str) -> Fields:
+def _json_fields(line: str) -> _Fields:
     try:
         record = json.loads(line.strip())
     except (ValueError, RecursionError) as error:
@@ -155,7 +155,7 @@ def _json_fields(line: str) -> Fields:
     return query, cells
 
 
-def _table(text: str) -> Readers:
+def _table(text: str) -> _Readers:
     delimiter, start, header, columns = _header(text)
     # Strict, so that an unclosed quote cannot swallow rows. Padding after a quote is no such fault.
     unpadded = re.sub(rf'" +(?=[{delimiter}\n]|\Z)', '"', text)
@@ -184,7 +184,7 @@ def _records(text: str, delimiter: str, *, strict: bool = False) -> Iterator[lis
         yield [cell.strip() for cell in cells]
 
 
-def _table_fields(cells: list[str], columns: _Columns, delimiter: str) -> Fields:
+def _table_fields(cells: list[str], columns: _Columns, delimiter: str) -> _Fields:
     if any(cells[columns.count :]):
         raise ValueError(f"more cells than the header has. Quote a cell that holds {delimiter!r}.")
     if len(cells) <= max(columns.query, columns.tools[0]):
@@ -199,7 +199,8 @@ def label(rows: Iterable[Row], tools: Sequence[Document]) -> list[Case]:
     for row in rows:
         relevant = []
         for name in dict.fromkeys(name for cell in row.cells for name in _names(cell, meanings)):
-            if len(ids := meanings.get(name, [])) == 1:
+            ids = meanings.get(name, [])
+            if len(ids) == 1:
                 relevant += ids
             else:
                 unclear[name].append(row.number)

@@ -10,7 +10,7 @@ from typing import Any
 from toolindex.evaluation.cases import Case, EvaluationError
 from toolindex.index import ToolIndex
 
-DEPTH = 50
+_DEPTH = 50
 """How far down a right tool is looked for."""
 
 
@@ -102,7 +102,7 @@ class Report:
 
 def run_case(index: ToolIndex, case: Case, strategy: str) -> Outcome:
     """Raises `EvaluationError` if the index fell back to less than the strategy asks for."""
-    ranking = index.search(case.query, limit=DEPTH, strategy=strategy)
+    ranking = index.search(case.query, limit=_DEPTH, strategy=strategy)
     if ranking.loading or ranking.note:
         raise EvaluationError(f"The strategy {strategy} cannot be measured. {ranking.note}")
     return Outcome(case, tuple(hit.id for hit in ranking.hits), ranking.weak)
