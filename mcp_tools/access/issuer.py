@@ -13,6 +13,8 @@ from mcp_tools.config.team import JwtConfig, secure_url
 from mcp_tools.errors import AccessError
 from mcp_tools.tool import Caller, Json
 
+logger = logging.getLogger(__name__)
+
 _LEEWAY_SECONDS = 60
 _ALGORITHMS = [
     *(kind + bits for kind in ("RS", "PS", "ES") for bits in ("256", "384", "512")),
@@ -32,16 +34,16 @@ FETCH_ERRORS = (
 )
 """What an issuer that is down, or that answers nonsense, can cause."""
 
-logger = logging.getLogger(__name__)
-
 _FRESH_SECONDS = 300
 _USABLE_SECONDS = 3_600
 """How long keys outlast an issuer that is down."""
 PAUSE_SECONDS = 10
-"""Between fetches: anyone can send a token that names an unknown key."""
+"""The least time between fetches, since anyone can send a token that names an unknown key."""
 
 
-class SigningKeys:
+class _SigningKeys:
+    """An issuer's public keys, which are fetched as they are needed."""
+
     def __init__(self, config: JwtConfig) -> None:
         self._config = config
         self._keys: list[jwt.PyJWK] = []
@@ -96,7 +98,7 @@ async def discover(client: httpx2.AsyncClient, config: JwtConfig) -> Json:
 
 
 async def _require_tls(request: httpx2.Request) -> None:
-    """Whoever could change any one answer on the way, a redirect too, could choose the keys."""
+    """Refuse plain HTTP, even in a redirect. Whoever could alter a reply could choose the keys."""
     try:
         secure_url(str(request.url))
     except ValueError as error:
@@ -110,12 +112,15 @@ def json_of(response: httpx2.Response) -> Any:
 
 
 class Issuer:
+    """Verifies an issuer's JWTs, and maps their claims to callers."""
+
     def __init__(self, config: JwtConfig, audience: str, earlier: "Issuer | None" = None) -> None:
         """`earlier` is from before a change of config. Its keys are kept if they still apply."""
         self.config = config
         self._audience = audience
-        is_same = earlier and _keys_from(earlier.config) == _keys_from(config)
-        self._keys: SigningKeys = earlier._keys if earlier and is_same else SigningKeys(config)
+        self._keys: _SigningKeys = _SigningKeys(config)
+        if earlier and _keys_from(earlier.config) == _keys_from(config):
+            self._keys = earlier._keys
 
     async def identify(self, token: str) -> Caller:
         claims = await self.claims(token, self._audience)
@@ -166,7 +171,7 @@ def _keys_from(config: JwtConfig) -> tuple[str, str | None]:
 
 
 def _values(claims: Json, name: str) -> list[Any]:
-    """A claim's name may hold dots, as a URL does, or be a path such as `realm_access.roles`."""
+    """A claim's values. Its name may hold dots, or be a path such as `realm_access.roles`."""
     value: Any = claims
     for step in [name] if name in claims else name.split("."):
         value = value.get(step) if isinstance(value, dict) else None

@@ -14,7 +14,7 @@ TOKEN_PREFIX = "mcpt_"
 CALLER_PREFIX = "token:"
 _KEY = "token:"
 _NAME_KEY = "token-name:"
-"""Outlives the token, as do the keys, results and approvals that belong to its name."""
+"""Marks a name as used. It outlives the token, as the name's keys, results and approvals do."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Tokens:
     async def create(
         self, name: str, role: str, lifetime: timedelta, *, same_person: bool = False
     ) -> str:
-        """A name that has had a token gets another only for the `same_person`."""
+        """Make a token and return its secret. A name is used again only for the `same_person`."""
         if not re.fullmatch(r"\w[\w.@+-]{0,99}", name):
             raise McpToolsError("A token's name is up to 100 letters, digits and . @ + - _")
         earlier = [token for token in await self.all() if token.name == name]
@@ -53,8 +53,10 @@ class Tokens:
 
         await self._store.update(_NAME_KEY + name, claim)
         now = datetime.now(UTC)
-        times = (moment.isoformat(timespec="seconds") for moment in (now, now + lifetime))
-        token, secret = Token(name, role, *times), TOKEN_PREFIX + secrets.token_urlsafe(32)
+        created = now.isoformat(timespec="seconds")
+        expires = (now + lifetime).isoformat(timespec="seconds")
+        token = Token(name, role, created, expires)
+        secret = TOKEN_PREFIX + secrets.token_urlsafe(32)
         await self._store.update(_KEY + digest(secret), lambda _: asdict(token))
         return secret
 
@@ -81,15 +83,18 @@ class Tokens:
         return all(token.name != name for token in await self.all())
 
     async def identify(self, secret: str) -> Caller:
-        if (record := await self._store.get(_KEY + digest(secret))) is None:
+        record = await self._store.get(_KEY + digest(secret))
+        if record is None:
             raise AccessError("The token is unknown, or has been revoked.")
-        if (token := Token(**record)).has_expired:
+        token = Token(**record)
+        if token.has_expired:
             raise AccessError("The token has expired.")
         return Caller(CALLER_PREFIX + token.name, token.role)
 
     async def _keys_of(self, name: str) -> list[str]:
         records = await self._store.scan(_KEY)
-        if not (keys := [key for key, record in records.items() if record["name"] == name]):
+        keys = [key for key, record in records.items() if record["name"] == name]
+        if not keys:
             near = did_you_mean(name, (record["name"] for record in records.values()))
             raise McpToolsError(f"There is no token named {name}.{near}")
         return keys

@@ -50,7 +50,7 @@ def checked(listing: Listing) -> Listing:
 
 
 def redacted(listing: Listing, credentials: Credentials) -> Listing:
-    """A server may quote its own settings, as a parameter's default or a resource's address."""
+    """Without its source's credentials, which a server may quote in a default or an address."""
 
     def hidden(item: _Described, *fields: str) -> _Described:
         changes: Json = {field: credentials.hide(getattr(item, field)) for field in fields}
@@ -67,7 +67,7 @@ def named(
     listing: Listing, pack: str, prefix: str, settings: SourceConfig, config: Config
 ) -> Listing:
     """Under catalog names, and as the `[tools]` tables want it."""
-    # Skipped tools count, so that mending one does not rename another.
+    # Skipped tools count, so that fixing one does not rename another.
     names = tool_names(prefix, {*(tool.name for tool in listing.tools), *listing.skipped})
     overrides = {own: config.overrides(name, f"{pack}__{own}") for own, name in names.items()}
     enabled = {own for own, changes in overrides.items() if changes.pop("enabled", True)}
@@ -75,7 +75,8 @@ def named(
     for tool in (tool for tool in listing.tools if tool.name in enabled):
         changes = overrides[tool.name]
         ids_from = changes.pop("ids_from", tool.ids_from)
-        if unknown := ids_from and ids_from.keys() - Shape.of(tool.input_schema).properties.keys():
+        unknown = ids_from and ids_from.keys() - Shape.of(tool.input_schema).properties.keys()
+        if unknown:
             skipped[tool.name] = (
                 f"ids_from names {min(unknown)}, which is not one of its parameters"
             )
@@ -106,7 +107,7 @@ def prefixes(packs: Collection[str]) -> dict[str, str]:
     uses = Counter(plain.values())
 
     def yields(pack: str) -> bool:
-        """To a shorter prefix, and to an equal one that needed no change."""
+        """Whether it gives way: to a shorter prefix, or to an equal one that needed no change."""
         own = plain[pack]
         starts = (own[:end] for end in range(len(own)))
         return any(start in uses for start in starts) or (uses[own] > 1 and pack != _safe(pack))

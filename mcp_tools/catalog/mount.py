@@ -203,7 +203,7 @@ class Mount:
         )
 
     def circuit_of(self, caller: Caller) -> Circuit:
-        """Where callers have their own credentials, one's failures say nothing of another's."""
+        """The breaker for a call. At a personal source, each caller has their own."""
         return self.health.circuits[caller.id if self.settings.is_personal else ""]
 
     def note_failed_call(self, cause: ToolError) -> None:

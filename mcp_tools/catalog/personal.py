@@ -1,6 +1,6 @@
 """Each caller's own mounts, for the servers that callers reach as themselves.
 
-They never enter the shared snapshot, so code that does not ask for a caller's view shows nobody's.
+They never enter the shared snapshot, so only a caller's own view can show them.
 """
 
 from collections.abc import Callable, Iterator, Mapping

@@ -55,8 +55,11 @@ class Skill:
 
 
 class Skills:
-    """A skill is at `skill://PACK/NAME`, so no source can take another's place. A server's
-    instructions may name the URI that it gave the skill, so that works too unless two share it."""
+    """The skills that one caller may read.
+
+    A skill is at `skill://PACK/NAME`, so no source can take another's place. A server's
+    instructions may name the URI that it gave the skill, so that works too unless two share it.
+    """
 
     def __init__(self, catalog: Catalog, caller: Caller) -> None:
         self._view = catalog.current(caller)
@@ -131,9 +134,11 @@ class Origin(NamedTuple):
 
 
 class PromptsAndResources:
-    """What one caller may see. A resource keeps its URI, so that links in results lead to it,
-    unless another server has the same: then it is `mcp-tools://PACK/URI`, or for the page of an
-    app, `ui://mcp-tools/PACK/URI`."""
+    """The prompts and resources that one caller may see.
+
+    A resource keeps its URI, so that links in results lead to it. If another server has the same,
+    it is `mcp-tools://PACK/URI`, or for the page of an app, `ui://mcp-tools/PACK/URI`.
+    """
 
     def __init__(self, catalog: Catalog, caller: Caller) -> None:
         self._view = catalog.current(caller)
@@ -185,13 +190,13 @@ class PromptsAndResources:
 
     @cached_property
     def _pages(self) -> set[tuple[str, str | None]]:
-        """Whoever may use a tool may read its interface, which its server need not list."""
+        """The pages of the tools that the role may use. Their servers need not list them."""
         usable = filter(self._role.permits, self._view.apps.interfaces.values())
         return {(tool.pack, page_of(tool.presentation)) for tool in usable}
 
     @cached_property
     def _open(self) -> list[SourceView]:
-        """A resource may hold what any tool would return, so one barred tool bars them all."""
+        """The sources with no tool barred to the role, since a resource may hold any result."""
         return [
             source
             for source in self._sources

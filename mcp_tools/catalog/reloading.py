@@ -26,7 +26,10 @@ _REPORT_SECONDS = 24 * 3600
 
 
 class Reloader:
-    """`apply` puts a config in force, or raises `ConfigError` and changes nothing."""
+    """Applies each change to those files, and reports what it cannot apply.
+
+    `apply` puts a config in force, or raises `ConfigError` and changes nothing.
+    """
 
     def __init__(
         self, file: ConfigFile, catalog: Catalog, store: Store, apply: Callable[[Config], None]
@@ -70,7 +73,9 @@ class Reloader:
         self._config_problems = problems
 
     async def _reload_source(self, name: str) -> None:
-        if name in self._catalog.mounts and (error := await self._catalog.reload_files(name)):
+        if name not in self._catalog.mounts:
+            return
+        if error := await self._catalog.reload_files(name):
             problem = f"The changed file of {name} was not applied. {error.message}"
             logger.warning("%s", problem)
             self._source_problems[name] = problem
@@ -100,7 +105,7 @@ async def _quiet_change(seen: Stamps) -> None:
 
 
 async def _change(seen: Stamps) -> None:
-    """Folders are watched, since editors and Kubernetes replace a file and do not write to it."""
+    """Wait for a change. Folders are watched, since editors and Kubernetes replace a file."""
     from watchfiles import awatch
 
     while stamps(seen) == seen:

@@ -37,7 +37,7 @@ def changes(
 
 
 def decisions_of(gateway: "Gateway") -> "Decisions":
-    """Those of the person at the terminal."""
+    """Records the decisions of the person at the terminal."""
     from mcp_tools.calls.decisions import Decisions
 
     return Decisions(gateway.log, gateway.config, gateway.caller.id)

@@ -1,4 +1,4 @@
-"""Checks of a whole setup, each of which says how to mend what it finds."""
+"""Checks of a whole setup, each of which says how to fix what it finds."""
 
 from mcp_tools.doctor.examine import examine
 from mcp_tools.doctor.report import Context, Finding, Level, Report, Size

@@ -52,14 +52,14 @@ def _check_entry(client: Client, entry: Json, examined: Path) -> Finding:
     finding = partial(_about, client)
     command, served = str(entry.get("command")), config_of(entry)
     if not shutil.which(command):
-        mend = f"To write the entry again, run: mcp-tools install {client.name}"
-        return finding(Level.BROKEN, f"Its command {command} does not exist.", mend)
+        fix = f"To write the entry again, run: mcp-tools install {client.name}"
+        return finding(Level.BROKEN, f"Its command {command} does not exist.", fix)
     if not served.exists() and str(served) in " ".join(map(str, entry["args"])):
-        mend = f"Restore that file, or run: mcp-tools uninstall {client.name}"
-        return finding(Level.BROKEN, f"Its config {served} does not exist.", mend)
+        fix = f"Restore that file, or run: mcp-tools uninstall {client.name}"
+        return finding(Level.BROKEN, f"Its config {served} does not exist.", fix)
     if served.resolve() != examined:
-        mend = f'To check that one, run: mcp-tools doctor --config "{served}"'
-        return finding(Level.WARNING, "It starts the gateway with another config.", mend)
+        fix = f'To check that one, run: mcp-tools doctor --config "{served}"'
+        return finding(Level.WARNING, "It starts the gateway with another config.", fix)
     return finding(Level.OK, f"{client.file} starts the gateway.")
 
 
@@ -69,27 +69,26 @@ def _added_since_install(plan: Plan, claims: dict[str, Claim]) -> Iterator[Findi
         return
     servers = {name: e for name, e in plan.settings.servers.items() if not is_gateway(e)}
     left = record.left
-    if left is None:  # Then it is taken to have left what it would leave now.
+    if left is None:  # An older record. Assume that install left what it would leave now.
         left = {
             n for n in servers if n in claims or not translated(client, n, servers[n], remote=False)
         }
     if added := [name for name in servers if name not in left]:
         message = f"Added since install, and not behind the gateway: {', '.join(added)}."
-        mend = f"To move what can be moved, run: mcp-tools install {client.name}"
-        yield _about(client, Level.WARNING, message, mend)
+        fix = f"To move what can be moved, run: mcp-tools install {client.name}"
+        yield _about(client, Level.WARNING, message, fix)
 
 
 def _lost_guards(plan: Plan, claims: dict[str, Claim], tables: Json) -> Iterator[Finding]:
     for name in wrongly_served(plan, claims, tables):
         level = Level.BROKEN if claims[name].stake is Stake.GUARD else Level.WARNING
         message = f"The gateway serves {name}, which belongs in the client: {claims[name].reason}."
-        mend = f"To give it back, run: mcp-tools install {plan.client.name}"
-        yield _about(plan.client, level, message, mend)
+        fix = f"To give it back, run: mcp-tools install {plan.client.name}"
+        yield _about(plan.client, level, message, fix)
 
 
 def _displaced_packs(plan: Plan, config: SettingsFile) -> Iterator[Finding]:
-    """A table that a person wrote replaces a pack on purpose. One that came from a client does so
-    by accident."""
+    """Servers from a client that hide a pack. A table that a person wrote does so on purpose."""
     if not config.document.get("builtin", True):
         return
     client, settings, record = plan.client, plan.settings, plan.record
@@ -102,12 +101,12 @@ def _displaced_packs(plan: Plan, config: SettingsFile) -> Iterator[Finding]:
     for name in sorted(names & config.servers.keys() & installed_packs().keys()):
         message = f"Its server {name} hides the pack of that name."
         free = name_for(name, {"command": name}, client, config)
-        mend = (
+        fix = (
             f"To have both, rename servers.{name} to servers.{free} in {config.path}, and "
             f"{name}__ to {free}__ wherever that file means the server's tools."
         )
-        yield _about(client, Level.WARNING, message, mend)
+        yield _about(client, Level.WARNING, message, fix)
 
 
-def _about(client: Client, level: Level, message: str, mend: str = "") -> Finding:
-    return Finding(level, f"client {client.name}", message, mend)
+def _about(client: Client, level: Level, message: str, fix: str = "") -> Finding:
+    return Finding(level, f"client {client.name}", message, fix)

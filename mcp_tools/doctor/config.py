@@ -30,30 +30,30 @@ def check_file(config: Config) -> Iterator[Finding]:
     secrets = Secrets(config.secret_values.intersection(found))
     if is_shared and secrets.mask(text) != text:  # A secret from a ${VARIABLE} is not in the text.
         message = f"{config.file} holds secrets, and other users may read it."
-        mend = f"Run: chmod 600 {shlex.quote(str(config.file))}"
-        yield Finding(Level.WARNING, "config", message, mend)
+        fix = f"Run: chmod 600 {shlex.quote(str(config.file))}"
+        yield Finding(Level.WARNING, "config", message, fix)
 
 
 async def check_reloads(gateway: Gateway) -> list[Finding]:
     """What a running server has found in its files, and could not apply."""
-    mend = "Mend the file, and the server takes it up. Or restart the server, if that is asked for."
+    fix = "Mend the file, and the server takes it up. Or restart the server, if that is asked for."
     with suppress(StoreError):  # The store has a finding of its own.
         file = gateway.config.file or gateway.home.config_file
         problems = await reported_problems(gateway.store, file)
-        return [Finding(Level.WARNING, "running server", problem, mend) for problem in problems]
+        return [Finding(Level.WARNING, "running server", problem, fix) for problem in problems]
     return []
 
 
 def check_names(catalog: Catalog) -> list[Finding]:
     """Names and globs that match no tool, leaving out those that an absent source may answer."""
     offered = _offered_names(catalog)
-    absent = [pack for pack in catalog.mounts.values() if pack.state is not State.READY]
+    absent = [mount for mount in catalog.mounts.values() if mount.state is not State.READY]
     findings = []
 
     def report(level: Level, key: str, name: str, known: Collection[str]) -> None:
-        if not any(_may_match(name, pack) for pack in absent):
-            mend = f"Correct it or remove it.{did_you_mean(name, known)}"
-            findings.append(Finding(level, "config", f"{key}: {name} matches no tool.", mend))
+        if not any(_may_match(name, mount) for mount in absent):
+            fix = f"Correct it or remove it.{did_you_mean(name, known)}"
+            findings.append(Finding(level, "config", f"{key}: {name} matches no tool.", fix))
 
     for key, pattern in _patterns(catalog.config):
         known = catalog.tools if key == "pinned" else offered
@@ -79,13 +79,15 @@ def _patterns(config: Config) -> Iterator[tuple[str, str]]:
 def _offered_names(catalog: Catalog) -> set[str]:
     """Both spellings of every name, with the tools that the config turns off."""
     names = set(catalog.tools)
-    for pack in catalog.mounts.values():
-        own = [*(tool.name for tool in pack.offered.tools), *pack.offered.skipped]
-        names.update(tool_names(pack.prefix, set(own)).values())
-        names.update(f"{pack.name}__{name}" for name in own)
+    for mount in catalog.mounts.values():
+        own = [*(tool.name for tool in mount.offered.tools), *mount.offered.skipped]
+        names.update(tool_names(mount.prefix, set(own)).values())
+        names.update(f"{mount.name}__{name}" for name in own)
     return names
 
 
-def _may_match(pattern: str, pack: Mount) -> bool:
+def _may_match(pattern: str, mount: Mount) -> bool:
     literal, *after_wildcard = re.split(r"[*?\[]", pattern, maxsplit=1)
-    return may_own(pack.prefix, literal) or bool(after_wildcard and pack.prefix.startswith(literal))
+    return may_own(mount.prefix, literal) or bool(
+        after_wildcard and mount.prefix.startswith(literal)
+    )

@@ -19,8 +19,8 @@ async def check_encryption(vault: Vault, config: Config) -> list[Finding]:
         found = await survey(vault)
     except StoreError as error:
         file = vault.keys.file
-        mend = f"Restore {file}. If it is lost, move it aside and run this again." if file else ""
-        return [Finding(Level.BROKEN, _SUBJECT, str(error), mend)]
+        fix = f"Restore {file}. If it is lost, move it aside and run this again." if file else ""
+        return [Finding(Level.BROKEN, _SUBJECT, str(error), fix)]
     if found.locked:
         return [_locked(found, vault.keys, config)]
     if not vault.keys.can_seal:
@@ -29,7 +29,7 @@ async def check_encryption(vault: Vault, config: Config) -> list[Finding]:
 
 
 async def _finish_encrypting(vault: Vault) -> list[Finding]:
-    """Do what every start does, so that only what that cannot mend is reported."""
+    """Do what every start does, so that only what that cannot fix is reported."""
     try:
         await settle_if_needed(vault)
     except StoreError as error:
@@ -45,11 +45,11 @@ def _locked(found: Survey, keys: Keyring, config: Config) -> Finding:
         f"Keys at hand: {', '.join(keys.known) or 'none'}."
     )
     restore = f", or restore {keys.file}" if keys.file else ""
-    mend = (
+    fix = (
         f"Give it as [state] key or in old_keys{restore}. If it is lost for good, run "
         f"`{config.command('key', 'reset')}`, and everyone logs in again."
     )
-    return Finding(Level.BROKEN, _SUBJECT, message, mend)
+    return Finding(Level.BROKEN, _SUBJECT, message, fix)
 
 
 def _no_key(found: Survey, config: Config) -> Finding:
@@ -60,8 +60,8 @@ def _no_key(found: Survey, config: Config) -> Finding:
         message += f" In clear: {_records(len(found.clear))}."
     elif not is_needed:
         return Finding(Level.OK, _SUBJECT, f"{message} None is stored in clear.")
-    mend = "Make one with `mcp-tools key new`, and give it to every replica as [state] key."
-    return Finding(Level.BROKEN if is_needed else Level.WARNING, _SUBJECT, message, mend)
+    fix = "Make one with `mcp-tools key new`, and give it to every replica as [state] key."
+    return Finding(Level.BROKEN if is_needed else Level.WARNING, _SUBJECT, message, fix)
 
 
 def _summary(found: Survey, keys: Keyring) -> Finding:
@@ -75,15 +75,15 @@ def _summary(found: Survey, keys: Keyring) -> Finding:
 
 
 def _warnings(found: Survey, keys: Keyring, config: Config) -> Iterator[Finding]:
-    def warning(message: str, mend: str) -> Finding:
-        return Finding(Level.WARNING, _SUBJECT, message, mend)
+    def warning(message: str, fix: str) -> Finding:
+        return Finding(Level.WARNING, _SUBJECT, message, fix)
 
     rotate = f"`{config.command('key', 'rotate')}`"
     wanted = keys.configured.id if keys.configured else found.key_in_use
     if {found.key_in_use, *found.by_key} - {wanted, None}:
-        mend = f"Once every running gateway has the new key, run {rotate}."
+        fix = f"Once every running gateway has the new key, run {rotate}."
         yield warning(
-            f"The change to the key {wanted} is not complete: an earlier one is needed.", mend
+            f"The change to the key {wanted} is not complete: an earlier one is needed.", fix
         )
     if found.clear:
         yield warning(f"In clear: {_records(len(found.clear))}.", f"Run {rotate}.")

@@ -1,7 +1,4 @@
-"""Every check in turn, and those too small for a file of their own.
-
-Whether the embedding model works, and whether it can read the catalog.
-"""
+"""Running every check. Those of the store and the search model are here too."""
 
 import os
 from collections import Counter
@@ -23,13 +20,67 @@ from mcp_tools.meta.definitions import instructions, listed, meta_tools
 from mcp_tools.meta.listing import is_listed
 from mcp_tools.secrets import Secrets, find_secrets
 from mcp_tools.state import flaws_of
+from mcp_tools.state.store import Flaw
 from toolindex.registry import load_strategy
 from toolindex.settings import MULTILINGUAL_MODEL
 
 _UNREAD_SHARE = 0.1  # of the tools; fewer are not worth a model ten times the size
 
 
-async def check_model(gateway: Gateway, patience: float) -> Finding:
+async def examine(config_file: Path | None, patience: float) -> Report:
+    """Check a setup. The sources together get `patience` seconds, and the model as many again."""
+    secrets = Secrets(find_secrets(os.environ))
+    context = None
+    try:
+        config = load_config(config_file)
+        secrets = config.secrets
+        async with Gateway(config) as gateway:
+            gateway.client.answer_nothing()
+            store = await _check_store(gateway)
+            sources = await check_sources(gateway, patience)
+            names = check_names(gateway.catalog)
+            model = await _check_model(gateway, patience)
+            findings = [
+                *check_file(config),
+                *await check_reloads(gateway),
+                *names,
+                *sources,
+                model,
+                *store,
+            ]
+            context = _measure_context(gateway)
+    except ConfigError as error:
+        fix = "Correct the file, then run this again: sources, model and store were not checked."
+        findings = [Finding(Level.BROKEN, "config", str(error), fix)]
+    findings += check_clients(config_file)
+    return Report([finding.masked(secrets) for finding in findings], context)
+
+
+async def _check_store(gateway: Gateway) -> list[Finding]:
+    is_redis = gateway.config.state.url is not None
+    try:
+        flaws = [_finding_of(flaw) for flaw in await flaws_of(gateway.store)]
+        if any(finding.level is Level.BROKEN for finding in flaws):
+            return flaws
+        await gateway.store.update("doctor", lambda runs: (runs or 0) + 1, ttl=60)
+    except StoreError as error:
+        fix = (
+            f"Check that {gateway.home.state} is writable and its disk has room. If the file is "
+            "damaged, stop the server and move it aside; keys, approvals and the log go with it."
+        )
+        if is_redis:
+            fix = "Check state.url, and that Redis is running and has room."
+        return [Finding(Level.BROKEN, "store", str(error), fix)]
+    where = "Redis" if is_redis else gateway.home.state
+    works = Finding(Level.OK, "store", f"{where} can be read and written.")
+    return [works, *flaws, *await check_encryption(gateway.vault, gateway.config)]
+
+
+def _finding_of(flaw: Flaw) -> Finding:
+    return Finding(Level.BROKEN if flaw.is_fatal else Level.WARNING, "store", flaw.cause, flaw.mend)
+
+
+async def _check_model(gateway: Gateway, patience: float) -> Finding:
     settings, index = gateway.config.search, gateway.index
     if not load_strategy(settings.strategy).needs_model:
         return Finding(Level.OK, "model", f"The {settings.strategy} strategy needs none.")
@@ -38,11 +89,11 @@ async def check_model(gateway: Gateway, patience: float) -> Finding:
     ranking = await anyio.to_thread.run_sync(index.search, "find a tool")
     if ranking.loading:
         message = f"{settings.model} is still {index.progress.stage} after {patience:g} s."
-        mend = f"To let it finish, run: {gateway.config.command('search', 'anything')}"
-        return Finding(Level.WARNING, "model", message, mend)
+        fix = f"To let it finish, run: {gateway.config.command('search', 'anything')}"
+        return Finding(Level.WARNING, "model", message, fix)
     if ranking.note:
-        mend = 'Mend that cause, or set strategy = "keyword" under [search] in the config.'
-        return Finding(Level.BROKEN, "model", ranking.note, mend)
+        fix = 'Mend that cause, or set strategy = "keyword" under [search] in the config.'
+        return Finding(Level.BROKEN, "model", ranking.note, fix)
     loaded = Finding(Level.OK, "model", f"{settings.model} is loaded and answers.")
     return _check_languages(gateway) or loaded
 
@@ -58,60 +109,8 @@ def _check_languages(gateway: Gateway) -> Finding | None:
         f"{gateway.config.search.model} cannot read the descriptions of {unread.total()} of "
         f"{len(tools)} tools, such as those of {packs}. Only their names and exact words find them."
     )
-    mend = f'Set model = "{MULTILINGUAL_MODEL}" under [search] in the config.'
-    return Finding(Level.WARNING, "model", message, mend)
-
-
-async def examine(config_file: Path | None, patience: float) -> Report:
-    """The sources together get `patience` seconds, and the model as many again."""
-    secrets, context = Secrets(find_secrets(os.environ)), None
-    try:
-        config = load_config(config_file)
-        secrets = config.secrets
-        async with Gateway(config) as gateway:
-            gateway.client.answer_nothing()
-            store = await _check_store(gateway)
-            sources = await check_sources(gateway, patience)
-            names = check_names(gateway.catalog)
-            model = await check_model(gateway, patience)
-            findings = [
-                *check_file(config),
-                *await check_reloads(gateway),
-                *names,
-                *sources,
-                model,
-                *store,
-            ]
-            context = _measure_context(gateway)
-    except ConfigError as error:
-        mend = "Correct the file, then run this again: sources, model and store were not checked."
-        findings = [Finding(Level.BROKEN, "config", str(error), mend)]
-    findings += check_clients(config_file)
-    return Report([finding.masked(secrets) for finding in findings], context)
-
-
-async def _check_store(gateway: Gateway) -> list[Finding]:
-    is_redis = gateway.config.state.url is not None
-    try:
-        flaws = [
-            Finding(
-                Level.BROKEN if flaw.is_fatal else Level.WARNING, "store", flaw.cause, flaw.mend
-            )
-            for flaw in await flaws_of(gateway.store)
-        ]
-        if any(finding.level is Level.BROKEN for finding in flaws):
-            return flaws
-        await gateway.store.update("doctor", lambda runs: (runs or 0) + 1, ttl=60)
-    except StoreError as error:
-        mend = (
-            f"Check that {gateway.home.state} is writable and its disk has room. If the file is "
-            "damaged, stop the server and move it aside; keys, approvals and the log go with it."
-        )
-        mend = "Check state.url, and that Redis is running and has room." if is_redis else mend
-        return [Finding(Level.BROKEN, "store", str(error), mend)]
-    where = "Redis" if is_redis else gateway.home.state
-    works = Finding(Level.OK, "store", f"{where} can be read and written.")
-    return [works, *flaws, *await check_encryption(gateway.vault, gateway.config)]
+    fix = f'Set model = "{MULTILINGUAL_MODEL}" under [search] in the config.'
+    return Finding(Level.WARNING, "model", message, fix)
 
 
 def _measure_context(gateway: Gateway) -> Context:

@@ -22,6 +22,7 @@ class Finding:
     subject: str
     message: str
     mend: str = ""
+    """How to fix it. The name is a key of `doctor --json`."""
     lines: Sequence[str] = ()
     """Someone else's words: a server's stderr, or why tools were skipped."""
 

@@ -35,8 +35,8 @@ async def check_sources(gateway: Gateway, patience: float) -> list[Finding]:
     for name, source in catalog.current(gateway.caller).sources.items():
         if name in silent:
             slow = "If it is only slow, as when npx or uvx first downloads it, raise --timeout."
-            mend = f"{slow}\n{advice(source, gateway.config)}"
-            findings.append(_about(source, Level.BROKEN, f"No answer within {patience:g} s.", mend))
+            fix = f"{slow}\n{advice(source, gateway.config)}"
+            findings.append(_about(source, Level.BROKEN, f"No answer within {patience:g} s.", fix))
         elif source.error:
             findings.append(_failure(source, source.error, gateway.config))
         elif source.state is State.NOT_CONNECTED:
@@ -52,16 +52,16 @@ async def check_sources(gateway: Gateway, patience: float) -> list[Finding]:
     return findings
 
 
-def _about(source: SourceView, level: Level, message: str, mend: str = "", *lines: str) -> Finding:
-    return Finding(level, f"source {source.name}", message, mend, lines)
+def _about(source: SourceView, level: Level, message: str, fix: str = "", *lines: str) -> Finding:
+    return Finding(level, f"source {source.name}", message, fix, lines)
 
 
 def _failure(source: SourceView, error: ToolError, config: Config) -> Finding:
-    mend = advice(source, config)
+    fix = advice(source, config)
     if source.state is not State.NOT_CONFIGURED:
-        return _about(source, Level.BROKEN, f"Down. {error.message}", mend, *_stderr(error.details))
+        return _about(source, Level.BROKEN, f"Down. {error.message}", fix, *_stderr(error.details))
     if config.has_table(source.name):
-        return _about(source, Level.BROKEN, f"Not configured. {error.message}", mend)
+        return _about(source, Level.BROKEN, f"Not configured. {error.message}", fix)
     return _about(source, Level.OK, f"Not in use. {error.message}")
 
 
@@ -69,24 +69,24 @@ def _listing(source: SourceView, config: Config) -> Iterator[Finding]:
     tools = source.listing.tools
     yield _about(source, Level.OK, f"Ready, with {len(tools)} tool{'s' * (len(tools) != 1)}.")
     if skipped := source.listing.skipped:
-        mend = "Correct each definition, or pass these causes on to the source's author."
+        fix = "Correct each definition, or pass these causes on to the source's author."
         causes = (f"{name}: {cause}" for name, cause in skipped.items())
-        yield _about(source, Level.WARNING, "Some tools were skipped.", mend, *causes)
+        yield _about(source, Level.WARNING, "Some tools were skipped.", fix, *causes)
     if held := [tool.name for tool in tools if tool.held]:
         message = f"Changed, and held until approved: {enumerate_within(held, 400)}."
-        mend = f"To review the changes, run: {config.command('approve', source.name)}"
-        yield _about(source, Level.WARNING, message, mend)
+        fix = f"To review the changes, run: {config.command('approve', source.name)}"
+        yield _about(source, Level.WARNING, message, fix)
     for rename in source.mount.renames:
         yield _about(source, Level.WARNING, str(rename), rename.advice)
     if changed := [tool.name for tool in tools if tool.changed_at and not tool.held]:
         message = f"The server has changed these tools: {enumerate_within(changed, 400)}."
-        mend = f"To review the changes, run: {config.command('approve', source.name)}"
-        yield _about(source, Level.WARNING, message, mend)
+        fix = f"To review the changes, run: {config.command('approve', source.name)}"
+        yield _about(source, Level.WARNING, message, fix)
     if assumed := [t.name for t in tools if t.risk_is_assumed and not config.sets_risk_of(t)]:
         names = enumerate_within(assumed, 400)
         message = f"These declare no risk, so they count as destructive: {names}."
-        mend = f"To set their risks, run: {config.command('risks', source.name)}"
-        yield _about(source, Level.WARNING, message, mend)
+        fix = f"To set their risks, run: {config.command('risks', source.name)}"
+        yield _about(source, Level.WARNING, message, fix)
 
 
 async def _earlier_crash(gateway: Gateway, source: SourceView) -> Finding | None:
@@ -99,8 +99,8 @@ async def _earlier_crash(gateway: Gateway, source: SourceView) -> Finding | None
     if not crash:
         return None
     message = f"Crashed in an earlier run, at {crash['at']}: it {crash['ending']}"
-    mend = "It restarts on the next call. If it keeps crashing, tell its author."
-    return _about(source, Level.WARNING, message, mend, *_stderr(crash))
+    fix = "It restarts on the next call. If it keeps crashing, tell its author."
+    return _about(source, Level.WARNING, message, fix, *_stderr(crash))
 
 
 def _stderr(record: Json) -> list[str]:

@@ -1,9 +1,4 @@
-"""A key, and the form in which the store keeps what it has encrypted.
-
-The file in which one machine keeps the keys that it has made: one a line, the newest first.
-
-The keys that this process has: the config's, and those that this machine has made.
-"""
+"""The vault's encryption keys: those of the config, and those in this machine's key file."""
 
 import json
 import os
@@ -25,7 +20,7 @@ from filelock import FileLock
 from mcp_tools.errors import ConfigError, VaultError
 from mcp_tools.logs import hide_in_logs
 
-MIN_KEY_LENGTH = 32
+_MIN_KEY_LENGTH = 32
 _MIN_DISTINCT_TRIPLES = 20
 _NONCE_BYTES = 12
 
@@ -35,7 +30,7 @@ class Sealed(TypedDict):
     aes_gcm: str
     """The nonce and the ciphertext, in base64."""
     expires: float | None
-    """Kept here too, since a store need not be able to say when a record ends."""
+    """When the record expires. It is kept here since a store need not be able to tell."""
 
 
 def is_sealed(stored: Any) -> TypeGuard[Sealed]:
@@ -88,9 +83,11 @@ def _bytes_of(name: str) -> bytes:
 
 
 def _refuse_weak(text: str) -> None:
-    """A key is not stretched as a password would be, so it has to be random."""
-    if len(text) < MIN_KEY_LENGTH:
-        raise ValueError(f"it has {len(text)} characters, and a key needs {MIN_KEY_LENGTH} or more")
+    """Raise `ValueError` unless it looks random. It is not stretched as a password would be."""
+    if len(text) < _MIN_KEY_LENGTH:
+        raise ValueError(
+            f"it has {len(text)} characters, and a key needs {_MIN_KEY_LENGTH} or more"
+        )
     if not all("!" <= character <= "~" for character in text):
         raise ValueError("a key is one line of ASCII, without spaces")
     if len({text[i : i + 3] for i in range(len(text) - 2)}) < _MIN_DISTINCT_TRIPLES:
@@ -99,7 +96,8 @@ def _refuse_weak(text: str) -> None:
         raise ValueError("it looks like words, and a key must be random")
 
 
-def read_keys(path: Path) -> list[Key]:
+def _read_keys(path: Path) -> list[Key]:
+    """The keys in a key file, which has one a line, the newest first."""
     try:
         return [Key(line) for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
     except FileNotFoundError:
@@ -111,13 +109,13 @@ def read_keys(path: Path) -> list[Key]:
         raise VaultError(f"The key file {path.name} is damaged: {cause}.") from None
 
 
-def add_key(path: Path, *, only_if_first: bool) -> list[Key]:
+def _add_key(path: Path, *, only_if_first: bool) -> list[Key]:
     """Make a key, and return all. None is ever taken out, since a backup may still need it."""
     *_, lock = key_files(path)
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(lock, mode=0o600):
-            keys = read_keys(path)
+            keys = _read_keys(path)
             if not (keys and only_if_first):
                 keys.insert(0, Key(new_key()))
                 _write_durably(path.resolve(), "".join(f"{key.text}\n" for key in keys))
@@ -135,7 +133,7 @@ def key_files(path: Path) -> tuple[Path, Path, Path]:
 
 
 def _write_durably(path: Path, text: str) -> None:
-    """What is encrypted next outlives a power cut, so its key must too."""
+    """Replace the file and sync it, since what the key encrypts will outlive a power cut."""
     _, draft, _ = key_files(path)
     draft.unlink(missing_ok=True)
     draft.touch(mode=0o600)
@@ -162,8 +160,9 @@ class KeySettings(Protocol):
 
 
 class Keyring:
-    """`file` is None where the store may be shared between machines, which need the same key.
+    """The keys that this process has.
 
+    `file` is None where the store may be shared between machines, which need the same key.
     Raises `ConfigError` for a weak key.
     """
 
@@ -180,9 +179,9 @@ class Keyring:
         return bool(self.configured or self.file)
 
     async def find(self, id: str) -> Key | None:
-        """The file is read again for an unknown key, which another process may have made."""
+        """The key with this id. The file is read again, since another process may add to it."""
         if id not in self.known and self.file:
-            self._learn(await anyio.to_thread.run_sync(read_keys, self.file))
+            self._learn(await anyio.to_thread.run_sync(_read_keys, self.file))
         return self.known.get(id)
 
     async def require(self, id: str) -> Key:
@@ -190,16 +189,16 @@ class Keyring:
             return key
         if self.configured:
             cause = f"[state] key is another ({self.configured.id})"
-            mend = "put that key back, or add it to [state] old_keys"
+            fix = "put that key back, or add it to [state] old_keys"
         elif self.file:
             is_there = self.file.exists()
             cause = f"the key file {self.file.name} {'lacks it' if is_there else 'is missing'}"
-            mend = "restore the file, or set [state] key to that key"
+            fix = "restore the file, or set [state] key to that key"
         else:
-            cause, mend = "[state] key is not set", "set it to that key"
+            cause, fix = "[state] key is not set", "set it to that key"
         raise VaultError(
             f"The stored credentials are encrypted with the key {id}, and {cause}. Nothing was "
-            f"changed. The gateway's operator must {mend}; `mcp-tools key status` says more."
+            f"changed. The gateway's operator must {fix}; `mcp-tools key status` says more."
         )
 
     async def newest(self) -> Key:
@@ -212,7 +211,7 @@ class Keyring:
                 "No new credential is stored until there is a key to encrypt it with. The "
                 "gateway's operator must set [state] key; `mcp-tools key new` makes one."
             )
-        add = partial(add_key, self.file, only_if_first=only_if_first)
+        add = partial(_add_key, self.file, only_if_first=only_if_first)
         return self._learn(await anyio.to_thread.run_sync(add))[0]
 
     def _learn(self, keys: list[Key]) -> list[Key]:

@@ -1,7 +1,4 @@
-"""The store that replicas share.
-
-Having Redis write its files anew, since they hold values that were replaced long ago.
-"""
+"""The store that replicas share, on Redis."""
 
 import asyncio
 import json
@@ -37,8 +34,6 @@ from mcp_tools.state.store import MAX_BLOB_BYTES, MAX_STREAM_ENTRIES, Change, Fl
 
 logger = logging.getLogger(__name__)
 
-_PATIENCE_SECONDS = 60
-
 FORMAT_VERSION = 1
 CHECK_SECONDS = 10.0
 """How long a check of Redis's settings holds, since they can change while it runs."""
@@ -46,6 +41,7 @@ CHECK_SECONDS = 10.0
 _PREFIX = "mcp-tools:"
 _BATCH = 200
 _WATCH_SECONDS = 2.0
+_REWRITE_SECONDS = 60
 _TIMEOUT = 3.0
 """Shorter than a lease, so that a stalled renewal ends before the lease does."""
 
@@ -93,47 +89,6 @@ redis.call('ZADD', ends, now + lifetime, blob)
 redis.call('ZADD', ages .. owner, now, blob)
 redis.call('ZINCRBY', held, #data, owner)
 """
-
-
-async def rewrite_files(redis: Any) -> None:
-    """Rewrite the append-only file and the snapshot, whichever Redis keeps, and wait for both."""
-    try:
-        with anyio.fail_after(_PATIENCE_SECONDS):
-            persistence = await redis.info("persistence")
-            if persistence.get("aof_enabled"):
-                await _run(redis, redis.bgrewriteaof, "aof_last_bgrewrite_status")
-            if persistence.get("rdb_saves") or (await redis.config_get("save")).get("save"):
-                await _run(redis, partial(redis.bgsave, schedule=False), "rdb_last_bgsave_status")
-    except TimeoutError:
-        raise StoreError("Redis is slow to rewrite its files.") from None
-    except ResponseError as refusal:  # A hosted Redis keeps these commands to itself.
-        logger.warning(
-            "Redis's files may still hold logins in clear or under an earlier key, since it "
-            "refused to rewrite them (%s). Have BGREWRITEAOF and BGSAVE run on it.",
-            refusal,
-        )
-
-
-async def _run(redis: Any, start: Callable[[], Awaitable[object]], status: str) -> None:
-    while True:
-        await _when_idle(redis)  # A rewrite that is under way began too early to count.
-        try:
-            await start()
-            break
-        except ResponseError as error:
-            if not re.search("in progress|is active", str(error)):  # Another replica was first.
-                raise
-    if (await _when_idle(redis)).get(status) != "ok":
-        raise StoreError("Redis failed to rewrite its files; its log has the cause.")
-
-
-async def _when_idle(redis: Any) -> dict[str, Any]:
-    work = ("aof_rewrite_in_progress", "aof_rewrite_scheduled", "rdb_bgsave_in_progress")
-    while True:
-        persistence: dict[str, Any] = await redis.info("persistence")
-        if not any(map(persistence.get, work)):
-            return persistence
-        await anyio.sleep(0.05)
 
 
 class RedisStore:
@@ -199,9 +154,10 @@ class RedisStore:
             await transaction.execute()
 
     async def read(self, stream: str, *, after: int = 0, last: int) -> list[tuple[int, Any]]:
-        """In batches, since the timeout is for one reply, and other work needs the event loop."""
+        # In batches, since the timeout is for one reply, and other work needs the event loop.
         found: list[tuple[int, Any]] = []
-        while (wanted := min(last - len(found), _BATCH)) > 0:
+        while len(found) < last:
+            wanted = min(last - len(found), _BATCH)
             before = f"(0-{found[-1][0]}" if found else "+"
             async with self._session():
                 batch = await self._redis.xrevrange(
@@ -241,7 +197,7 @@ class RedisStore:
     async def scrub(self) -> None:
         """Leave no replaced or deleted value in Redis's files."""
         with self._as_store_error():
-            await rewrite_files(self._redis)
+            await _rewrite_files(self._redis)
 
     async def flaws(self) -> list[Flaw]:
         with self._as_store_error():
@@ -277,7 +233,7 @@ class RedisStore:
         return bool(expiry)
 
     async def _watch_for_losses(self) -> None:
-        """It has a supervisor of its own, since a store is opened outside any task group."""
+        """Check until the store closes. It has its own supervisor, being in no task group."""
 
         async def watch() -> None:
             while True:
@@ -291,7 +247,10 @@ class RedisStore:
 
     @asynccontextmanager
     async def _session(self) -> AsyncIterator[None]:
-        """Never cancelled half-way: a caller that leaves must know what it has written."""
+        """Use Redis, once its settings and format are checked.
+
+        It is never cancelled half-way, since a caller that leaves must know what it has written.
+        """
         with self._as_store_error(), anyio.CancelScope(shield=True):
             if time.monotonic() >= self._checked_until:
                 refuse_fatal(await find_flaws(self._redis))
@@ -345,3 +304,46 @@ def _decode(stored: bytes | None) -> Any:
 
 def _milliseconds(ttl: float) -> int:
     return max(1, math.ceil(1_000 * ttl))
+
+
+async def _rewrite_files(redis: Any) -> None:
+    """Rewrite the append-only file and the snapshot, whichever Redis keeps, and wait for both."""
+    try:
+        with anyio.fail_after(_REWRITE_SECONDS):
+            persistence = await redis.info("persistence")
+            if persistence.get("aof_enabled"):
+                await _rewrite(redis, redis.bgrewriteaof, "aof_last_bgrewrite_status")
+            if persistence.get("rdb_saves") or (await redis.config_get("save")).get("save"):
+                await _rewrite(
+                    redis, partial(redis.bgsave, schedule=False), "rdb_last_bgsave_status"
+                )
+    except TimeoutError:
+        raise StoreError("Redis is slow to rewrite its files.") from None
+    except ResponseError as refusal:  # A hosted Redis forbids these commands.
+        logger.warning(
+            "Redis's files may still hold logins in clear or under an earlier key, since it "
+            "refused to rewrite them (%s). Have BGREWRITEAOF and BGSAVE run on it.",
+            refusal,
+        )
+
+
+async def _rewrite(redis: Any, start: Callable[[], Awaitable[object]], status: str) -> None:
+    while True:
+        await _when_idle(redis)  # A rewrite that is under way began too early to count.
+        try:
+            await start()
+            break
+        except ResponseError as error:
+            if not re.search("in progress|is active", str(error)):  # Another replica was first.
+                raise
+    if (await _when_idle(redis)).get(status) != "ok":
+        raise StoreError("Redis failed to rewrite its files; its log has the cause.")
+
+
+async def _when_idle(redis: Any) -> dict[str, Any]:
+    work = ("aof_rewrite_in_progress", "aof_rewrite_scheduled", "rdb_bgsave_in_progress")
+    while True:
+        persistence: dict[str, Any] = await redis.info("persistence")
+        if not any(map(persistence.get, work)):
+            return persistence
+        await anyio.sleep(0.05)

@@ -56,8 +56,8 @@ def _wrong_server(info: Mapping[str, Any]) -> Flaw | None:
         kind = "Sentinel" if "sentinel_masters" in info else "replica"
         return Flaw(f"This Redis is a {kind}.", "Point state.url at the primary.", is_fatal=True)
     if int(version.partition(".")[0]) < _OLDEST_VERSION:
-        mend = f"Use Redis {_OLDEST_VERSION} or later."
-        return Flaw(f"Redis {version} is too old.", mend, is_fatal=True)
+        fix = f"Use Redis {_OLDEST_VERSION} or later."
+        return Flaw(f"Redis {version} is too old.", fix, is_fatal=True)
     return None
 
 

@@ -54,6 +54,15 @@ _TABLES = (
 )
 
 
+class _Write:
+    """A change to the file, and then what it returned or raised."""
+
+    def __init__(self, change: Callable[[sqlite3.Connection], Any]) -> None:
+        self.change = change
+        self.result: Any = None
+        self.error: Exception | None = None
+
+
 class SqliteStore:
     def __init__(self, path: Path, *, max_blob_bytes: int = MAX_BLOB_BYTES) -> None:
         self._path = path
@@ -61,7 +70,7 @@ class SqliteStore:
         self._lock = threading.Lock()
         self._turn = anyio.CapacityLimiter(1)  # Waiters queue here, and hold no thread.
         self._committing = anyio.Lock()
-        self._waiting: list[Write] = []
+        self._waiting: list[_Write] = []
         self._swept_at = 0.0
         self._sync_timer: threading.Timer | None = None
         self._commit_seconds = 0.0  # A running average.
@@ -69,7 +78,7 @@ class SqliteStore:
         self._reader: sqlite3.Connection | None = None
 
     async def get(self, key: str) -> Any:
-        """Every HTTP request reads a token, and one row costs far less than a trip to a thread.
+        """Read on the event loop, since one row costs far less than a trip to a thread.
 
         In WAL mode a read waits for no writer. It has a connection of its own, since under load
         reads that queued behind one write would keep each other queued.
@@ -190,12 +199,12 @@ class SqliteStore:
     async def _write(
         self, change: Callable[[sqlite3.Connection], object], *, is_small: bool = False
     ) -> Any:
-        """Writes that wait together share one commit, so the queue stays short under any load.
+        """Commit a change. Those that wait together share a commit, so the queue stays short.
 
         Never cancelled half-way: a caller that leaves must know what it has written.
         """
         await anyio.lowlevel.checkpoint_if_cancelled()
-        write = Write(change)
+        write = _Write(change)
         if not (is_small and self._commit_here(write)):
             batch = self._waiting
             batch.append(write)
@@ -207,14 +216,17 @@ class SqliteStore:
             raise write.error
         return write.result
 
-    def _commit_here(self, write: "Write") -> bool:
-        """On a quick disk, a commit takes less than a trip to a thread. False if it would wait."""
+    def _commit_here(self, write: _Write) -> bool:
+        """Commit on the event loop, which on a quick disk beats a thread. False if it must wait."""
         db = self._connection
         is_quick = may_sync_later.get() or self._commit_seconds < _QUICK_COMMIT_SECONDS
         if not (db and is_quick and not self._waiting and self._lock.acquire(blocking=False)):
             return False
         try:
-            (self._commit_and_sync_later if may_sync_later.get() else self._commit)([write], db)
+            if may_sync_later.get():
+                self._commit_and_sync_later([write], db)
+            else:
+                self._commit([write], db)
             return True
         except sqlite3.Error:  # Another process is writing. If it is worse, the thread will say.
             write.error = None
@@ -222,15 +234,15 @@ class SqliteStore:
         finally:
             self._lock.release()
 
-    def _commit(self, writes: "Sequence[Write]", db: sqlite3.Connection) -> None:
+    def _commit(self, writes: Sequence[_Write], db: sqlite3.Connection) -> None:
         began = time.perf_counter()
-        commit(writes, db)
+        _commit(writes, db)
         self._commit_seconds += (time.perf_counter() - began - self._commit_seconds) / 8
 
-    def _commit_and_sync_later(self, writes: "Sequence[Write]", db: sqlite3.Connection) -> None:
+    def _commit_and_sync_later(self, writes: Sequence[_Write], db: sqlite3.Connection) -> None:
         db.execute("PRAGMA synchronous = NORMAL")
         try:
-            commit(writes, db)
+            _commit(writes, db)
         finally:
             db.execute("PRAGMA synchronous = FULL")
         if self._sync_timer is None:
@@ -255,7 +267,7 @@ class SqliteStore:
     async def _run(self, work: Callable[[sqlite3.Connection], T]) -> T:
         def locked() -> T:
             with self._lock:
-                db = self._connection = self._connection or connect(self._path)
+                db = self._connection = self._connection or _connect(self._path)
                 self._reader = self._reader or _connect_to_read(self._path)
                 # Only in a thread may the connection wait for another process.
                 db.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1_000}")
@@ -289,16 +301,7 @@ def _extend(db: sqlite3.Connection, stream: str, entries: Sequence[Any]) -> int:
     return last + len(rows)
 
 
-class Write:
-    """A change to the file, and then what it returned or raised."""
-
-    def __init__(self, change: Callable[[sqlite3.Connection], Any]) -> None:
-        self.change = change
-        self.result: Any = None
-        self.error: Exception | None = None
-
-
-def commit(writes: Sequence[Write], db: sqlite3.Connection) -> None:
+def _commit(writes: Sequence[_Write], db: sqlite3.Connection) -> None:
     """One transaction for all. A change that raises is undone alone, unless SQLite failed."""
     with db:
         db.execute("BEGIN IMMEDIATE")
@@ -314,7 +317,7 @@ def commit(writes: Sequence[Write], db: sqlite3.Connection) -> None:
             db.execute("RELEASE one")
 
 
-def connect(path: Path) -> sqlite3.Connection:
+def _connect(path: Path) -> sqlite3.Connection:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not path.exists():
         path.touch(mode=0o600)

@@ -1,18 +1,15 @@
-"""Credentials, kept in the store in encrypted form.
+"""Credentials, encrypted in the store, and moving them all to one key.
 
-Bringing every stored credential under one key: after an upgrade, a rotation or a lost key.
-
-Each record changes in one atomic step, and only if nobody has changed it meanwhile. So this work
-can run beside other processes, and can be killed and run again.
+They move after an upgrade or a rotation. Each record changes in one atomic step, and only if it is
+still as it was read, so the move can run beside other processes, and can be killed and run again.
 """
 
 import logging
 import time
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain, count
+from itertools import count
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -25,9 +22,9 @@ from mcp_tools.state.store import Change, Store
 
 logger = logging.getLogger(__name__)
 
-ONCE_CLEAR = "oauth:"
-"""Version 0.1 stored these records in clear, so here a value in clear is believed."""
-PREFIXES = (ONCE_CLEAR, "account:")
+_ONCE_CLEAR = "oauth:"
+"""Version 0.1 stored these records in clear, so here a value in clear is accepted."""
+PREFIXES = (_ONCE_CLEAR, "account:")
 """Where the vault's records are, so that a rotation finds them all."""
 _NO_SECRET = "oauth:challenge/"
 """What a server asks of a login. It is read and written without the vault."""
@@ -46,7 +43,7 @@ class Folders(Protocol):
     def key_file(self) -> Path: ...
 
 
-# Nothing can be waited for inside a store's update, so these leave it to fetch a key.
+# A store's update cannot await, so these end it, and it is tried again once the key is at hand.
 class _KeyToSealError(Exception):
     pass
 
@@ -110,10 +107,12 @@ class Vault:
             await self.keys.require(needed.id)
             return self._open(name, stored)
 
-    async def records(self, prefixes: Sequence[str] = PREFIXES) -> dict[str, Any]:
+    async def records(self) -> dict[str, Any]:
         """The vault's records, as the store has them."""
-        scans = [(await self.store.scan(prefix)).items() for prefix in prefixes]
-        return {name: stored for name, stored in chain(*scans) if not name.startswith(_NO_SECRET)}
+        found: dict[str, Any] = {}
+        for prefix in PREFIXES:
+            found |= await self.store.scan(prefix)
+        return {name: stored for name, stored in found.items() if not name.startswith(_NO_SECRET)}
 
     async def key_in_use(self) -> Key:
         """The key to encrypt with. Another is taken up only if nothing stored is lost by that."""
@@ -137,20 +136,21 @@ class Vault:
             return refusal
 
     async def _follow_rotation(self, name: str, written: Any) -> None:
-        """A rotation may have passed this record between the choice of its key and the write."""
+        """Encrypt a record anew if the key in use changed while it was being written."""
         with suppress(StoreError):  # The write itself has succeeded.
             if is_sealed(written) and await self.store.get(KEY_IN_USE) != written["key_id"]:
-                await self.reseal(name, written, await self.key_in_use(), seconds_left(written))
+                await self.reseal(name, written, await self.key_in_use(), _seconds_left(written))
 
     async def _replace(self, name: str, old: Any, new: Any, ttl: float | None = None) -> None:
         await self.store.update(name, lambda found: new if found == old else found, ttl)
 
     def _open(self, name: str, stored: Any) -> Any:
-        if stored is None or is_clear(name, stored):
+        if stored is None or _is_clear(name, stored):
             return stored
         value = None
         if is_sealed(stored):
-            if not (key := self.keys.known.get(stored["key_id"])):
+            key = self.keys.known.get(stored["key_id"])
+            if not key:
                 raise _KeyToOpenError(stored["key_id"])
             value = key.open(name, stored)
         if value is None and name not in self._reported:
@@ -164,16 +164,16 @@ def _to_store(
 ) -> Any:
     if isinstance(sealer, Key):
         return sealer.seal(name, new, ttl)
-    if sealer and is_clear(name, stored):
+    if sealer and _is_clear(name, stored):
         return new  # Otherwise a refresh would spend the login and lose what it got.
     raise sealer or _KeyToSealError()
 
 
-def is_clear(name: str, stored: Any) -> bool:
-    return stored is not None and name.startswith(ONCE_CLEAR) and not is_sealed(stored)
+def _is_clear(name: str, stored: Any) -> bool:
+    return stored is not None and name.startswith(_ONCE_CLEAR) and not is_sealed(stored)
 
 
-def seconds_left(sealed: Sealed) -> float | None:
+def _seconds_left(sealed: Sealed) -> float | None:
     expires = sealed.get("expires")
     return None if expires is None else expires - time.time()
 
@@ -202,7 +202,7 @@ class Survey:
 async def survey(vault: Vault) -> Survey:
     found = Survey(await vault.store.get(KEY_IN_USE))
     for name, stored in (await vault.records()).items():
-        if is_clear(name, stored):
+        if _is_clear(name, stored):
             found.clear.append(name)
         elif is_sealed(stored) and not await vault.keys.find(stored["key_id"]):
             found.locked[name] = stored["key_id"]
@@ -214,7 +214,7 @@ async def survey(vault: Vault) -> Survey:
 
 
 async def encrypt_old_logins(vault: Vault) -> None:
-    """A gateway's background task. It also finishes a rotation that was cut short.
+    """Encrypt what 0.1 stored in clear, and finish a rotation that was cut short.
 
     It never raises: whoever needs the store or the key is told, and `doctor` says what is left.
     """
@@ -234,6 +234,7 @@ async def encrypt_old_logins(vault: Vault) -> None:
 
 
 async def settle_if_needed(vault: Vault) -> None:
+    """Bring every record under the key in use, unless that is known to be done."""
     if not vault.keys.can_seal:
         return
     if await vault.store.get(_SETTLED) != {"key_id": await vault.store.get(KEY_IN_USE)}:
@@ -275,8 +276,9 @@ async def _settle(vault: Vault) -> None:
 
 
 async def _reseal_stale(vault: Vault) -> bool:
-    """Whether there were any records in clear, or under a key that is no longer in use."""
-    if not (records := await vault.records()):
+    """Encrypt anew each record that is in clear or under an earlier key. False if none was."""
+    records = await vault.records()
+    if not records:
         return False
     key = await vault.key_in_use()  # After the scan, so that no record goes back to an older key.
     stale = {
@@ -292,7 +294,7 @@ async def _reseal_stale(vault: Vault) -> bool:
 
 async def _lifetime(store: Store, name: str, stored: Any) -> float | None:
     if is_sealed(stored):
-        return seconds_left(stored)
+        return _seconds_left(stored)
     if isinstance(store, Scrubbable):
         return await store.seconds_left(name)
     return _PENDING_LOGIN_SECONDS if name.startswith("oauth:pending_authorization/") else None

@@ -83,7 +83,8 @@ class Definitions:
     async def update(self, live: Listing) -> Listing:
         """Record a live listing, and return what may be offered of it."""
         try:
-            record = await (self._keep_own if self._is_personal else self._keep_shared)(live)
+            keep = self._keep_own if self._is_personal else self._keep_shared
+            record = await keep(live)
         except StoreError as error:
             if self._review and not self._record:
                 message = f"The reviewed definitions of {self._name} cannot be read. {error}"
@@ -197,7 +198,7 @@ class Definitions:
         }
 
     def _listing(self, record: Json) -> Listing:
-        """A held tool is shown as it was approved, so its new text reaches no model."""
+        """What may be offered. A held tool is as it was approved, so its new text is unseen."""
         approved = self._approved(record)
         assumed = set(record.get("assumed", ()))
 
@@ -244,7 +245,7 @@ def _now() -> str:
 
 
 def _with_changes(record: Json, seen: Entries) -> Entries:
-    """An entry that has gone is kept too, or a tool could leave and come back reworded."""
+    """The next `before`. It keeps an entry that has gone, or a tool could return reworded."""
     known = {name: {"entry": entry, "at": _now()} for name, entry in record["seen"].items()}
     known |= record.get("before", {})
     entries = _completed({name: old["entry"] for name, old in known.items()}, seen)
