@@ -5,6 +5,7 @@ else can look like a loss: a deleted record leaves a tombstone, and Redis's own 
 one has expired. No update may make such a record expire sooner, so its expiry is also its version.
 """
 
+import asyncio
 import logging
 from datetime import UTC, datetime
 from typing import Any
@@ -21,7 +22,9 @@ PROTECTED = ("key:", "script:", "script-text:", "write:")
 TOMBSTONE = b"null"
 
 _MAX_RECORDS = 50_000
-_MAX_VALUE_BYTES = 16 * 2**20
+_MAX_VALUE_BYTES = 32 * 2**20
+_ENTRY_BYTES = 256
+"""About what Python needs to hold a value under its name."""
 _BATCH = 200
 _REPORT = "mcp-tools:loss"
 _REPORT_SECONDS = 24 * 3600
@@ -60,7 +63,8 @@ class ProtectedRecords:
         self._expiries: TLRUCache[bytes, int] = TLRUCache(
             _MAX_RECORDS, ttu=lambda _name, expiry, _now: expiry, timer=lambda: self._now
         )
-        self._values: LRUCache[bytes, bytes] = LRUCache(_MAX_VALUE_BYTES, getsizeof=len)
+        self._values: LRUCache[bytes, bytes] = LRUCache(_MAX_VALUE_BYTES, getsizeof=_size)
+        self._restoring = asyncio.Lock()
         self._latest: dict[bytes, bytes] = {}
         """The last record of each kind. Every read looks for them, to notice a loss early."""
 
@@ -68,7 +72,7 @@ class ProtectedRecords:
         """A record's value, which is restored first if it was lost."""
         value, expiry, has_lost = await self._look_up(name)
         if has_lost:
-            await self._restore()
+            await self._repair(name)
             value, expiry, _ = await self._look_up(name)
         if value == _LOST:
             raise StoreError(
@@ -85,14 +89,19 @@ class ProtectedRecords:
             return
         self._expiries[name] = expiry
         self._values.pop(name, None)
-        if len(value) <= self._values.maxsize:
+        if _size(value) <= self._values.maxsize:
             self._values[name] = value
         self._latest[name.split(b":")[2]] = name
 
     async def check(self) -> None:
         """Restore what was lost, though no request asks for it here: one may at another replica."""
         if self._latest:
-            *_, has_lost = await self._look_up(next(iter(self._latest.values())))
+            await self._repair(next(iter(self._latest.values())))
+
+    async def _repair(self, name: bytes) -> None:
+        """Restore everything if a look at this record shows a loss. Many may notice it at once."""
+        async with self._restoring:
+            *_, has_lost = await self._look_up(name)
             if has_lost:
                 await self._restore()
 
@@ -130,6 +139,10 @@ class ProtectedRecords:
             )
             now = datetime.now(UTC).isoformat(timespec="seconds")
             await self._redis.set(_REPORT, now, ex=_REPORT_SECONDS)
+
+
+def _size(value: bytes) -> int:
+    return len(value) + _ENTRY_BYTES
 
 
 def is_live(value: bytes | None) -> bool:

@@ -1,11 +1,14 @@
 """What a caller sees of the catalog: one moment, which an operator sees with others' outages."""
 
+from contextlib import ExitStack
+
 import pytest
 
 from mcp_tools.catalog import State
 from mcp_tools.tool import OWNER, Caller
 from tests.catalog.test_health import NO_PAUSES, bring_down, payroll
 from tests.mocks.personal import key_of, notes_over_http
+from tests.mocks.wayward import wayward
 from tests.support import eventually, gateway, scripted
 
 ANN = Caller("token:ann", "user")
@@ -66,3 +69,18 @@ async def test_another_process_sees_that_a_server_is_down_and_that_it_is_back(is
             assert (await console.catalog.view(OWNER)).sources["notes"].state is not State.DOWN
             server.statuses.clear()
             await eventually(is_back)
+
+
+async def test_another_process_sees_that_a_server_has_died():
+    async def cause():
+        return (await console.catalog.view(OWNER, outages=True)).sources["up"].error
+
+    with ExitStack() as running:
+        servers = {"up": {"url": running.enter_context(wayward()).url}}
+        async with gateway(servers=servers) as opened, gateway(servers=servers) as console:
+            await console.ready()
+            assert not (await opened.call("up__read")).is_error
+            running.close()
+            for number in range(7):
+                await opened.call("up__write", {"number": number})
+            assert (await eventually(cause, timeout=10)).message.startswith("The server up")
