@@ -1,6 +1,6 @@
-"""What a store of shared state must do.
+"""The protocol of a store of shared state, and the check that a store is set up to be durable.
 
-A record that a store forgets is a write that may run twice, or a revoked token that returns.
+If a store forgets a record, a write may run twice, or a revoked token may work again.
 """
 
 import logging
@@ -104,7 +104,7 @@ def refuse_fatal(flaws: Iterable[Flaw]) -> None:
 
 
 async def require_durable(store: Store) -> None:
-    """For a server's start. A store that is down may come up later, and is checked then."""
+    """Refuse a store with a fatal flaw, and warn of others. One that is down is checked later."""
     try:
         flaws = await flaws_of(store)
     except StoreError:

@@ -1,6 +1,10 @@
-"""The routes of the console, and of the members' pages."""
+"""The routes of the console and of the members' pages, and the checks on every request."""
 
-from collections.abc import Callable
+import hmac
+import logging
+import math
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from starlette.requests import Request
@@ -10,28 +14,120 @@ from starlette.types import ASGIApp
 
 from mcp_tools.access.identities import Identities
 from mcp_tools.access.openid import RETURN_PATH, OpenIdClient
-from mcp_tools.errors import AccessError
+from mcp_tools.errors import AccessError, Code, StoreError, ToolError, VaultError
 from mcp_tools.gateway import Gateway
-from mcp_tools.server.console import connect
-from mcp_tools.server.console.access import Access, Endpoint
 from mcp_tools.server.console.areas import CONNECT, CONSOLE, Area, way_up
-from mcp_tools.server.console.login import Login
+from mcp_tools.server.console.login import Identify, LapsedError, Login, Sessions
 from mcp_tools.server.console.pages import (
     activity,
     approvals,
     catalog,
-    changes,
+    connect,
     result,
     run,
     search,
     searches,
 )
 from mcp_tools.server.console.rendering import redirect, render
-from mcp_tools.server.console.sessions import Identify, Sessions
 from mcp_tools.server.console.visit import Visit
+from mcp_tools.sources.accounts import reached_at
 from mcp_tools.tool import Caller
 
+logger = logging.getLogger(__name__)
+
+_Page = Callable[[Visit], Awaitable[Response]]
+_Endpoint = Callable[[Request], Awaitable[Response]]
+
+_STATUS: dict[str, int] = {Code.TOOL_NOT_FOUND: 404, Code.PERMISSION_DENIED: 403}
+
 _STYLE = Path(__file__).with_name("console.css")
+
+
+@dataclass(frozen=True)
+class Access:
+    """Wraps one area's pages in those checks.
+
+    Args:
+        throttle: Counts someone's request, and returns how many seconds they must wait.
+    """
+
+    gateway: Gateway
+    area: Area
+    login: Login
+    throttle: Callable[[str], float]
+
+    def private(self, page: _Page) -> _Endpoint:
+        return self._endpoint(page, is_private=True)
+
+    def public(self, page: _Page) -> _Endpoint:
+        return self._endpoint(page, is_private=False)
+
+    def _endpoint(self, page: _Page, *, is_private: bool) -> _Endpoint:
+        async def endpoint(request: Request) -> Response:
+            cookie = request.cookies.get(self.login.cookie, "")
+            visit = Visit(self.gateway, request, self.area, cookie)
+            reached_at.set(visit.site)
+            try:
+                return await self._serve(visit, page, is_private)
+            except ToolError as error:
+                return visit.problem(_STATUS.get(error.code, 400), error.message)
+            except AccessError as error:
+                return visit.problem(error.status, str(error))
+            except VaultError as error:
+                return visit.problem(503, self.gateway.accounts.advice.locked(error).message)
+            except StoreError as error:
+                logger.warning("The pages cannot use the state. %s", error)
+                return visit.problem(503, "The gateway's state cannot be reached just now.")
+
+        return endpoint
+
+    async def _serve(self, visit: Visit, page: _Page, is_private: bool) -> Response:
+        has_lapsed = False
+        try:
+            visit.member, visit.name = await self.login.sessions.member(visit.cookie)
+        except AccessError as error:
+            # While the issuer is down, one can still log out, or in with a token.
+            if error.status == 503 and is_private:
+                raise
+            has_lapsed = isinstance(error, LapsedError)
+        if refusal := self._too_many(visit):
+            return refusal
+        if is_private and not visit.member:
+            return await self._ask_to_log_in(visit, has_lapsed)
+        return await self._read_form(visit) or await page(visit)
+
+    async def _ask_to_log_in(self, visit: Visit, has_lapsed: bool) -> Response:
+        if visit.request.method == "POST":
+            return visit.go_to(self.area.login, next=visit.here, unsent="1")
+        if has_lapsed and (openid := self.login.sessions.openid):
+            # An issuer that still knows them sends them straight back.
+            return await self.login.go_to_issuer(visit, openid, visit.here)
+        # A source's answer to a login is of use only in the session that asked for it.
+        return visit.go_to(self.area.login, next="" if visit.query("state") else visit.here)
+
+    def _too_many(self, visit: Visit) -> Response | None:
+        address = visit.request.client.host if visit.request.client else ""
+        if not (wait := math.ceil(self.throttle(visit.member.id if visit.member else address))):
+            return None
+        response = visit.problem(429, f"Too many requests. Try again in {wait} s.")
+        response.headers["retry-after"] = str(wait)
+        return response
+
+    async def _read_form(self, visit: Visit) -> Response | None:
+        """Fill in `visit.form`. Returns the refusal of a form that is not this session's."""
+        if visit.request.method != "POST":
+            return None
+        limit = self.gateway.config.http.max_body_bytes
+        form = await visit.request.form(max_files=0, max_part_size=limit)
+        visit.form = {name: str(value) for name, value in form.items()}
+        csrf = self.login.csrf_of(visit)
+        if csrf and hmac.compare_digest(visit.form.get("csrf", "").encode(), csrf.encode()):
+            return None
+        if not visit.cookie and visit.here == self.area.logout:
+            return visit.go_to(self.area.login, afresh="1")  # Another tab has logged out.
+        message = "This form is not from your session. Nothing was done."
+        is_a_page = visit.here != self.area.logout
+        return visit.render("problem", 403, message=message, may_reopen=is_a_page)
 
 
 def console_app(access: Access) -> ASGIApp:
@@ -48,8 +144,8 @@ def console_app(access: Access) -> ASGIApp:
         Route("/answer", access.private(run.answer), methods=["POST"]),
         Route("/result", access.private(result.show)),
         Route("/download", access.private(result.download)),
-        Route("/changes", access.private(changes.show)),
-        Route("/changes", access.private(changes.approve), methods=["POST"]),
+        Route("/changes", access.private(approvals.show_changes)),
+        Route("/changes", access.private(approvals.approve_changes), methods=["POST"]),
         Route("/approvals", access.private(approvals.waiting)),
         Route("/approvals", access.private(approvals.decide), methods=["POST"]),
     ]
@@ -115,7 +211,7 @@ async def unknown_address(request: Request, _: Exception) -> Response:
     return render("unknown", 404, root=way_up(request))
 
 
-def _to_the_folder(area: Area) -> Endpoint:
+def _to_the_folder(area: Area) -> _Endpoint:
     async def endpoint(_: Request) -> Response:
         return redirect(f"{area.name}/")
 

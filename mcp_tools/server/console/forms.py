@@ -67,10 +67,10 @@ class Field:
 
     @property
     def description(self) -> str:
-        """A title stands in for it, unless that only respells the name."""
+        """A title stands in for it, unless that only repeats the name."""
         title = str(self.shape.keyword("title", ""))
-        is_respelt = title.lower().replace(" ", "") == self.name.lower().replace("_", "")
-        return str(self.shape.keyword("description", "" if is_respelt else title))
+        repeats_name = title.lower().replace(" ", "") == self.name.lower().replace("_", "")
+        return str(self.shape.keyword("description", "" if repeats_name else title))
 
     @property
     def default(self) -> str:
@@ -150,7 +150,7 @@ def _require_json(text: str, label: str, advice: str = "") -> None:
     except RecursionError:
         raise too_deep() from None
     message = f"{label} {fault}\n{advice}".rstrip()
-    raise ToolError(Code.INVALID_ARGUMENTS, message, next="Mend it, and send the form again.")
+    raise ToolError(Code.INVALID_ARGUMENTS, message, next="Fix it, and send the form again.")
 
 
 def _decoded(text: str, types: frozenset[str]) -> Any:

@@ -35,6 +35,8 @@ class Pager:
 
 @dataclass
 class Visit:
+    """One request: who makes it, what they may see, and the ways to answer it."""
+
     gateway: Gateway
     request: Request
     area: Area

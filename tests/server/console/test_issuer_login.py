@@ -136,7 +136,7 @@ async def test_a_token_is_renewed_once_for_many_requests_on_both_replicas(monkey
 
 
 async def test_renewing_does_not_lengthen_a_session(monkeypatch):
-    monkeypatch.setattr("mcp_tools.server.console.sessions._LIFETIME", 2)
+    monkeypatch.setattr("mcp_tools.server.console.login._LIFETIME", 2)
     async with organisation() as org, console(org) as ann:
         await log_in_at_issuer(ann)
 

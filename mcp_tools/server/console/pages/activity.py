@@ -8,10 +8,16 @@ from starlette.responses import Response
 
 from mcp_tools.catalog import Mount, State
 from mcp_tools.history import Kind, Tree
-from mcp_tools.server.console.filters import keep_start, matching, start_of
+from mcp_tools.server.console.filters import (
+    NO_SOURCE,
+    SCRIPTS,
+    SeenLog,
+    keep_start,
+    matching,
+    start_of,
+)
 from mcp_tools.server.console.pages.approvals import waiting_for
 from mcp_tools.server.console.pages.catalog import packs_of
-from mcp_tools.server.console.seen_log import NO_SOURCE, SCRIPTS, SeenLog
 from mcp_tools.server.console.traffic import WINDOWS, Traffic
 from mcp_tools.server.console.visit import Pager, Visit
 from mcp_tools.tool import Tool

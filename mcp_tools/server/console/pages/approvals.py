@@ -1,14 +1,17 @@
-"""Calls that wait for a yes, and what became of one that was answered."""
+"""What waits for a person's yes: calls, and the definitions that a server has changed."""
 
 import time
 
 from starlette.responses import Response
 
 from mcp_tools.access.approvals import Approval
+from mcp_tools.access.reviews import Review, Reviews
 from mcp_tools.calls.decisions import Decisions
 from mcp_tools.common.text import digest
-from mcp_tools.server.console.pages.changes import reviews_for
+from mcp_tools.errors import Code, ToolError
 from mcp_tools.server.console.visit import Pager, Visit
+from mcp_tools.sources.upstream.definitions import SERVER
+from mcp_tools.tool import Risk
 
 _ANSWERS = {"approved": True, "declined": False}
 
@@ -24,7 +27,7 @@ async def waiting(visit: Visit) -> Response:
         approvals={digest(approval.token): approval for approval in approvals[pager.rows]},
         answered=answered,
         is_too_late=answered and _was_sent_after(answered, visit.query("refused_after")),
-        reviews=await reviews_for(visit),
+        reviews=await _waiting_reviews(visit),
         pager=pager,
         now=time.time(),
     )
@@ -72,3 +75,63 @@ async def _recent(visit: Visit) -> list[Approval]:
     await visit.gateway.catalog.settle()
     approvals = await visit.gateway.approvals.recent()
     return [approval for approval in approvals if visit.may_see(approval.tool, approval.risk)]
+
+
+async def show_changes(visit: Visit) -> Response:
+    review = await _review(visit)
+    mount = visit.gateway.catalog.mounts[review.server]
+    return visit.render(
+        "changes",
+        review=review,
+        diff=visit.gateway.config.secrets.mask(mount.credentials.hide(review.diff)),
+        last=await _reviews(visit).last_approved(review.server),
+    )
+
+
+async def approve_changes(visit: Visit) -> Response:
+    """Approve the changes only if they are still the ones that the page showed."""
+    review, shown = await _review(visit), visit.form.get("shown", "")
+    if review.entries and review.digest == shown:
+        decisions = Decisions(visit.gateway.log, visit.gateway.config, visit.caller.id)
+        await decisions.on_changes(_reviews(visit), review)
+        visit.gateway.catalog.mounts[review.server].relist()
+    return visit.go_to("changes", name=review.server, answered=shown)
+
+
+async def _waiting_reviews(visit: Visit) -> list[Review]:
+    return [review for review in await _reviews(visit).waiting() if _may_review(visit, review)]
+
+
+async def _review(visit: Visit) -> Review:
+    catalog, name = visit.gateway.catalog, visit.query("name")
+    await catalog.settle()
+    visible = {mount.name for mount in catalog.visible_packs(visit.caller)}
+    if name not in visible or name not in visit.gateway.config.servers:
+        raise ToolError(Code.TOOL_NOT_FOUND, "There is no such server.", next="")
+    if not _may_review(visit, review := await _reviews(visit).of(name)):
+        message = f"Changes to {name} are for a role that may use all of its tools. Ask an admin."
+        raise ToolError(Code.PERMISSION_DENIED, message, next="")
+    return review
+
+
+def _may_review(visit: Visit, review: Review) -> bool:
+    """A server's changes are approved together, and one of them may lower a tool's risk."""
+    if (mount := visit.gateway.catalog.mounts.get(review.server)) is None:
+        return False
+    role, tools = visit.gateway.config.role_of(visit.caller), mount.listing.tools
+    listed = {SERVER, *(tool.own_name for tool in tools)}
+    # The config leaves these out, or another replica has seen them first.
+    unlisted = {name: entry for name, entry in review.entries.items() if name not in listed}
+    return visit.may_see_everything or (
+        bool(tools)
+        and all(map(role.permits, tools))
+        and all(
+            role.lets_in(f"{review.server}__{name}")
+            and not Risk(entry["risk"]).exceeds(role.max_risk)
+            for name, entry in unlisted.items()
+        )
+    )
+
+
+def _reviews(visit: Visit) -> Reviews:
+    return Reviews(visit.gateway.config, visit.gateway.store)
