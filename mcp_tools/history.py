@@ -42,7 +42,6 @@ class Kind(NamedTuple):
     pack: str | None
     risk: str | None
     outcome: str
-    executed: str | None
     is_replayed: bool
     is_call: bool
     """Otherwise it is a person's decision on one."""
@@ -55,7 +54,6 @@ class Kind(NamedTuple):
             entry["pack"],
             entry.get("risk"),
             entry["outcome"],
-            entry.get("executed"),
             "replayed" in entry,
             "by" not in entry,
         )

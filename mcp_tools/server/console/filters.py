@@ -38,7 +38,7 @@ class SeenLog:
     @classmethod
     async def of(cls, visit: Visit) -> Self:
         """Up to the entry that the address names, or to the newest. The page's links keep it."""
-        await visit.gateway.catalog.settle()
+        await visit.view()  # Waits for sources that are starting, whose tools decide what is seen.
         await visit.gateway.log.flush()
         rows = await visit.gateway.log.history.rows()
         if (through := visit.number("through")) is not None:

@@ -8,9 +8,8 @@ from urllib.parse import urlencode
 from starlette.requests import Request
 from starlette.responses import Response
 
-from mcp_tools.catalog import Mount, State
+from mcp_tools.catalog import View
 from mcp_tools.catalog.admission import MAX_LENGTH
-from mcp_tools.catalog.faults import Diagnosis
 from mcp_tools.common.text import digest
 from mcp_tools.gateway import Gateway
 from mcp_tools.server.console.areas import Area, mounted_at, page_of, way_up
@@ -48,8 +47,6 @@ class Visit:
     form: dict[str, str] = field(default_factory=dict, repr=False)
     kept: dict[str, str] = field(default_factory=dict)
     """Parameters that this page's links carry, so that they lead to the rows that it counted."""
-    outages: dict[str, Diagnosis] = field(default_factory=dict)
-    """The sources that the call log shows to be down. A page that shows states fills it in."""
 
     @property
     def caller(self) -> Caller:
@@ -95,15 +92,20 @@ class Visit:
         given = {**self.parameters, **changes}
         return f"?{urlencode({name: value for name, value in given.items() if value != ''})}"
 
+    async def view(self) -> View:
+        """The visitor's catalog. A source is down in it if any process or caller finds it so."""
+        return await self.gateway.catalog.view(self.caller, outages=True)
+
     def may_see(self, tool: str, risk: str | None = None, pack: str | None = None) -> bool:
         """Others' calls are shown only for tools that the visitor's own role allows.
 
         A tool that this replica does not list now is judged by what was recorded of it.
         """
-        catalog, role = self.gateway.catalog, self.gateway.config.role_of(self.caller)
-        if tool in catalog.tools:
-            return tool in catalog.visible(self.caller)
-        if risk is None and tool in catalog.visible(self.caller):  # One of the visitor's own.
+        view = self.gateway.catalog.current(self.caller)
+        role = view.role
+        if tool in self.gateway.catalog.tools:
+            return tool in view.visible
+        if risk is None and tool in view.visible:  # A tool of one of the visitor's own accounts.
             return True
         if risk is None:  # A misspelt name could stand for any tool, of any risk.
             return role.max_risk is Risk.ADMIN and not role.deny and role.lets_in(tool)
@@ -131,13 +133,6 @@ class Visit:
         if self.may_see_everything:
             return reloader.problems
         return ["A change to the config is not in force. An admin can see why."]
-
-    def state_of(self, mount: Mount) -> State:
-        return State.DOWN if mount.name in self.outages else mount.state
-
-    def diagnose(self, mount: Mount) -> Diagnosis | None:
-        """Why a source is off or down."""
-        return self.outages.get(mount.name) or self.gateway.catalog.diagnose(mount, self.caller)
 
     def render(self, template: str, status: int = 200, **values: Any) -> Response:
         return render(template, status, visit=self, **values)

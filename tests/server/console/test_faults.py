@@ -115,6 +115,9 @@ async def test_a_source_is_down_when_another_gateways_calls_keep_failing(
         await page.goto(path)
         return await said(page, "main .badge")
 
+    async def has_state(expected):
+        return await state() == expected
+
     with notes_over_http() as notes:
         key = key_of("ann")
         header = "Bearer ${caller.secret}" if is_personal else f"Bearer {key}"
@@ -129,9 +132,9 @@ async def test_a_source_is_down_when_another_gateways_calls_keep_failing(
             notes.statuses[key] = 502
             for number in range(7):
                 assert (await other.call(tool, {"seconds": number}, caller=MEMBER)).is_error
-                await other.log.flush()
                 if number == 3:
                     assert await state() == usual
+            await eventually(lambda: has_state("down"))
             for path in ("./", "packs", "pack?name=notes"):
                 assert await state(path) == "down"
                 assert "HTTP 502" in await said(page, ".fault")
@@ -141,8 +144,7 @@ async def test_a_source_is_down_when_another_gateways_calls_keep_failing(
 
             notes.statuses.clear()
             await eventually(is_back)
-            await other.log.flush()
-            assert await state() == usual
+            await eventually(lambda: has_state(usual))
 
 
 async def test_every_page_says_that_the_config_was_not_applied(chromium, tmp_path):

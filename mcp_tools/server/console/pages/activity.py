@@ -6,7 +6,7 @@ from collections.abc import Collection
 from anyio import to_thread
 from starlette.responses import Response
 
-from mcp_tools.catalog import Mount, State
+from mcp_tools.catalog import SourceView, State, View
 from mcp_tools.history import Kind, Tree
 from mcp_tools.server.console.filters import (
     NO_SOURCE,
@@ -17,7 +17,7 @@ from mcp_tools.server.console.filters import (
     start_of,
 )
 from mcp_tools.server.console.pages.approvals import waiting_for
-from mcp_tools.server.console.pages.catalog import packs_of
+from mcp_tools.server.console.pages.catalog import sources_in
 from mcp_tools.server.console.traffic import WINDOWS, Traffic
 from mcp_tools.server.console.visit import Pager, Visit
 from mcp_tools.tool import Tool
@@ -36,9 +36,9 @@ async def overview(visit: Visit) -> Response:
     )
     keep_start(visit, traffic.start)
     called = set(traffic.packs)
-    packs = await _packs(visit, called)
+    packs = _sources(await visit.view(), called)
     packs.sort(key=lambda pair: -traffic.packs[pair[0].name].calls)
-    packs.sort(key=lambda pair: visit.state_of(pair[0]) is not State.DOWN)
+    packs.sort(key=lambda pair: pair[0].state is not State.DOWN)
     others = sorted(called - {pack.name for pack, _ in packs}, reverse=True)
     return visit.render(
         "overview",
@@ -97,11 +97,11 @@ def _outcome_names(kind: Kind) -> set[str]:
     return {"", kind.outcome} if kind.is_call else {"", kind.outcome, "decisions"}
 
 
-async def _packs(visit: Visit, called: Collection[str]) -> list[tuple[Mount, list[Tool]]]:
-    """The visitor's packs that are set up, and any other that has calls for them to see."""
-    usable = {pack.name: tools for pack, tools in await packs_of(visit)}
+def _sources(view: View, called: Collection[str]) -> list[tuple[SourceView, list[Tool]]]:
+    """The visitor's sources that are set up, and any other that has calls for them to see."""
+    usable = {source.name: tools for source, tools in sources_in(view)}
     return [
-        (pack, usable.get(name, []))
-        for name, pack in visit.gateway.catalog.seen_by(visit.caller).mounts.items()
-        if name in called or (name in usable and pack.state is not State.NOT_CONFIGURED)
+        (source, usable.get(name, []))
+        for name, source in view.sources.items()
+        if name in called or (name in usable and source.state is not State.NOT_CONFIGURED)
     ]

@@ -72,7 +72,7 @@ async def waiting_for(visit: Visit) -> list[Approval]:
 
 async def _recent(visit: Visit) -> list[Approval]:
     """Recent requests for tools that the visitor could run themselves."""
-    await visit.gateway.catalog.settle()
+    await visit.view()
     approvals = await visit.gateway.approvals.recent()
     return [approval for approval in approvals if visit.may_see(approval.tool, approval.risk)]
 
@@ -103,12 +103,12 @@ async def _waiting_reviews(visit: Visit) -> list[Review]:
 
 
 async def _review(visit: Visit) -> Review:
-    catalog, name = visit.gateway.catalog, visit.query("name")
-    await catalog.settle()
-    visible = {mount.name for mount in catalog.visible_packs(visit.caller)}
+    name = visit.query("name")
+    visible = {source.name for source in (await visit.view()).visible_sources}
     if name not in visible or name not in visit.gateway.config.servers:
         raise ToolError(Code.TOOL_NOT_FOUND, "There is no such server.", next="")
-    if not _may_review(visit, review := await _reviews(visit).of(name)):
+    review = await _reviews(visit).of(name)
+    if not _may_review(visit, review):
         message = f"Changes to {name} are for a role that may use all of its tools. Ask an admin."
         raise ToolError(Code.PERMISSION_DENIED, message, next="")
     return review

@@ -104,15 +104,16 @@ async def come_back(visit: Visit) -> Response:
 
 async def _connections(visit: Visit) -> dict[str, Connection]:
     """The personal sources that the visitor's role reaches, and any that they connected before."""
-    gateway, caller = visit.gateway, visit.caller
-    config, mounts = gateway.config, gateway.catalog.mounts
-    role, accounts = config.role_of(caller), await gateway.accounts.of(caller.id)
+    gateway = visit.gateway
+    accounts = await gateway.accounts.of(visit.caller.id)
+    view = await gateway.catalog.view(visit.caller, patience=0)
+    shared = gateway.catalog.snapshot.sources
     rows = await _rows_since(visit, accounts.values())
     connections = {}
-    for name, settings in sorted(config.personal.items()):
+    for name, settings in sorted(view.config.personal.items()):
         account = accounts.get(name)
-        if role.reaches_pack(name) or (settings.credential_kind and account):
-            description = mounts[name].summary if name in mounts else ""
+        if view.role.reaches_pack(name) or (settings.credential_kind and account):
+            description = shared[name].summary if name in shared else ""
             status = await _status(visit, name, account, rows)
             connections[name] = Connection(name, settings, description, account, status)
     return connections
@@ -147,9 +148,9 @@ async def _status(visit: Visit, name: str, account: Account | None, rows: Sequen
         if kind.outcome == Code.AUTH_REQUIRED and not row.id:  # A parent passes on others' errors.
             return "refused"
     # A server may refuse to list its tools, and then there is no call.
-    for mount in await visit.gateway.catalog.own_mounts(visit.caller):
-        if mount.name == name and mount.error and mount.error.code == Code.AUTH_REQUIRED:
-            return "refused"
+    source = visit.gateway.catalog.current(visit.caller).sources.get(name)
+    if source and source.account and source.error and source.error.code == Code.AUTH_REQUIRED:
+        return "refused"
     return "saved" if account.secret else "connected"  # An issuer has checked a login.
 
 
