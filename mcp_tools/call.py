@@ -1,19 +1,21 @@
-"""One call on its way from a caller to a source."""
+"""One call: what was asked for, what was admitted, and what has become of it so far."""
 
 import json
-import math
 import secrets
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final, Protocol
 
+from mcp_tools.common.exact_json import least_size
 from mcp_tools.common.tasks import Slots
 from mcp_tools.common.text import digest
-from mcp_tools.common.waiting import Waiting
-from mcp_tools.secrets import Credentials, secrets_in_arguments
+from mcp_tools.common.waiting import Deadline, Waiting
+from mcp_tools.errors import Code, Executed, ToolError
+from mcp_tools.secrets import Scrubber
 from mcp_tools.tool import Account, Caller, Json, Risk, Tool
 
 if TYPE_CHECKING:
@@ -25,169 +27,240 @@ if TYPE_CHECKING:
         RequestParamsMeta,
     )
 
-    from mcp_tools.access.approvals import Approval
-    from mcp_tools.catalog import Mount, Snapshot
-    from mcp_tools.config import Role, SourceConfig
-
 SCRIPT = "script"
 """What a script is called in the log."""
+_QUICK_CHARACTERS = 20_000
 
 
-class Channel:
-    """The way back to whoever made a call. This one leads nowhere; transports override it."""
+class Channel(Protocol):
+    """The way back to whoever made a request."""
 
-    early_answers: "InputResponses | None" = None
+    early_answers: "InputResponses | None"
     """Answers that came before any question. Only an upstream can judge them."""
-    meta: "RequestParamsMeta | None" = None
+    meta: "RequestParamsMeta | None"
     """What the client put in its request's `_meta`, apart from the protocol's own entries."""
 
+    @abstractmethod
     async def progress(
         self, progress: float, total: float | None = None, message: str | None = None
     ) -> None:
         """Tell the caller how far the call has come."""
 
+    @abstractmethod
     def can_answer(self, question: "InputRequest") -> bool:
         """Whether the client declared the capability that this question needs."""
-        return False
 
+    @abstractmethod
     async def ask(self, key: str, question: "InputRequest") -> "InputResponse | None":
         """The client's answer to an upstream's question, or None where it cannot give one."""
-        return None
 
+    @abstractmethod
+    async def answered(self) -> bool:
+        """Wait while the client has been sent questions in place of a reply. True if it had."""
+
+    @abstractmethod
+    async def invite(self, request: "Request", link: "ElicitRequestURLParams") -> bool | None:
+        """Whether a person agreed to open a page of ours, or None where none can say so now."""
+
+    @abstractmethod
     async def link_completed(self, elicitation_id: str) -> None:
         """Tell the caller that a page which they were asked to open has done its work."""
 
-    async def answered(self) -> bool:
-        """Wait while the client has been sent questions in place of a reply. True if it had."""
-        return False
-
+    @abstractmethod
     def insists_on_confirming(self, call: "Call") -> bool:
         """Whether this call needs a person's yes, though its tool does not ask for one."""
-        return False
 
-    async def invite(self, call: "Call", link: "ElicitRequestURLParams") -> bool | None:
-        """Whether a person agreed to open a page of ours, or None where none can say so now."""
-        return None
-
+    @abstractmethod
     def carries_a_no(self, call: "Call") -> bool:
         """Whether the request itself holds a person's no, to a question of an earlier round."""
+
+    @abstractmethod
+    async def confirm(self, call: "Call", question: str, token: str) -> bool | None:
+        """A person's yes or no, or None where none can be had now. `token` names the approval."""
+
+
+class Unattended(Channel):
+    """The channel of a program, where there is nobody to tell or to ask."""
+
+    early_answers = None
+    meta = None
+
+    async def progress(
+        self, progress: float, total: float | None = None, message: str | None = None
+    ) -> None:
+        pass
+
+    def can_answer(self, question: "InputRequest") -> bool:
+        return False
+
+    async def ask(self, key: str, question: "InputRequest") -> "InputResponse | None":
+        return None
+
+    async def answered(self) -> bool:
+        return False
+
+    async def invite(self, request: "Request", link: "ElicitRequestURLParams") -> bool | None:
+        return None
+
+    async def link_completed(self, elicitation_id: str) -> None:
+        pass
+
+    def insists_on_confirming(self, call: "Call") -> bool:
+        return False
+
+    def carries_a_no(self, call: "Call") -> bool:
         return False
 
     async def confirm(self, call: "Call", question: str, token: str) -> bool | None:
-        """A person's yes or no, or None where none can be had now. `token` names the request."""
         return None
 
 
 @dataclass(eq=False)
-class Call:
+class Attempt:
+    """What has become of a request so far. It is the only part of a call that changes."""
+
+    waiting: Waiting
+    """Entered around each wait for a person, which is not the call's own time."""
+    scrubber: Scrubber
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
+    began: float = field(default_factory=time.monotonic)
+    slots: Slots = field(default_factory=Slots)
+    """Its places under the concurrency limits, which it lends while it makes calls of its own."""
+    notes: list[str] = field(default_factory=list)
+    """What the model is told after the result."""
+    headers: dict[str, str] = field(default_factory=dict)
+    """Those of an HTTP answer, which a script may need."""
+    tool: Tool | None = None
+    """None until it has been found."""
+    reached_source: bool = False
+    """Whether it passed every guard, so that a failure is its source's doing."""
+    sent: bool = False
+    """Whether it may have taken effect."""
+    replayed: bool = False
+    has_nested: bool = False
+    """Whether it has made calls of its own."""
+    also_ran_at: float | None = None
+    """When the same write last succeeded, if that was just before this one did."""
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """What a caller asked for, unchecked."""
+
     name: str
     given: Any
     """The arguments as the caller sent them."""
     caller: Caller
     max_risk: Risk = Risk.ADMIN
     idempotency_key: str | None = None
-    channel: Channel = field(default_factory=Channel)
+    channel: Channel = field(default_factory=Unattended)
+    parent: "Request | None" = None
+    """The call or the script that is making this one."""
     misplaced: tuple[str, ...] = ()
     """Fields that a model put beside `name`, where it should have put them in `arguments`."""
-    parent: "Call | None" = None
-    """The call or the script that is making this one."""
+    is_script: bool = False
+    """If so, `given` has its text under `script`."""
+    is_from_page: bool = False
+    """Whether the page of an MCP App made it. Only that may call its server's helpers."""
+    is_by_hand: bool = False
+    """Whether a person made it in the console, so that it says nothing of a model's search."""
     is_recheck: bool = False
     """Whether it repeats a script's read, only to see if the result has changed."""
+    attempt: Attempt = field(init=False, repr=False)
 
-    began: float = field(init=False, default_factory=time.monotonic)
-    snapshot: "Snapshot" = field(init=False)
-    """The config and the sources that it runs under, fixed once its tool has been found."""
-    tool: Tool = field(init=False)
-    """Set by the lookup stage."""
-    account: Account | None = field(init=False, default=None)
-    """Set by the lookup stage, where each caller reaches the source as themselves."""
-    arguments: Json = field(init=False)
-    """Set by the arguments stage: repaired, and valid."""
-    replayed: bool = field(init=False, default=False)
-    also_ran_at: float | None = field(init=False, default=None)
-    """When the same write last succeeded, if that was just before this one did."""
-    approval: "Approval | None" = field(init=False, default=None)
-    """Set by the confirmation stage, and spent as the call is sent."""
-    deadline: float = field(init=False, default=math.inf)
-    """Set by the timeout stage."""
-    raise_default_timeout: Callable[[float], None] = field(init=False, repr=False)
-    """Set by the timeout stage. Allows this many seconds, unless the config sets a timeout."""
-    lacks_an_answer: bool = field(init=False, default=False)
-    """Set by the timeout stage, where it is a person and not the source that holds it up."""
-    slots: Slots = field(init=False)
-    """Set by the concurrency stage."""
-    has_nested: bool = field(init=False, default=False)
-    """Whether its tool has called another."""
-    headers: dict[str, str] = field(init=False, default_factory=dict)
-    """Those of an HTTP answer, which a script may need."""
-    hidden: list[str] = field(init=False, default_factory=list)
-    """The caller's own credentials, which go out with it and must not come back."""
-    notes: list[str] = field(init=False, default_factory=list)
-    """What the stages have to tell the model, after the result."""
-    sent: bool = field(init=False, default=False)
-    """Set by the source at the moment from which the call may take effect."""
-    _own_secrets: list[str] | None = field(init=False, default=None)
-
-    @classmethod
-    def of_script(
-        cls, text: str, caller: Caller, max_risk: Risk, key: str | None, channel: Channel
-    ) -> "Call":
-        script = cls(SCRIPT, {"script": text}, caller, max_risk, key, channel)
-        script.tool = Tool(name=SCRIPT, input_schema={}, risk=max_risk)
-        return script
+    def __post_init__(self) -> None:
+        outer = self.parent.attempt if self.parent else None
+        waiting = Waiting(outer.waiting if outer else None)
+        scrubber = Scrubber(outer.scrubber if outer else None)
+        object.__setattr__(self, "attempt", Attempt(waiting, scrubber))
 
     @property
-    def is_in_script(self) -> bool:
-        return self.parent is not None and not self.parent.tool.pack
+    def is_chosen_by_caller(self) -> bool:
+        """Whether the caller named this tool, directly or in a script, and no other tool did."""
+        return self.parent is None or self.parent.is_script
 
     @property
-    def was_let_through(self) -> bool:
-        """Whether it passed every check, so that a failure is its source's doing."""
-        return self.deadline < math.inf
-
-    @property
-    def mount(self) -> "Mount":
-        return self.snapshot.mounts[self.tool.pack]
-
-    @property
-    def credentials(self) -> Credentials:
-        """Those that its source may quote: the source's own, and the caller's."""
-        return self.mount.credentials.joined_by(self.hidden)
-
-    @property
-    def scopes(self) -> "list[tuple[str, Tool | Role | SourceConfig]]":
-        """Whose limits it counts against. Narrowest first, so a tool's queue holds up no other."""
-        return [
-            (f"tool {self.tool.name}", self.tool),
-            (f"caller {self.caller.id}", self.snapshot.config.role_of(self.caller)),
-            (f"source {self.tool.pack}", self.mount.settings),
-        ]
-
-    @property
-    def ancestors(self) -> "list[Call]":
+    def ancestors(self) -> "list[Request]":
         return [self.parent, *self.parent.ancestors] if self.parent else []
+
+    @property
+    def risk(self) -> Risk | None:
+        """Its tool's, or a script's ceiling. None while its tool is unknown."""
+        if self.is_script:
+            return self.max_risk
+        return self.attempt.tool.risk if self.attempt.tool else None
+
+    @cached_property
+    def is_large(self) -> bool:
+        """Whether work on its arguments belongs in a thread, so as to hold up no other call."""
+        return least_size(self.given, _QUICK_CHARACTERS) > _QUICK_CHARACTERS
 
     @cached_property
     def opened(self) -> Any:
         """What was given, with JSON strings opened, since a password may be inside one."""
         return _opened(self.given or {})
 
+
+class Call:
+    """A request that has been admitted: its tool is allowed, and its arguments are valid.
+
+    A source gets this, and sets `sent` just before the call may take effect.
+    """
+
+    def __init__(
+        self,
+        request: Request,
+        tool: Tool,
+        arguments: Json,
+        *,
+        account: Account | None,
+        timeout: float,
+        has_default_timeout: bool,
+    ) -> None:
+        self.request: Final = request
+        self.name: Final = request.name
+        self.caller: Final = request.caller
+        self.channel: Final = request.channel
+        self.attempt: Final = request.attempt
+        self.notes: Final = request.attempt.notes
+        self.tool: Final = tool
+        self.arguments: Final = arguments
+        self.account: Final = account
+        """The caller's own, where each caller reaches the source as themselves."""
+        self.deadline: Final = Deadline(timeout, request.attempt.waiting)
+        self._has_default_timeout: Final = has_default_timeout
+
     @property
-    def own_secrets(self) -> list[str]:
-        # Not a cached_property, whose lock on Python 3.11 is one for all calls.
-        if self._own_secrets is None:
-            self._own_secrets = secrets_in_arguments(self.opened)
-        return self._own_secrets
+    def sent(self) -> bool:
+        return self.attempt.sent
 
-    @cached_property
-    def waiting(self) -> Waiting:
-        """Entered around each wait for a person, which the log leaves out of the call's time."""
-        return Waiting(self.parent.waiting if self.parent else None)
+    @sent.setter
+    def sent(self, value: bool) -> None:
+        self.attempt.sent = value
 
-    @cached_property
-    def attempt(self) -> str:
-        """Tells this call from every other, the same call made again included."""
-        return secrets.token_hex(8)
+    def raise_default_timeout(self, seconds: float) -> None:
+        """Allow this many seconds, unless the tool or the config sets a timeout."""
+        if self._has_default_timeout:
+            self.deadline.allow(seconds)
+
+    @contextmanager
+    def in_time(self) -> Iterator[None]:
+        """Raise `TIMEOUT` if the block passes the deadline, which all of a call's waits share."""
+        with self.deadline.scope() as scope:
+            yield
+        if not scope.cancelled_caught:
+            return
+        if self.deadline.lacks_an_answer:
+            cause = "finish: its question to the user was not answered in time"
+            step = "Call it again when the user is there to answer."
+        else:
+            cause = f"{'finish' if self.sent else 'start'} within {self.deadline.seconds:g} s"
+            step = (
+                "Ask for less, or try again later. Whoever runs this gateway can allow more time."
+            )
+        executed: Executed = "unknown" if self.sent else "no"
+        message = f"{self.name} did not {cause}."
+        raise ToolError(Code.TIMEOUT, message, next=step, retryable=True, executed=executed)
 
     @cached_property
     def intent(self) -> str:
@@ -196,8 +269,9 @@ class Call:
 
     @cached_property
     def fingerprint(self) -> str:
-        """The same for the same intent, while the source is unchanged."""
-        return digest(self.intent, self.tool.source)
+        """The same for the same intent, while the source and the caller's account are unchanged."""
+        account = [self.account.id] if self.account and self.account.id else []
+        return digest(self.intent, self.tool.source, *account)
 
 
 def _opened(value: Any, depth: int = 0) -> Any:

@@ -13,9 +13,14 @@ from mcp.types import CallToolResult
 
 from mcp_tools.access.approvals import Approvals
 from mcp_tools.access.tokens import Tokens
-from mcp_tools.call import Call, Channel
-from mcp_tools.calls import pipeline, script_pipeline
+from mcp_tools.call import SCRIPT, Channel, Request, Unattended
+from mcp_tools.calls.admit import Admission
+from mcp_tools.calls.approve import Approver
+from mcp_tools.calls.flow import Flow
 from mcp_tools.calls.log import CallLog
+from mcp_tools.calls.once import Once
+from mcp_tools.calls.provenance import Provenance
+from mcp_tools.calls.send import Sender
 from mcp_tools.catalog import Catalog, describe
 from mcp_tools.catalog.reloading import Reloader
 from mcp_tools.common.tasks import Activity, supervised
@@ -26,8 +31,9 @@ from mcp_tools.logs import hide_in_logs
 from mcp_tools.pack.toolpack import ToolPack
 from mcp_tools.replies import failure
 from mcp_tools.results import Results
-from mcp_tools.results.pending import Pending
+from mcp_tools.results.pending import WHOLE, Pending, Work
 from mcp_tools.results.shapes import Shapes
+from mcp_tools.results.storage import new_handle
 from mcp_tools.results.views import Query
 from mcp_tools.scripts import Image, Scripts
 from mcp_tools.search import Search
@@ -37,6 +43,8 @@ from mcp_tools.sources.accounts import Accounts
 from mcp_tools.sources.configured import recipes
 from mcp_tools.sources.source import ClientProfile
 from mcp_tools.state import Store, Vault, encrypt_old_logins, open_store
+from mcp_tools.state.claim import Claims
+from mcp_tools.state.sealing import Sealer
 from mcp_tools.tool import OWNER, Caller, Json, Risk
 from toolindex import ToolIndex
 
@@ -98,6 +106,7 @@ class Gateway(anyio.AsyncContextManagerMixin):
             after_tasks = await stack.enter_async_context(AsyncExitStack())
             self.tasks = await stack.enter_async_context(supervised())
             self._wire(after_tasks)
+            stack.push_async_callback(self.claims.close)
             yield self
 
     def _wire(self, closing: AsyncExitStack) -> None:
@@ -119,25 +128,28 @@ class Gateway(anyio.AsyncContextManagerMixin):
         self.catalog = Catalog(self.config, make_host, self.tasks, self.accounts, self.is_shared)
         self.searcher = Search(self.catalog, self.index, self.store)
         self.results = Results(self.store)
-        self.pending = Pending(self.results, self.store, self.tasks, self.activity)
-        self.approvals = Approvals(self.store, self._how_to_approve)
+        self.claims = Claims(self.store, self.tasks)
+        self.pending = Pending(self.results, self.claims, self.tasks, self.activity)
+        sealer = Sealer(self.vault)
+        self.approvals = Approvals(self.store, sealer, self._how_to_approve)
         self.shapes = Shapes(self.store)
-        self._pipeline = pipeline(
+        admission = Admission(self.catalog, self.accounts, self.pending, self._how_to_approve)
+        self._flow = Flow(
             self.catalog,
-            self.store,
-            self.accounts,
-            self.approvals,
+            admission,
+            Once(self.claims, sealer),
+            Approver(self.approvals),
+            Sender(admission, self.approvals, self.claims),
+            Provenance(self.catalog, self.store),
             self.log,
-            self.pending,
             self.shapes,
             self.searcher.pairing,
         )
         self._image = Image(self.home.cache)
-        scripts = Scripts(
-            self._image, self.catalog, self.store, self.log, self.results, self.pending, self.run
+        self._scripts = Scripts(
+            self._image, self._flow, self.claims, sealer, self.results, self.pending
         )
-        self._script_pipeline = script_pipeline(self.log, scripts)
-        closing.push_async_callback(scripts.aclose)
+        closing.push_async_callback(self._scripts.aclose)
         self.apply(self.config)
         self.tasks.start_soon(encrypt_old_logins, self.vault)
         self.tasks.keep_running(self.log.write_behind)
@@ -215,14 +227,15 @@ class Gateway(anyio.AsyncContextManagerMixin):
     ) -> CallToolResult:
         """Run a tool for a model: the result fits the budget, and a failure is an error result."""
         caller = caller or self.caller
-        call = Call(name, arguments, caller, max_risk, idempotency_key, channel or Channel())
-        return await self.results.fit(await settled(self.run(call)), caller)
+        request = Request(
+            name, arguments, caller, max_risk, idempotency_key, channel or Unattended()
+        )
+        return await self.deliver(partial(self.run, request), caller)
 
-    async def run(self, call: Call) -> CallToolResult:
+    async def run(self, request: Request) -> CallToolResult:
         """Run a tool for a program: the result is whole, and a failure raises `ToolError`."""
-        call.snapshot = self.catalog.snapshot
         with self.activity:
-            return await self._pipeline(call)
+            return await self._flow.call(request)
 
     async def run_script(
         self,
@@ -234,11 +247,31 @@ class Gateway(anyio.AsyncContextManagerMixin):
         channel: Channel | None = None,
     ) -> CallToolResult:
         """Run a script: the result is whole, and a failure raises `ToolError`."""
-        caller = caller or self.caller
-        script = Call.of_script(text, caller, max_risk, idempotency_key, channel or Channel())
-        script.snapshot = self.catalog.snapshot
+        script = Request(
+            SCRIPT,
+            {"script": text},
+            caller or self.caller,
+            max_risk,
+            idempotency_key,
+            channel or Unattended(),
+            is_script=True,
+        )
         with self.activity:
-            return await self._script_pipeline(script)
+            return await self._flow.script(script, self._scripts.run)
+
+    async def deliver(
+        self, work: Work, caller: Caller, query: Query = WHOLE, *, pends_on: Channel | None = None
+    ) -> CallToolResult:
+        """The outcome of some work as a model gets it: within the budget, and never an exception.
+
+        With a channel in `pends_on`, work that is slow goes on, and the reply is its handle.
+        """
+        if pends_on:
+            return await self.pending.run(lambda: settled(work()), caller, query, pends_on)
+        result = await settled(work())
+        if query:
+            return await self.results.narrow(new_handle(), result, caller, query)
+        return await self.results.fit(result, caller)
 
     async def read_result(
         self,

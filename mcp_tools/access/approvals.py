@@ -1,7 +1,7 @@
 """Requests for a person's yes, and the answers to them.
 
 waiting ──yes──▶ approved ◀──▶ spent     spent as its call is sent; given back if it was not
-   └────────────────┴────────────┴──no──▶ declined, until the request expires
+   └────────────────┴────────────┴──no──▶ declined, for as long as a request would stand
 """
 
 import json
@@ -13,9 +13,11 @@ from typing import Literal, NamedTuple, Self, TypedDict
 
 from mcp_tools.access.concealing import concealed
 from mcp_tools.call import Call
+from mcp_tools.common.exact_json import compact, loads
 from mcp_tools.common.text import spelt
 from mcp_tools.schemas import Shape
 from mcp_tools.state import Store
+from mcp_tools.state.sealing import Sealer
 from mcp_tools.tool import Json
 
 _PREFIX = "approval:"
@@ -56,6 +58,10 @@ class Approval:
     """The latest events of this call, oldest first, with those of its earlier requests."""
     input_schema: Json = field(default_factory=dict)
     """It may mark a password, and whoever approves may not have the tool in their catalog."""
+    masked: Json | None = None
+    """Where the arguments hold a secret, what the record has in their place."""
+    sealed: str | None = None
+    """The exact arguments then, encrypted, if there was a key."""
 
     @property
     def question(self) -> str:
@@ -79,14 +85,18 @@ class Approval:
         history = [*self.history, Event(act=act, by=by, at=time.time())]
         return replace(self, state=state, history=history[-_EVENTS_KEPT:])
 
+    def to_record(self) -> Json:
+        return asdict(replace(self, arguments=self.masked) if self.masked else self)
+
 
 class Approvals:
-    def __init__(self, store: Store, how_to_approve: Callable[[str], str]) -> None:
+    def __init__(self, store: Store, sealer: Sealer, how_to_approve: Callable[[str], str]) -> None:
         self.how_to_approve = how_to_approve
         """For an id, what to ask the user to do."""
         self.expiry = 900.0
         """Seconds for which a new request stands."""
         self._store = store
+        self._sealer = sealer
 
     async def request(self, call: Call) -> Approval:
         """The request that stands for this very call, or a new one."""
@@ -101,13 +111,19 @@ class Approvals:
             expires=time.time() + self.expiry,
             input_schema=call.tool.input_schema,
         )
+        scrubber = call.attempt.scrubber
+        masked = scrubber.mask(new.without_secrets().arguments)
+        if masked != new.arguments:
+            sealed = await self._sealer.seal(_PREFIX + new.id, compact(new.arguments), scrubber)
+            new = replace(new, masked=masked, sealed=sealed)
 
         def keep_or_open(old: Approval | None) -> Approval:
             if old is None or old.fingerprint != new.fingerprint:
                 return new
             return replace(new, history=old.history) if old.state == "spent" else old
 
-        return keep_or_open(await self._change(new, keep_or_open))
+        standing = keep_or_open(await self._change(new, keep_or_open))
+        return replace(standing, arguments=call.arguments)
 
     async def decide(self, approval: Approval, approved: bool) -> bool:
         """Record the answer of the call's own caller. False if it came too late."""
@@ -121,7 +137,10 @@ class Approvals:
             return Answer(verdict, is_in_time=state in ("waiting", "approved"))
 
         def decline(old: Approval | None) -> Approval | None:
-            return (old or approval).after(refusal, by) if (refusal := _no_to(old)) else old
+            refusal = _no_to(old)
+            if refusal is None:
+                return old
+            return replace((old or approval).after(refusal, by), expires=time.time() + self.expiry)
 
         old = await self._change(approval, decline)
         return Answer(_no_to(old), is_in_time=old is not None and old.is_open)
@@ -143,10 +162,15 @@ class Approvals:
     async def recent(self) -> list[Approval]:
         """Every request that has not expired, oldest first."""
         found = map(_unexpired, (await self._store.scan(_PREFIX)).values())
-        return sorted(filter(None, found), key=lambda approval: approval.expires)
+        opened = [await self._opened(approval) for approval in found if approval]
+        return sorted(opened, key=lambda approval: approval.expires)
 
     async def waiting(self) -> list[Approval]:
         return [approval for approval in await self.recent() if approval.state == "waiting"]
+
+    async def _opened(self, approval: Approval) -> Approval:
+        exact = await self._sealer.open(_PREFIX + approval.id, approval.sealed)
+        return replace(approval, arguments=loads(exact)) if exact else approval
 
     async def _advance(self, approval: Approval, before: State, act: Act, by: str) -> State | None:
         """Act on this very request if it is in that state. Returns the state that it was in."""
@@ -168,7 +192,7 @@ class Approvals:
         def change_record(record: Json | None) -> Json | None:
             nonlocal old
             new = change(old := _unexpired(record))
-            return asdict(new) if new else None
+            return new.to_record() if new else None
 
         ttl = max(self.expiry, approval.expires - time.time())
         await self._store.update(_PREFIX + approval.id, change_record, ttl)

@@ -14,7 +14,7 @@ from mcp_tools.agent.formats.base import Vendor
 from mcp_tools.agent.strict import adds_nulls, without_added_nulls
 from mcp_tools.agent.trace import CallStep
 from mcp_tools.agent.turn import Answer, Stop, ToolCall, Turn
-from mcp_tools.call import Call, Channel
+from mcp_tools.call import Call, Unattended
 from mcp_tools.common.exact_json import loads
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.gateway import Gateway
@@ -33,7 +33,7 @@ _UNFINISHED = {
 
 
 @dataclass(frozen=True)
-class _PersonChannel(Channel):
+class _PersonChannel(Unattended):
     """Asks a person before each destructive call, since no MCP client is there to do so."""
 
     ask_person: Confirm | None
@@ -41,7 +41,7 @@ class _PersonChannel(Channel):
     """One question at a time, so that an answer cannot be taken for another call's."""
 
     def insists_on_confirming(self, call: Call) -> bool:
-        return call.tool.risk.exceeds(Risk.WRITE) and (call.parent is None or call.is_in_script)
+        return call.tool.risk.exceeds(Risk.WRITE) and call.request.is_chosen_by_caller
 
     async def confirm(self, call: Call, question: str, token: str) -> bool | None:
         async with self.asking:

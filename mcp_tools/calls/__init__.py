@@ -1,5 +1,1 @@
-"""What happens around a call."""
-
-from mcp_tools.calls.pipeline import pipeline, script_pipeline
-
-__all__ = ["pipeline", "script_pipeline"]
+"""The guards around a call. `flow.py` has their order."""

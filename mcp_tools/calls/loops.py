@@ -2,14 +2,14 @@
 
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import anyio
 from cachetools import TTLCache
-from mcp.types import CallToolResult
 
-from mcp_tools.call import Call
-from mcp_tools.calls.stage import Proceed
+from mcp_tools.call import Request
 from mcp_tools.common.text import digest, shorten
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.tool import Risk
@@ -18,7 +18,7 @@ REPEATS_ALLOWED = 3
 MEMORY_SECONDS = 60
 _LONGEST_POLL_PAUSE = 30
 
-# Time, a person or another call mends these, and then the same call is the right one.
+# Time, a person or another call resolves these, and then the same call is the right one.
 _WORTH_REPEATING = {
     Code.RATE_LIMITED,
     Code.SOURCE_UNAVAILABLE,
@@ -45,35 +45,38 @@ class Loops:
     def __init__(self) -> None:
         self._callers: TTLCache[str, TTLCache[str, _Streak]] = _cache(10_000)
 
-    async def __call__(self, call: Call, proceed: Proceed) -> CallToolResult:
-        if call.parent:
-            return await proceed(call)
-        generation, streaks = call.snapshot.generation, self._callers.get(call.caller.id)
-        key = _key(call, generation) if streaks else ""  # Most calls never need it.
+    @contextmanager
+    def watching(self, request: Request, generation: int) -> Iterator[None]:
+        """Refuse a request that keeps failing, and count how this one ends."""
+        if request.parent:
+            yield
+            return
+        streaks = self._callers.get(request.caller.id)
+        key = _key(request, generation) if streaks else ""  # Most calls never need it.
         streak = streaks.get(key) if streaks else None
-        if streak and (wait := streak.resumes_at - anyio.current_time()) > 0:
-            raise _loop(streak, math.ceil(wait))
+        if streak and streak.resumes_at > anyio.current_time():
+            raise _loop(streak)
         try:
-            result = await proceed(call)
+            yield
         except ToolError as error:
             if not _is_worth_repeating(error):
-                self._note(call, key or _key(call, generation), error)
+                self._note(request, key or _key(request, generation), error)
             raise
-        if call.tool.risk is not Risk.READ:
-            self._callers.pop(call.caller.id, None)  # The world has changed.
+        if request.risk is not Risk.READ:
+            self._callers.pop(request.caller.id, None)  # The world has changed.
         elif streaks:
             streaks.pop(key, None)
-        return result
 
-    def _note(self, call: Call, key: str, error: ToolError) -> None:
-        streaks = self._callers[call.caller.id] = self._callers.get(call.caller.id) or _cache(100)
+    def _note(self, request: Request, key: str, error: ToolError) -> None:
+        streaks = self._callers.get(request.caller.id) or _cache(100)
+        self._callers[request.caller.id] = streaks
         message = _STAMP.sub("…", shorten(error.message, 300))
         streak = streaks.get(key)
         if streak is None or (streak.code, streak.message) != (error.code, message):
             streak = _Streak(error.code, message)
         streak.count += 1
         if streak.count >= REPEATS_ALLOWED:
-            streak.resumes_at = anyio.current_time() + _pause(call, streak)
+            streak.resumes_at = anyio.current_time() + _pause(request, streak)
         streaks[key] = streak
 
 
@@ -81,9 +84,9 @@ def _is_worth_repeating(error: ToolError) -> bool:
     return error.code in _WORTH_REPEATING or (error.retryable and error.code != Code.TIMEOUT)
 
 
-def _pause(call: Call, streak: _Streak) -> float:
+def _pause(request: Request, streak: _Streak) -> float:
     """A read that its source refused may be a poll for a job, so it is only slowed down."""
-    may_be_a_poll = call.was_let_through and call.tool.risk is Risk.READ
+    may_be_a_poll = request.attempt.reached_source and request.risk is Risk.READ
     if not may_be_a_poll or streak.code == Code.INVALID_ARGUMENTS:
         return MEMORY_SECONDS
     return min(_LONGEST_POLL_PAUSE, streak.count - 1)
@@ -93,13 +96,20 @@ def _cache(size: int) -> TTLCache:  # type: ignore[type-arg]
     return TTLCache(size, MEMORY_SECONDS, timer=anyio.current_time)
 
 
-def _key(call: Call, generation: int) -> str:
+def _key(request: Request, generation: int) -> str:
     """After a change of config or of role, the same call may well work."""
-    request = (call.name, call.given, call.max_risk, call.misplaced, call.idempotency_key)
-    return digest(request, call.caller.role, generation)
+    asked = (
+        request.name,
+        request.given,
+        request.max_risk,
+        request.misplaced,
+        request.idempotency_key,
+    )
+    return digest(asked, request.caller.role, generation)
 
 
-def _loop(streak: _Streak, wait: int) -> ToolError:
+def _loop(streak: _Streak) -> ToolError:
+    wait = math.ceil(streak.resumes_at - anyio.current_time())
     return ToolError(
         Code.LOOP_DETECTED,
         f"This exact call has failed {streak.count} times with {streak.code}: {streak.message}",

@@ -10,14 +10,14 @@ import anyio.to_thread
 from mcp.types import CallToolResult, TextContent
 
 from mcp_tools.call import Call
-from mcp_tools.calls.stage import Proceed
+from mcp_tools.calls.admit import Admitted
 from mcp_tools.catalog import Catalog
 from mcp_tools.common.exact_json import scalars
 from mcp_tools.common.text import digest, shorten
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.replies import split_note
 from mcp_tools.state import Store
-from mcp_tools.tool import Json, Tool
+from mcp_tools.tool import Tool
 
 logger = logging.getLogger(__name__)
 
@@ -33,16 +33,18 @@ class Provenance:
         self._catalog = catalog
         self._store = store
 
-    async def __call__(self, call: Call, proceed: Proceed) -> CallToolResult:
+    async def require_seen(self, call: Admitted) -> None:
         for parameter, origins in call.tool.ids_from.items():
-            await self._check(call, parameter, origins)
-        result = await proceed(call)
-        if call.tool.name in call.snapshot.toolset.id_origins:
+            with call.in_time():
+                await self._check(call, parameter, origins)
+
+    async def remember(self, call: Admitted, result: CallToolResult) -> None:
+        """Keep a result that may vouch for ids."""
+        if call.tool.name in call.snapshot.toolset.id_origins and not call.request.is_recheck:
             try:
                 await self._remember(call, result)
             except StoreError as error:
                 logger.warning("The ids from %s were not recorded: %s", call.name, error)
-        return result
 
     async def _check(self, call: Call, parameter: str, origins: tuple[str, ...]) -> None:
         unseen = set(_possible_ids(call.arguments.get(parameter)))
@@ -66,7 +68,7 @@ class Provenance:
 
     async def _remember(self, call: Call, result: CallToolResult) -> None:
         key = f"ids:{secrets.token_hex(16)}"
-        data = await anyio.to_thread.run_sync(_evidence, result, call.arguments)
+        data = await anyio.to_thread.run_sync(_evidence, result, call)
         await self._store.put_blob(key, data, MEMORY_SECONDS, call.caller.id)
         await self._store.update(
             self._key(call, call.tool),
@@ -78,7 +80,7 @@ class Provenance:
         return f"origin:{digest(call.caller.id, origin.source, origin.name)}"
 
 
-def _evidence(result: CallToolResult, arguments: Json) -> bytes:
+def _evidence(result: CallToolResult, call: Call) -> bytes:
     """The values in a JSON result, or else its text; and what the call itself had asked for."""
     data, _ = split_note(result)
     documents, texts = [data.structured_content], []
@@ -87,27 +89,35 @@ def _evidence(result: CallToolResult, arguments: Json) -> bytes:
             documents.append(json.loads(text, parse_float=str))
         except (ValueError, RecursionError):
             texts.append(text)
-    values: set[str] = set()
-    for document in documents:
-        if isinstance(document, dict):
-            # {"query": "SO999", "hits": []} does not show that SO999 exists.
-            document = {k: v for k, v in document.items() if arguments.get(k) != v}
-        values.update(_possible_ids(document, keys=True))
-    asked = "\n".join(_possible_ids(arguments))
-    return json.dumps({"values": list(values), "text": "\n".join(texts), "asked": asked}).encode()
+    asked = "\n".join(_possible_ids(call.arguments))
+    values = {id for document in documents for id in _possible_ids(document, keys=True)}
+    in_records = {id for document in documents for id in _in_records(document)}
+    values = {id for id in values if id in in_records or not _has_word(asked, id)}
+    evidence = {"values": list(values), "text": "\n".join(texts), "asked": asked}
+    return json.dumps(call.attempt.scrubber.mask(evidence)).encode()
+
+
+def _in_records(document: Any) -> Iterator[str]:
+    """The fields of the objects in its lists.
+
+    These may repeat what was asked for, as the hit of a search for an id does. Anywhere else, as
+    in {"id": "SO999", "found": false}, that is only an echo.
+    """
+    waiting = [document]
+    for value in waiting:
+        if isinstance(value, dict):
+            waiting += (item for name, item in value.items() if name not in ("error", "errors"))
+        elif isinstance(value, list):
+            yield from _possible_ids([item for item in value if isinstance(item, dict)])
 
 
 def _not_in(data: bytes, ids: set[str]) -> set[str]:
     evidence = json.loads(data)
-    strings = "\n".join(evidence["values"])
-
-    def was_shown(id: str) -> bool:
-        if _has_word(evidence["text"], id):
-            return True
-        # {"message": "No order SO999"} only repeats the question.
-        return _has_word(strings, id) and not _has_word(evidence.get("asked", strings), id)
-
-    return {id for id in ids.difference(evidence["values"]) if not was_shown(id)}
+    shown = "\n".join([evidence["text"], *evidence["values"]])
+    asked = evidence.get("asked", "\n".join(evidence["values"]))  # 0.1.0 did not keep it.
+    unseen = ids.difference(evidence["values"])
+    # "No order SO999 found." only repeats the question.
+    return {id for id in unseen if not _has_word(shown, id) or _has_word(asked, id)}
 
 
 def _has_word(text: str, word: str) -> bool:

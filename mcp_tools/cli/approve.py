@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mcp_tools.call import Call, Channel
+from mcp_tools.call import Call, Unattended
 from mcp_tools.cli.changes import decisions_of, review, servers_to_review
 from mcp_tools.cli.common import ConfigOption, JsonOption, print_json, with_gateway
 from mcp_tools.cli.display import ask_at_terminal, print_note, print_table
@@ -75,7 +75,7 @@ def _history(approval: "Approval") -> str:
     return "".join(f" {event['act'].capitalize()} by {event['by']}." for event in approval.history)
 
 
-class TerminalChannel(Channel):
+class TerminalChannel(Unattended):
     """Asks the person who started the command, if there is one."""
 
     _has_explained_the_wait = False

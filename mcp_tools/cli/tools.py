@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mcp_tools.call import Call
+from mcp_tools.call import Request
 from mcp_tools.cli.approve import TerminalChannel
 from mcp_tools.cli.common import ConfigOption, JsonOption, print_json, with_gateway
 from mcp_tools.cli.display import (
@@ -100,7 +100,7 @@ def call(
         given = _arguments_in(words) if piped is None else _checked_json(piped)
         channel = TerminalChannel()
         return await gateway.run(
-            Call(name, given, gateway.caller, idempotency_key=key, channel=channel)
+            Request(name, given, gateway.caller, idempotency_key=key, channel=channel)
         )
 
     _print_result(with_gateway(config, work, as_json=as_json), as_json)

@@ -4,11 +4,12 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Generic, TypeVar
 
 import anyio
+import anyio.to_thread
 from anyio.abc import TaskGroup
 
 from mcp_tools.errors import StoreError
@@ -44,6 +45,11 @@ async def background() -> AsyncIterator[TaskGroup]:
             yield tasks
         finally:
             tasks.cancel_scope.cancel()
+
+
+async def in_thread_if(is_heavy: bool, work: Callable[[], T]) -> T:
+    """Heavy work would hold up every other call, and light work costs less than a thread does."""
+    return await anyio.to_thread.run_sync(work) if is_heavy else work()
 
 
 class Supervisor:
@@ -87,11 +93,18 @@ class WriteBehind(Generic[T]):
     """Gathers items and writes them in batches, so that no request waits for the store.
 
     A batch is tried again after a `StoreError`. Past `limit` unwritten items, the oldest are lost.
+    `then` is upkeep, which follows each batch that is written in the background.
     """
 
     def __init__(
-        self, write: Callable[[list[T]], Awaitable[None]], *, delay: float, limit: int = 10_000
+        self,
+        write: Callable[[list[T]], Awaitable[None]],
+        *,
+        delay: float,
+        limit: int = 10_000,
+        then: Work | None = None,
     ) -> None:
+        self._then = then
         self._write = write
         self._delay = delay
         self._unwritten: deque[T] = deque(maxlen=limit)
@@ -108,10 +121,12 @@ class WriteBehind(Generic[T]):
             await anyio.sleep(self._delay)
             self._has_items = anyio.Event()
             await self.flush()
+            if self._then:
+                await _has_succeeded(self._then)
 
-    async def flush(self) -> None:
-        """Write what has been gathered, now. It never raises."""
-        with anyio.move_on_after(_FLUSH_SECONDS, shield=True):
+    async def flush(self, seconds: float = _FLUSH_SECONDS) -> None:
+        """Write what has been gathered, now, if the store takes it in time. It never raises."""
+        with anyio.move_on_after(seconds, shield=True):
             async with self._writing:
                 await _has_succeeded(self._write_batch)
 
@@ -123,21 +138,28 @@ class WriteBehind(Generic[T]):
                 await self._write(batch)
         except StoreError as error:
             logger.debug("A batch is not written yet: %s", error)
-            self._unwritten = deque([*batch, *self._unwritten], self._unwritten.maxlen)
-            self._has_items.set()
+            self._put_back(batch)
+        except anyio.get_cancelled_exc_class():
+            self._put_back(batch)
+            raise
+
+    def _put_back(self, batch: list[T]) -> None:
+        self._unwritten = deque([*batch, *self._unwritten], self._unwritten.maxlen)
+        self._has_items.set()
 
 
 class Slots:
     """A call's places under its concurrency limits. All calls take theirs in the same order."""
 
-    def __init__(self, limits: Iterable[asyncio.Semaphore] = ()) -> None:
-        self._limits = list(limits)
+    def __init__(self) -> None:
+        self._limits: Sequence[asyncio.Semaphore] = ()
         self._held: list[asyncio.Semaphore] = []
         self._borrowers = 0
         self._turn = asyncio.Lock()
 
-    async def take(self) -> None:
-        for limit in self._limits[len(self._held) :]:
+    async def take(self, limits: Sequence[asyncio.Semaphore]) -> None:
+        self._limits = limits
+        for limit in limits[len(self._held) :]:
             await limit.acquire()
             self._held.append(limit)
 
@@ -157,7 +179,7 @@ class Slots:
             self._borrowers -= 1
             async with self._turn:
                 if not self._borrowers:
-                    await self.take()
+                    await self.take(self._limits)
 
 
 class Activity:

@@ -1,7 +1,20 @@
-"""The time that a call spends waiting for a person, which is not its tool's time."""
+"""A call's time. Neither a wait for a person nor the machine's sleep counts against it."""
 
+import asyncio
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import anyio
+
+_TICK_SECONDS = 1
+_SLEEP_SECONDS = 4
+"""A tick that is this late means that the machine slept, or that the process was stopped."""
+_WAKING_SECONDS = 3
+
+_woke_at = -math.inf
+_wall_clock_lead = time.time() - time.monotonic()
 
 
 class Waiting:
@@ -12,6 +25,8 @@ class Waiting:
         """Set where a question replaces the reply. The request with the answer is then the call."""
         self.on_change: Callable[[], None] = lambda: None
         """Called as a wait begins or ends."""
+        self.until = math.inf
+        """When the call's deadline ends the wait, on the event loop's clock."""
         self._outer = outer
         self._open = 0
         self._since = 0.0
@@ -40,3 +55,77 @@ class Waiting:
         self.on_change()
         if self._outer:
             self._outer.__exit__()
+
+
+class Deadline:
+    """A number of seconds for all the steps of some work together."""
+
+    def __init__(self, seconds: float, waiting: Waiting | None = None) -> None:
+        self.seconds = seconds
+        self._waiting = waiting or Waiting()
+        self._start = anyio.current_time() - self._waiting.seconds
+        self._most_waiting = math.inf
+
+    @property
+    def at(self) -> float:
+        """On the event loop's clock. It moves while a person is being asked."""
+        waited = math.inf if self._waiting.is_under_way else self._waiting.seconds
+        return self._start + self.seconds + min(waited, self._most_waiting)
+
+    @property
+    def lacks_an_answer(self) -> bool:
+        """Whether it is a person, and not the work, that has used up the time."""
+        return self._waiting.is_under_way or self._waiting.seconds >= self._most_waiting
+
+    def limit_waiting(self, seconds: float) -> None:
+        """From now on, leave out no more than this much of a person's time."""
+        self._most_waiting = self._waiting.seconds + seconds
+
+    def allow(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._waiting.on_change()
+
+    @contextmanager
+    def scope(self) -> Iterator[anyio.CancelScope]:
+        """One step, which is cancelled at the deadline."""
+        loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
+
+        def follow() -> None:
+            scope.deadline = self._waiting.until = self.at
+
+        def tick() -> None:
+            nonlocal timer
+            late = loop.time() - timer.when()
+            if late > _SLEEP_SECONDS:
+                _note_waking()
+                self._start += late
+                follow()
+            timer = loop.call_later(_TICK_SECONDS, tick)
+
+        with anyio.CancelScope(deadline=self.at) as scope:
+            timer = loop.call_later(_TICK_SECONDS, tick)
+            self._waiting.on_change = follow
+            try:
+                yield scope
+            finally:
+                timer.cancel()
+                self._waiting.on_change = lambda: None
+
+
+def has_just_woken() -> bool:
+    """Whether the machine has slept until a moment ago, so that no process has caught up yet.
+
+    On Linux and macOS the monotonic clock stops in sleep, and the wall clock gains on it.
+    """
+    global _wall_clock_lead
+    lead = time.time() - time.monotonic()
+    if lead > _wall_clock_lead + _SLEEP_SECONDS:
+        _note_waking()
+    _wall_clock_lead = lead
+    return time.monotonic() < _woke_at + _WAKING_SECONDS
+
+
+def _note_waking() -> None:
+    global _woke_at
+    _woke_at = time.monotonic()

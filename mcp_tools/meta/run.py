@@ -12,7 +12,7 @@ from typing import Any
 
 from mcp.types import CallToolResult
 
-from mcp_tools.call import Call, Channel
+from mcp_tools.call import Channel, Request
 from mcp_tools.common.text import shorten
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.gateway import Gateway, settled
@@ -20,7 +20,6 @@ from mcp_tools.meta.definitions import SCHEMAS
 from mcp_tools.replies import failure, reply
 from mcp_tools.results.pending import Work
 from mcp_tools.results.select import compile_select
-from mcp_tools.results.storage import new_handle
 from mcp_tools.results.views import Query
 from mcp_tools.schemas.checker import Checker
 from mcp_tools.tool import Caller, Json, Risk
@@ -87,12 +86,7 @@ async def run_meta_tool(
         work, query = _work(gateway, name, arguments or {}, caller, channel)
     except ToolError as error:
         return await gateway.results.fit(failure(error), caller)
-    if may_pend:
-        return await gateway.pending.run(lambda: settled(work()), caller, query, channel)
-    result = await settled(work())
-    if query:
-        return await gateway.results.narrow(new_handle(), result, caller, query)
-    return await gateway.results.fit(result, caller)
+    return await gateway.deliver(work, caller, query, pends_on=channel if may_pend else None)
 
 
 def _work(
@@ -118,9 +112,11 @@ def _work(
     risk, key = CALL_TOOLS[name], own.get("idempotency_key")
     extras = _extras_of_call(arguments)
     if "name" in own and "script" not in own:
-        misplaced = names_within(extras)
-        call = Call(own["name"], arguments.get("arguments"), caller, risk, key, channel, misplaced)
-        return partial(gateway.run, call), query
+        own_arguments, misplaced = arguments.get("arguments"), names_within(extras)
+        request = Request(
+            own["name"], own_arguments, caller, risk, key, channel, misplaced=misplaced
+        )
+        return partial(gateway.run, request), query
     if "name" in own or "script" not in own or arguments.get("arguments"):
         raise ToolError(
             Code.INVALID_ARGUMENTS,

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from mcp_tools.call import Call
 from mcp_tools.errors import Code, ToolError
+from mcp_tools.pack.nesting import NestedCalls
 from mcp_tools.tool import Caller, Risk
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
-
-    from mcp_tools.sources.nesting import NestedCalls
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -121,7 +120,7 @@ class Context:
     """Given to a tool that has a parameter of this type. The model never sees it."""
 
     def __init__(
-        self, call: Call, settings: Any, reserved: Callable[[], Reserved], nested: "NestedCalls"
+        self, call: Call, settings: Any, reserved: Callable[[], Reserved], nested: NestedCalls
     ) -> None:
         self._reserved = reserved
         self._call = call
@@ -150,12 +149,13 @@ class Context:
 
         A program cannot notice that a result was cut to a default length, so give it all or raise.
         """
-        return self._call.parent is not None
+        return self._call.request.parent is not None
 
     @property
     def is_recheck(self) -> bool:
         """Whether the gateway repeats a read only to see if it has changed. No caller sees it."""
-        return any(call.is_recheck for call in (self._call, *self._call.ancestors))
+        request = self._call.request
+        return any(each.is_recheck for each in (request, *request.ancestors))
 
     @property
     def reserved(self) -> Reserved:
@@ -178,7 +178,7 @@ class Context:
         from mcp_tools.replies import split_note, text_of
         from mcp_tools.results.value import left_out, value_of
 
-        inner = self._nested.new_call(name, arguments)
+        inner = self._nested.new_request(name, arguments)
         try:
             result, _ = split_note(await self._nested.run(inner))
         except ToolError as error:
@@ -188,7 +188,7 @@ class Context:
         if raw:
             return result
         for item in left_out(result):
-            note = f"{inner.tool.name} also gave {item['mimeType']}, which this tool did not read."
+            note = f"{name} also gave {item['mimeType']}, which this tool did not read."
             if note not in self._call.notes:
                 self._call.notes.append(note)
         if result.structured_content is not None:
@@ -196,4 +196,4 @@ class Context:
         if len(result.content) > 1 and all(block.type == "text" for block in result.content):
             joined = result.content[0].model_copy(update={"text": text_of(result)})
             result = result.model_copy(update={"content": [joined]})
-        return value_of(result, inner.tool)
+        return value_of(result, inner.attempt.tool)

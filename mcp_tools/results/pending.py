@@ -3,7 +3,6 @@
 That is a call, with the fitting of its result, or a query of a large result.
 """
 
-import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import asdict
@@ -14,23 +13,23 @@ from mcp.types import CallToolResult
 
 from mcp_tools.call import Channel
 from mcp_tools.common.tasks import Activity, Supervisor
+from mcp_tools.common.waiting import Deadline
 from mcp_tools.errors import Code, StoreError, ToolError
-from mcp_tools.replies import failure, reply
+from mcp_tools.replies import dump_result, failure, load_result, reply
 from mcp_tools.results.blocks import replace_text
 from mcp_tools.results.service import Fitted, Results
 from mcp_tools.results.storage import new_handle, result_expired
 from mcp_tools.results.views import Query
-from mcp_tools.state import Store
-from mcp_tools.state.lease import POLL_SECONDS, has_lapsed, new_lease, renewing
+from mcp_tools.state.claim import Claim, Claims, renewing, until_stored
 from mcp_tools.tool import Caller, Json
 
-logger = logging.getLogger(__name__)
-
 _TTL = 24 * 3600
+_STORING_SECONDS = 60
+"""How long a result is held in memory for a store that is away."""
 _LEAST_READING_SECONDS = 1.0
 """A read that had to wait for its call still has time to turn a page."""
 
-_WHOLE = Query()
+WHOLE = Query()
 
 Work = Callable[[], Awaitable[CallToolResult]]
 
@@ -65,17 +64,18 @@ class _Job:
 
 class Pending:
     def __init__(
-        self, results: Results, store: Store, tasks: Supervisor, activity: Activity
+        self, results: Results, claims: Claims, tasks: Supervisor, activity: Activity
     ) -> None:
         self._results = results
-        self._store = store
+        self._claims = claims
+        self._store = claims.store
         self._tasks = tasks
         self._activity = activity
         self.patience = 45.0
         """Seconds after which work is answered with a handle."""
 
     async def run(
-        self, work: Work, caller: Caller, query: Query = _WHOLE, channel: Channel | None = None
+        self, work: Work, caller: Caller, query: Query = WHOLE, channel: Channel | None = None
     ) -> CallToolResult:
         """The fitted result of `work`, which must not raise, or a handle if it takes too long."""
         handle = new_handle()
@@ -96,7 +96,7 @@ class Pending:
 
     async def read(self, handle: str, caller: Caller, page: int, query: Query) -> CallToolResult:
         """A page of a stored result, once its call has ended."""
-        with anyio.move_on_after(self.patience) as waiting:
+        with Deadline(self.patience).scope() as waiting:
             record = await self._wait_for(handle, caller)
         if waiting.cancelled_caught:
             return _pending(handle)
@@ -145,8 +145,9 @@ class Pending:
                 )
             if not job.done.is_set():
                 with suppress(StoreError):  # With nowhere to put the result, keep waiting.
-                    await self._renew(_key(job.handle, caller))
-                    self._tasks.start_soon(self._keep, job, caller)
+                    claim = self._claim(job.handle, caller, holder=job.handle)
+                    await claim.take(lambda _: {})
+                    self._tasks.start_soon(self._keep, job, caller, claim)
                     return _pending(job.handle)
             return (await job.outcome()).reply
         except BaseException:
@@ -155,11 +156,10 @@ class Pending:
 
     async def _wait_for(self, handle: str, caller: Caller) -> Json | None:
         """The record of work that is no longer running. None if the handle was never pending."""
-        key = _key(handle, caller)
-        record: Json | None
-        while (record := await self._store.get(key)) and not has_lapsed(record["lease"]):
-            await anyio.sleep(POLL_SECONDS)
-        return record
+        return await self._claim(handle, caller).wait() or None
+
+    def _claim(self, handle: str, caller: Caller, holder: str = "") -> Claim:
+        return Claim(self._claims, _key(handle, caller), _TTL, holder)
 
     async def _rest_of(self, record: Json, handle: str, caller: Caller) -> CallToolResult:
         """What pages do not hold: a call's error, or its images and `_meta`, or a query's reply."""
@@ -167,26 +167,21 @@ class Pending:
             raise interrupted()
         if (data := await self._store.get_blob(_key(handle, caller))) is None:
             raise result_expired()
-        return CallToolResult.model_validate_json(data)
+        return load_result(data)
 
-    async def _renew(self, key: str) -> None:
-        def extend(old: Json | None) -> Json:
-            return old if old and old.get("ended") else {"lease": new_lease()}
+    async def _keep(self, job: _Job, caller: Caller, claim: Claim) -> None:
+        """If this fails, the lease lapses, which tells the reader."""
 
-        await self._store.update(key, extend, _TTL)
+        async def store_result() -> None:
+            rest = await self._store_pages(job, caller)
+            await self._store.put_blob(claim.key, dump_result(rest).encode(), _TTL, caller.id)
 
-    async def _keep(self, job: _Job, caller: Caller) -> None:
-        key = _key(job.handle, caller)
-        ended = {"lease": 0, "ended": True, "reading": job.reading}
         with self._activity:
-            try:
-                async with renewing(lambda: self._renew(key)):
-                    rest = await self._store_pages(job, caller)
-                    data = rest.model_dump_json(by_alias=True).encode()
-                    await self._store.put_blob(key, data, _TTL, caller.id)
-                await self._store.update(key, lambda _: ended, _TTL)
-            except Exception as error:  # Its lease lapses, which tells the reader.
-                logger.warning("The result of a long call was not stored: %s", error)
+            async with renewing(claim.renew):
+                await job.done.wait()
+                await until_stored(store_result, _STORING_SECONDS)
+            ended = {"lease": 0, "ended": True, "reading": job.reading}
+            await claim.settle(lambda _: ended)
 
     async def _store_pages(self, job: _Job, caller: Caller) -> CallToolResult:
         """Make the job's result readable by its handle, and return what pages do not hold."""

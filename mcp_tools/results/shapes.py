@@ -16,6 +16,7 @@ import pydantic_core
 from mcp.types import CallToolResult
 
 from mcp_tools.common.exact_json import dump
+from mcp_tools.common.tasks import WriteBehind
 from mcp_tools.common.text import digest, shorten
 from mcp_tools.errors import StoreError
 from mcp_tools.results.paging import size
@@ -111,12 +112,14 @@ class Shapes:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._unlearned: dict[tuple[str, str, str], tuple[CallToolResult, Tool]] = {}
-        self._has_results = anyio.Event()
-        self._learning = anyio.Lock()
+        """The latest result of each caller and tool."""
+        self._queue: WriteBehind[object] = WriteBehind(self._write, delay=_LEARNING_SECONDS)
 
     def note(self, caller: Caller, tool: Tool, result: CallToolResult) -> None:
-        self._unlearned[caller.id, tool.pack, tool.own_name] = result, tool
-        self._has_results.set()
+        whose = caller.id, tool.pack, tool.own_name
+        if whose not in self._unlearned:
+            self._queue.add(whose)
+        self._unlearned[whose] = result, tool
 
     async def of(self, caller: Caller, tool: Tool) -> str | None:
         if declared := declared_shape(tool):
@@ -128,23 +131,19 @@ class Shapes:
         return None
 
     async def keep_learning(self) -> None:
-        while True:
-            await self._has_results.wait()
-            await anyio.sleep(_LEARNING_SECONDS)
-            self._has_results = anyio.Event()
-            await self.learn()
+        await self._queue.run()
 
     async def learn(self) -> None:
-        async with self._learning:
-            results, self._unlearned = self._unlearned, {}
-            if not results:
-                return
-            shapes = await anyio.to_thread.run_sync(
-                lambda: [shape_of_result(*noted) for noted in results.values()]
-            )
-            with suppress(StoreError), syncing_later():
-                for whose, shape in zip(results, shapes, strict=True):
-                    await self._store.update(_key(*whose), _keeping(shape), _MEMORY_SECONDS)
+        await self._queue.flush()
+
+    async def _write(self, _: object) -> None:
+        results, self._unlearned = self._unlearned, {}
+        shapes = await anyio.to_thread.run_sync(
+            lambda: [shape_of_result(*noted) for noted in results.values()]
+        )
+        with syncing_later():
+            for whose, shape in zip(results, shapes, strict=True):
+                await self._store.update(_key(*whose), _keeping(shape), _MEMORY_SECONDS)
 
 
 def _keeping(shape: str) -> Callable[[str | None], str]:

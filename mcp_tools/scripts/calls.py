@@ -6,31 +6,31 @@ write left to replay.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import anyio
 import anyio.lowlevel
 import anyio.to_thread
 from anyio.abc import TaskGroup
 
-from mcp_tools.call import Call
+from mcp_tools.call import Request
+from mcp_tools.common.tasks import in_thread_if, task_group
 from mcp_tools.errors import StoreError, ToolError, passing_failure
 from mcp_tools.results.blocks import fits
 from mcp_tools.results.pending import Pending
 from mcp_tools.scripts.failures import StopError, conflict, over_budget, script_error
 from mcp_tools.scripts.inputs import Answer
 from mcp_tools.scripts.journal import Journal
-from mcp_tools.scripts.messages import Request, Wait
+from mcp_tools.scripts.messages import Ask, Wait
 from mcp_tools.scripts.rechecks import Rechecks
 from mcp_tools.scripts.report import Report
 from mcp_tools.scripts.sending import Planned, Sender
 from mcp_tools.scripts.trail import Entry
 from mcp_tools.scripts.values import arguments_of, error_message, result_message, value_message
 from mcp_tools.tool import Tool
-
-T = TypeVar("T")
 
 AT_ONCE = 32
 """The rest wait here, where they use none of their timeout and can be dropped after a failure."""
@@ -43,7 +43,7 @@ _PATIENCE_SECONDS = 10
 
 
 class _Done(NamedTuple):
-    request: Request
+    request: Ask
     message: list[str]
     call: tuple[Planned, Answer] | None = None
 
@@ -53,14 +53,14 @@ class ScriptCalls:
 
     def __init__(
         self,
-        script: Call,
+        script: Request,
         journal: Journal,
         sender: Sender,
         rechecks: Rechecks,
         report: Report,
         pending: Pending,
     ) -> None:
-        self.tasks: TaskGroup
+        self._tasks: TaskGroup
         self._script = script
         self._journal = journal
         self._sender = sender
@@ -69,8 +69,8 @@ class ScriptCalls:
         self._pending = pending
         self._open: set[int] = set()
         """The requests that the script still waits for."""
-        self._asked: deque[tuple[Request, int]] = deque()
-        self._handles: deque[Request] = deque()
+        self._asked: deque[tuple[Ask, int]] = deque()
+        self._handles: deque[Ask] = deque()
         self._held: dict[str, deque[Planned]] = {}
         """By digest. They are on the trail, or it is not yet known whether they may start."""
         self._queues: defaultdict[str | None, deque[Planned]] = defaultdict(deque)
@@ -109,11 +109,16 @@ class ScriptCalls:
         done, self._done = self._done, []
         return [text for each in done for text in self._give(each)]
 
-    def end(self) -> None:
-        """The script has ended. Its writes are left to settle, and its reads are cancelled."""
-        answered = {each.request.id for each in self._done}
-        self._report.not_started = len(self._open - self._running.keys() - answered)
-        self._cancel(list(self._running))
+    @asynccontextmanager
+    async def serving(self) -> AsyncIterator[None]:
+        """At its end, writes under way settle, reads are cancelled, and nothing more starts."""
+        async with task_group() as self._tasks:
+            try:
+                yield
+            finally:
+                answered = {each.request.id for each in self._done}
+                self._report.not_started = len(self._open - self._running.keys() - answered)
+                self._cancel(list(self._running))
 
     def _accept(self, wait: Wait) -> None:
         if wait.requests:
@@ -127,7 +132,7 @@ class ScriptCalls:
             message = "The script waits for something that can never happen."
             raise script_error(message, None, "Look for a lock, queue or event that nothing frees.")
         if anyio.current_time() + wait.seconds > anyio.current_effective_deadline():
-            raise over_budget(f"{self._script.snapshot.config.limits.script_timeout:g} s")
+            raise over_budget(f"{self._sender.limits.script_timeout:g} s")
 
     def _cancel(self, ids: list[int]) -> None:
         self._open.difference_update(ids)
@@ -142,7 +147,7 @@ class ScriptCalls:
             if request.is_handle:
                 self._handles.append(request)
             else:
-                arguments = await _in_thread_if(
+                arguments = await in_thread_if(
                     len(request.arguments) > _QUICK_BYTES, partial(arguments_of, request)
                 )
                 planned = await self._sender.plan(request, arguments, inputs_seen)
@@ -218,15 +223,13 @@ class ScriptCalls:
             self._busy_sources.add(source)
         self._start(planned.request, partial(self._make, planned, source), planned.is_write)
 
-    def _start(
-        self, request: Request, work: Callable[[], Awaitable[_Done]], is_write: bool
-    ) -> None:
+    def _start(self, request: Ask, work: Callable[[], Awaitable[_Done]], is_write: bool) -> None:
         scope = anyio.CancelScope()
         self._running[request.id] = None if is_write else scope
-        self.tasks.start_soon(self._work_on, request, work, scope)
+        self._tasks.start_soon(self._work_on, request, work, scope)
 
     async def _work_on(
-        self, request: Request, work: Callable[[], Awaitable[_Done]], scope: anyio.CancelScope
+        self, request: Ask, work: Callable[[], Awaitable[_Done]], scope: anyio.CancelScope
     ) -> None:
         try:
             with scope:
@@ -262,10 +265,10 @@ class ScriptCalls:
         assert isinstance(planned.tool, Tool)
         self._report.note_result(planned.tool, outcome, is_full=request.is_full)
         write = partial(result_message, request, outcome, planned.tool, answer.headers)
-        message = await _in_thread_if(not fits(outcome, _QUICK_BYTES), write)
+        message = await in_thread_if(not fits(outcome, _QUICK_BYTES), write)
         return _Done(request, message, (planned, answer))
 
-    async def _read_result(self, request: Request) -> _Done:
+    async def _read_result(self, request: Ask) -> _Done:
         try:
             value = await self._pending.value(request.name, self._script.caller)
         except ToolError as error:
@@ -273,7 +276,7 @@ class ScriptCalls:
         self._report.note_stored_value(value)
         return _Done(request, await anyio.to_thread.run_sync(value_message, request, value))
 
-    def _fail(self, request: Request, error: ToolError, **details: object) -> list[str]:
+    def _fail(self, request: Ask, error: ToolError, **details: object) -> list[str]:
         self._report.failures[error.code] += 1
         self._failures[request.id] = _with_details(error, line=request.line, **details)
         return error_message(request, error)
@@ -286,10 +289,6 @@ class ScriptCalls:
             self._rechecks.note_given(*done.call)
             self._sender.note_given(*done.call)
         return done.message
-
-
-async def _in_thread_if(is_heavy: bool, work: Callable[[], T]) -> T:
-    return await anyio.to_thread.run_sync(work) if is_heavy else work()
 
 
 def _with_details(error: ToolError, **details: object) -> ToolError:

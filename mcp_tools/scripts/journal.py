@@ -14,25 +14,26 @@ import anyio
 import anyio.to_thread
 from mcp.types import CallToolResult
 
-from mcp_tools.call import Call
-from mcp_tools.calls.idempotency import KEY_SECONDS, ending_of
+from mcp_tools.call import Request
+from mcp_tools.calls.once import KEY_SECONDS, ending_of
 from mcp_tools.common.text import digest
+from mcp_tools.common.waiting import Deadline
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.replies import dump_result, load_result
 from mcp_tools.scripts.failures import forgotten, is_end_of_key
 from mcp_tools.scripts.inputs import INLINE_BYTES, Answer, Inputs, load_answers
 from mcp_tools.scripts.keys import ScriptKey
 from mcp_tools.scripts.trail import Entry, Trail, Write
-from mcp_tools.state import Store
-from mcp_tools.state.lease import renewing
+from mcp_tools.state.claim import Claims, renewing
+from mcp_tools.state.sealing import Sealer
 from mcp_tools.tool import Json, Risk
 
 
 class Journal:
     """The record of every run under one key."""
 
-    def __init__(self, store: Store, script: Call) -> None:
-        self.key = ScriptKey(store, script, script.idempotency_key)
+    def __init__(self, claims: Claims, sealer: Sealer, script: Request) -> None:
+        self.key = ScriptKey(claims, script, script.idempotency_key)
         self.inputs = Inputs()
         self.writes: dict[str, Write] = {}
         """Those of every run, in order, by id."""
@@ -42,7 +43,8 @@ class Journal:
         """If this very text has run to its end under this key."""
         self.knows_all_writes = not script.idempotency_key
         """False until those of earlier runs have been loaded."""
-        self._store = store
+        self._store = claims.store
+        self._sealer = sealer
         self._script = script
         self._earlier_clock: deque[float] = deque()
         self._steps = 0
@@ -61,12 +63,12 @@ class Journal:
         return write if write and write.ending else None
 
     @asynccontextmanager
-    async def opened(self) -> AsyncIterator[None]:
+    async def opened(self, deadline: Deadline) -> AsyncIterator[None]:
         """A script without a key leaves no trace in the store until its first write."""
         try:
             async with renewing(self.key.renew):
                 if self._script.idempotency_key:
-                    await self._resume()
+                    await self._resume(deadline)
                 elif self._script.max_risk is not Risk.READ:
                     await self._refuse_a_blind_repeat()
                 yield
@@ -93,13 +95,13 @@ class Journal:
         async with self._turn:
             await self.key.hold()
             batch = self.inputs.unstored_among_first(inputs_seen)
-            step: Json = {"run": self._script.attempt, "at": time.time(), "id": id}
+            step: Json = {"run": self._script.attempt.id, "at": time.time(), "id": id}
             step |= {"tool": write.tool, "source": write.source, "arguments": write.arguments}
             step |= {"key": write.key, "clock": batch.clock, "given": batch.ids}
             if write.key != self.key.part(id):  # The script chose it, and so may another call.
                 step["attempt"] = write.attempt
             if batch.is_whole and batch.size <= INLINE_BYTES:
-                step["answers"] = batch.dump_answers()
+                step["answers"] = await self._sealed(batch.dump_answers())
             elif batch.is_whole:
                 step["blob"] = f"answers:{self._steps}"
                 await self._put(step["blob"], await anyio.to_thread.run_sync(batch.dump_answers))
@@ -137,11 +139,15 @@ class Journal:
                     details={"held": True},
                 )
 
-    async def _resume(self) -> None:
-        await self.key.claim()
+    async def _resume(self, deadline: Deadline) -> None:
+        with deadline.scope() as waiting:
+            await self.key.claim()
+        if waiting.cancelled_caught:
+            message = f"Another run under this key did not end within {deadline.seconds:g} s."
+            raise ToolError(Code.TIMEOUT, message, next="Wait for it.", retryable=True)
         steps, self.writes = await self._load(self.key)
         self.earlier_steps, self._steps, self.knows_all_writes = steps, len(steps), True
-        if data := await self._store.get_blob(self.key.part(self._result_name)):
+        if data := await self._get(self._result_name):
             self.earlier_result = load_result(data)
             return
         if self.in_doubt:
@@ -191,9 +197,10 @@ class Journal:
         return Trail([*entries, *map(Entry._make, unanswered.items()), *self.trail])
 
     async def _answers_of(self, step: Json) -> dict[str, Answer]:
-        data = step.get("answers")
         if "blob" in step:
-            data = await self._store.get_blob(self.key.part(step["blob"]))
+            data = await self._get(step["blob"])
+        else:
+            data = await self._sealer.open(self.key.key, step.get("answers"))
         if data is None:
             raise forgotten("What this script read before its writes is no longer stored.")
         return load_answers(data)
@@ -212,9 +219,21 @@ class Journal:
             steps.append(step)
         return steps, writes
 
-    async def _put(self, name: str, data: str) -> None:
-        owner = self._script.caller.id
-        await self._store.put_blob(self.key.part(name), data.encode(), KEY_SECONDS, owner)
+    async def _put(self, name: str, text: str) -> None:
+        if sealed := await self._sealed(text):
+            owner = self._script.caller.id
+            await self._store.put_blob(self.key.part(name), sealed.encode(), KEY_SECONDS, owner)
+
+    async def _get(self, name: str) -> str | None:
+        return await self._sealer.open(
+            self.key.key, await self._store.get_blob(self.key.part(name))
+        )
+
+    async def _sealed(self, text: str) -> str | None:
+        """Anything that a script has read may turn out to be a password, so all is encrypted."""
+        if text == "{}":
+            return text
+        return await self._sealer.seal(self.key.key, text, self._script.attempt.scrubber)
 
     @property
     def _result_name(self) -> str:

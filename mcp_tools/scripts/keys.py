@@ -2,19 +2,13 @@
 
 import secrets
 import time
-from contextlib import suppress
 from typing import Self
 
-import anyio
-
-from mcp_tools.call import Call
-from mcp_tools.calls.idempotency import KEY_SECONDS
-from mcp_tools.calls.outcome import HOLD_SECONDS, REPEAT_SECONDS
+from mcp_tools.call import Request
+from mcp_tools.calls.once import HOLD_SECONDS, KEY_SECONDS, REPEAT_SECONDS
 from mcp_tools.common.text import digest
-from mcp_tools.errors import StoreError
 from mcp_tools.scripts.failures import forgotten
-from mcp_tools.state import Store
-from mcp_tools.state.lease import POLL_SECONDS, has_lapsed, new_lease
+from mcp_tools.state.claim import Claim, Claims, has_lapsed
 from mcp_tools.tool import Json
 
 _PREFIX = "script-"
@@ -25,48 +19,54 @@ _HOLD_LIFETIME = HOLD_SECONDS + 2 * _HOLD_RENEWAL_SECONDS
 _HELD_KEYS = 16
 
 
-class ScriptKey:
+class ScriptKey(Claim):
     """Its record holds the seed, the time it `ends`, and the `run` that has the `lease`.
 
     A hold is a second record, which leads from a script's text to the keys that it runs under.
     """
 
-    def __init__(self, store: Store, script: Call, name: str | None) -> None:
+    def __init__(self, claims: Claims, script: Request, name: str | None) -> None:
         self.name = name or _PREFIX + secrets.token_hex(8)
+        record = f"script:{digest(script.caller.id, self.name)}"
+        super().__init__(claims, record, KEY_SECONDS, script.attempt.id, holder_field="run")
         self.seed = secrets.randbits(128)
         self.is_claimed = False
         self.is_in_use = False
         """Whether another run had the lease when `unfinished` found it."""
-        self._store = store
+        self._store = claims.store
         self._script = script
         self._must_exist = bool(name and name.startswith(_PREFIX))
-        self._record = f"script:{digest(script.caller.id, self.name)}"
         self._hold = f"script-text:{digest(script.caller.id, script.given['script'])}"
         self._held_at: float | None = None
 
     def part(self, name: object) -> str:
         """Where something of this key's is stored."""
         # With the seed in it, a key that is used again after its day finds nothing of before.
-        return f"{self._record}:{self.seed}:{name}"
+        return f"{self.key}:{self.seed}:{name}"
 
     async def unfinished(self) -> list[Self]:
         """The keys under which this same text was started and not finished, the latest first."""
         found = []
         for name in await self._store.get(self._hold) or []:
-            other = type(self)(self._store, self._script, name)
-            if record := await self._store.get(other._record):
+            other = type(self)(self._claims, self._script, name)
+            if record := await self._store.get(other.key):
                 other.seed, other.is_in_use = record["seed"], not has_lapsed(record["lease"])
                 found.append(other)
         return found
 
     async def claim(self) -> None:
         """Wait for any other run under this key, and take the key's seed."""
-        while not self.is_claimed:
-            record = await self._store.update(self._record, self._taken, KEY_SECONDS)
-            if record["run"] == self._script.attempt:
-                self.seed, self.is_claimed = record["seed"], True
-            else:
-                await anyio.sleep(POLL_SECONDS)
+
+        def opening(record: Json) -> Json:
+            if record and (record["ends"] > time.time() or not has_lapsed(record["lease"])):
+                return record
+            if self._must_exist:
+                raise forgotten("This key has expired, or is not one that you were given.")
+            return {"seed": self.seed, "ends": time.time() + _LIFETIME}
+
+        if not self.is_claimed:
+            self.seed = (await self.take(opening))["seed"]
+            self.is_claimed = True
 
     async def hold(self) -> None:
         """From now on, the same text without a key is refused."""
@@ -91,29 +91,12 @@ class ScriptKey:
         return earlier
 
     async def renew(self) -> None:
-        await self._set_lease(new_lease())
+        await super().renew()
         if self._held_at is not None:
             await self.hold()
 
     async def release(self) -> None:
-        with anyio.CancelScope(shield=True), suppress(StoreError):
-            await self._set_lease(0)
+        await self.settle(lambda record: record | {"lease": 0})
 
     def _others(self, names: list[str] | None) -> list[str]:
         return [name for name in names or [] if name != self.name][:_HELD_KEYS]
-
-    def _taken(self, record: Json | None) -> Json:
-        if record and not has_lapsed(record["lease"]):
-            return record
-        if record is None or record["ends"] < time.time():
-            if self._must_exist:
-                raise forgotten("This key has expired, or is not one that you were given.")
-            record = {"seed": self.seed, "ends": time.time() + _LIFETIME}
-        return record | {"run": self._script.attempt, "lease": new_lease()}
-
-    async def _set_lease(self, lease: float) -> None:
-        def change(old: Json | None) -> Json | None:
-            return old | {"lease": lease} if old and old["run"] == self._script.attempt else old
-
-        if self.is_claimed:
-            await self._store.update(self._record, change, KEY_SECONDS)

@@ -6,7 +6,7 @@ from mcp.types import ImageContent
 from pydantic import BaseModel, Field
 
 
-class Request(BaseModel):
+class Ask(BaseModel):
     """A `call`, or a `result`."""
 
     id: int
@@ -22,7 +22,7 @@ class Request(BaseModel):
 class Wait(BaseModel):
     """The script can do nothing more until it has an answer, or `seconds` have passed."""
 
-    requests: list[Request]
+    requests: list[Ask]
     cancelled: list[int]
     seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None
     is_sleep: bool

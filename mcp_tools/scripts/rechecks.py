@@ -13,9 +13,9 @@ from typing import NamedTuple
 import anyio
 import anyio.to_thread
 
-from mcp_tools.call import Call
-from mcp_tools.calls.idempotency import KEY_SECONDS
+from mcp_tools.call import Request
 from mcp_tools.calls.log import CallLog
+from mcp_tools.calls.once import KEY_SECONDS
 from mcp_tools.common.tasks import task_group
 from mcp_tools.common.text import digest
 from mcp_tools.errors import Code, StoreError, ToolError
@@ -51,7 +51,7 @@ class Rechecks:
     """The `stop` record has the time `at` which a run stopped, and a digest of each read then."""
 
     def __init__(
-        self, script: Call, journal: Journal, sender: Sender, store: Store, log: CallLog
+        self, script: Request, journal: Journal, sender: Sender, store: Store, log: CallLog
     ) -> None:
         self._script = script
         self._journal = journal
@@ -174,7 +174,7 @@ class Rechecks:
         entries = await self._log.since(self._stop["at"])
         if entries is None:
             return None
-        runs = {self._script.attempt, *(step["run"] for step in self._journal.earlier_steps)}
+        runs = {self._script.attempt.id, *(step["run"] for step in self._journal.earlier_steps)}
         return [entry for entry in entries if _ran(entry) and entry.get("parent") not in runs]
 
     def _is_callers(self, entry: Json) -> bool:

@@ -10,8 +10,8 @@ from typing import Any
 import anyio.to_thread
 from mcp.types import CallToolResult, TextContent
 
-from mcp_tools.call import Call
-from mcp_tools.calls.outcome import also_ran_note
+from mcp_tools.call import Request
+from mcp_tools.calls.once import also_ran_note
 from mcp_tools.common.text import shorten
 from mcp_tools.errors import Code, Executed, StoreError, ToolError
 from mcp_tools.replies import NOTE_CHARACTERS, note, printed, reply, split_note
@@ -40,7 +40,7 @@ _GIST = re.compile(r"[^.:\d]*")
 class Report:
     """Gathers what happens in one run, and writes the run's result or error."""
 
-    def __init__(self, script: Call, journal: Journal, sender: Sender, results: Results) -> None:
+    def __init__(self, script: Request, journal: Journal, sender: Sender, results: Results) -> None:
         self.printed: list[str] = []
         self.failures: Counter[str] = Counter()
         self.not_started = 0

@@ -1,35 +1,33 @@
 """One script from start to reply, within its limits."""
 
 import asyncio
-import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 import anyio
 import anyio.to_thread
-from mcp.types import CallToolResult, InputRequest, InputResponse
+from mcp.types import CallToolResult, ElicitRequestURLParams, InputRequest, InputResponse
 
-from mcp_tools.call import Call, Channel
-from mcp_tools.calls.log import CallLog
-from mcp_tools.catalog import Catalog
-from mcp_tools.common.tasks import task_group
+from mcp_tools.call import Call, Channel, Request
+from mcp_tools.calls.flow import Flow
+from mcp_tools.common.waiting import Deadline
+from mcp_tools.config import Config
 from mcp_tools.errors import Code, StoreError, ToolError, passing_failure
 from mcp_tools.results import Results
 from mcp_tools.results.pending import Pending
 from mcp_tools.scripts.calls import ScriptCalls
-from mcp_tools.scripts.failures import scripts_are_off
+from mcp_tools.scripts.failures import over_budget, scripts_are_off
 from mcp_tools.scripts.image import Image
 from mcp_tools.scripts.journal import Journal
-from mcp_tools.scripts.messages import Ending
 from mcp_tools.scripts.rechecks import Rechecks
 from mcp_tools.scripts.report import Report
 from mcp_tools.scripts.sending import Sender
-from mcp_tools.sources.nesting import Run
-from mcp_tools.state import Store
+from mcp_tools.state.claim import Claims
+from mcp_tools.state.sealing import Sealer
 
 if TYPE_CHECKING:
     from mcp_tools.scripts.sandbox import Sandbox
@@ -46,42 +44,45 @@ class Scripts:
     def __init__(
         self,
         image: Image,
-        catalog: Catalog,
-        store: Store,
-        log: CallLog,
+        flow: Flow,
+        claims: Claims,
+        sealer: Sealer,
         results: Results,
         pending: Pending,
-        run: Run,
     ) -> None:
         self._image = image
-        self._catalog = catalog
-        self._store = store
-        self._log = log
+        self._flow = flow
+        self._claims = claims
+        self._sealer = sealer
         self._results = results
         self._pending = pending
-        self._run = run
         self._sandbox: Sandbox | None = None
         self._turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
-    async def __call__(self, script: Call) -> CallToolResult:
-        _require_allowed(script)
+    async def run(self, script: Request) -> CallToolResult:
+        _require_allowed(script, self._flow.catalog.config)
         channel = _ScriptChannel(script.channel)
-        journal = Journal(self._store, script)
-        sender = Sender(script, journal, channel, self._catalog, self._run)
-        rechecks = Rechecks(script, journal, sender, self._store, self._log)
+        journal = Journal(self._claims, self._sealer, script)
+        sender = Sender(script, journal, channel, self._flow)
+        rechecks = Rechecks(script, journal, sender, self._claims.store, self._flow.log)
         report = Report(script, journal, sender, self._results)
         calls = ScriptCalls(script, journal, sender, rechecks, report, self._pending)
         try:
-            async with journal.opened():
+            sandbox = await self._loaded(channel)
+            deadline = Deadline(sender.limits.script_timeout, script.attempt.waiting)
+            execute = partial(
+                sandbox.run, script.given["script"], calls, sender.limits, deadline, report.printed
+            )
+            async with journal.opened(deadline):
                 if journal.earlier_result:
-                    script.replayed = True
-                    script.notes.append("Not run again: this is its result from before.")
+                    script.attempt.replayed = True
+                    script.attempt.notes.append("Not run again: this is its result from before.")
                     return journal.earlier_result
                 await rechecks.load()
                 try:
-                    result = await report.result(
-                        await self._execute(script, calls, report, channel)
-                    )
+                    async with self._turn_of(script, deadline), calls.serving():
+                        ending = await execute()
+                    result = await report.result(ending)
                 except ToolError as error:
                     raise await rechecks.after_failure(error) from None
                 await journal.finish(result)
@@ -96,19 +97,17 @@ class Scripts:
         if self._sandbox:
             await self._sandbox.aclose()
 
-    async def _execute(
-        self, script: Call, calls: ScriptCalls, report: Report, channel: "_ScriptChannel"
-    ) -> Ending:
-        """Writes that have started are settled before it returns, and the others never start."""
-        sandbox = await self._loaded(channel)
-        limits = script.snapshot.config.limits
-        turn = self._turns.setdefault(script.caller.id, asyncio.Semaphore(AT_ONCE_FOR_A_CALLER))
-        async with turn, task_group() as calls.tasks:
-            try:
-                text = script.given["script"]
-                return await sandbox.run(text, calls, limits, channel.clock, report.printed)
-            finally:
-                calls.end()
+    @asynccontextmanager
+    async def _turn_of(self, script: Request, deadline: Deadline) -> AsyncIterator[None]:
+        turns = self._turns.setdefault(script.caller.id, asyncio.Semaphore(AT_ONCE_FOR_A_CALLER))
+        with deadline.scope() as waiting:
+            await turns.acquire()
+        if waiting.cancelled_caught:
+            raise over_budget(f"{deadline.seconds:g} s, while your other scripts ran")
+        try:
+            yield
+        finally:
+            turns.release()
 
     async def _loaded(self, channel: Channel) -> "Sandbox":
         if self._sandbox is None:
@@ -124,8 +123,8 @@ def _load_sandbox(image: Image) -> "Sandbox":
     return Sandbox(image)
 
 
-def _require_allowed(script: Call) -> None:
-    if not script.snapshot.config.allows_scripts(script.caller):
+def _require_allowed(script: Request, config: Config) -> None:
+    if not config.allows_scripts(script.caller):
         raise scripts_are_off()
     length = len(script.given["script"])
     if length > MAX_CHARACTERS:
@@ -134,19 +133,14 @@ def _require_allowed(script: Call) -> None:
 
 
 class _ScriptChannel(Channel):
-    """The caller's channel, as a script's calls use it.
-
-    Their progress becomes one rising count, and the script's clock stops while a person is asked.
-    """
+    """The caller's channel, as a script's calls use it. Their progress becomes one rising count."""
 
     def __init__(self, caller: Channel) -> None:
         self.meta = caller.meta
-        self.clock = anyio.CancelScope()
+        self.early_answers = None
         self._caller = caller
         self._steps = 0
         self._reported_at = 0.0
-        self._questions = 0
-        self._seconds_left = math.inf
 
     async def progress(
         self, progress: float, total: float | None = None, message: str | None = None
@@ -159,26 +153,23 @@ class _ScriptChannel(Channel):
     def can_answer(self, question: InputRequest) -> bool:
         return self._caller.can_answer(question)
 
+    async def ask(self, key: str, question: InputRequest) -> InputResponse | None:
+        return await self._caller.ask(key, question)
+
+    async def answered(self) -> bool:
+        return await self._caller.answered()
+
+    async def invite(self, request: Request, link: ElicitRequestURLParams) -> bool | None:
+        return await self._caller.invite(request, link)
+
+    async def link_completed(self, elicitation_id: str) -> None:
+        await self._caller.link_completed(elicitation_id)
+
     def insists_on_confirming(self, call: Call) -> bool:
         return self._caller.insists_on_confirming(call)
 
-    async def ask(self, key: str, question: InputRequest) -> InputResponse | None:
-        with self._clock_stopped():
-            return await self._caller.ask(key, question)
+    def carries_a_no(self, call: Call) -> bool:
+        return self._caller.carries_a_no(call)
 
     async def confirm(self, call: Call, question: str, token: str) -> bool | None:
-        with self._clock_stopped():
-            return await self._caller.confirm(call, question, token)
-
-    @contextmanager
-    def _clock_stopped(self) -> Iterator[None]:
-        if not self._questions:
-            self._seconds_left = self.clock.deadline - anyio.current_time()
-            self.clock.deadline = math.inf
-        self._questions += 1
-        try:
-            yield
-        finally:
-            self._questions -= 1
-            if not self._questions:
-                self.clock.deadline = anyio.current_time() + self._seconds_left
+        return await self._caller.confirm(call, question, token)

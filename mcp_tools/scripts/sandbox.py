@@ -21,10 +21,10 @@ from typing import Any, NoReturn, Protocol
 import anyio
 import anyio.to_thread
 import wasmtime
-from anyio import CancelScope
 from pydantic import ValidationError
 from wasmtime import WasmtimeError, component
 
+from mcp_tools.common.waiting import Deadline
 from mcp_tools.config.limits import Limits
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.replies import MAX_RESULT_BYTES
@@ -264,14 +264,13 @@ class Sandbox:
         self._computing = asyncio.Semaphore(COMPUTING_AT_ONCE)
 
     async def run(
-        self, text: str, outside: Outside, limits: Limits, clock: CancelScope, printed: list[str]
+        self, text: str, outside: Outside, limits: Limits, deadline: Deadline, printed: list[str]
     ) -> Ending:
         """The ending of a script that succeeds. Raises `ToolError`."""
         machine = self._idle.pop() if self._idle else await self._new_machine()
         run = _Run(text, outside, limits, printed)
-        clock.deadline = anyio.current_time() + limits.script_timeout
         try:
-            with clock:
+            with deadline.scope() as clock:
                 message = await self._compute(run, partial(machine.start, run))
                 while isinstance(message, Wait):
                     answers = await outside.answer(message)
@@ -327,7 +326,7 @@ class Sandbox:
 
 async def _discard(machine: _Machine) -> None:
     machine.stop()
-    with CancelScope(shield=True):
+    with anyio.CancelScope(shield=True):
         await anyio.to_thread.run_sync(machine.join)
 
 

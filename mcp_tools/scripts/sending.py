@@ -2,23 +2,25 @@
 
 import time
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
-from mcp_tools.call import Call, Channel
-from mcp_tools.calls.idempotency import Ending
-from mcp_tools.catalog import Catalog
-from mcp_tools.common.exact_json import dump
-from mcp_tools.common.text import digest, shorten
-from mcp_tools.errors import Code, Executed, ToolError
+import anyio
+
+from mcp_tools.call import Channel, Request
+from mcp_tools.calls.deliver import learn_secrets, shown_arguments
+from mcp_tools.calls.flow import Flow
+from mcp_tools.calls.once import Ending
+from mcp_tools.common.text import digest
+from mcp_tools.errors import TRY_AGAIN, Code, Executed, ToolError
 from mcp_tools.scripts.failures import THE_REST, StopError, conflict, over_budget, scripts_are_off
 from mcp_tools.scripts.inputs import Answer
 from mcp_tools.scripts.journal import Journal
-from mcp_tools.scripts.messages import Request
+from mcp_tools.scripts.messages import Ask
 from mcp_tools.scripts.trail import Entry, Write
-from mcp_tools.secrets import hide_named_secrets
-from mcp_tools.sources.nesting import Run
 from mcp_tools.tool import Risk, Tool
 
 _ENDINGS: dict[Executed, Ending | None] = {"no": None, "yes": "failed", "unknown": "unknown"}
@@ -28,8 +30,9 @@ _ENDINGS: dict[Executed, Ending | None] = {"no": None, "yes": "failed", "unknown
 class Planned:
     """A call that the script has asked for."""
 
-    request: Request
-    arguments: Any
+    request: Ask
+    draft: Request
+    """The call, before its ceiling and its key are known."""
     inputs_seen: int
     """How many inputs the script had been given when it asked."""
     tool: Tool | ToolError
@@ -40,7 +43,7 @@ class Planned:
     is_replayed: bool = False
 
     def __post_init__(self) -> None:
-        self.digest = digest(self.request.name, self.arguments)[:32]
+        self.digest = digest(self.draft.name, self.draft.given)[:32]
 
     @property
     def is_write(self) -> bool:
@@ -52,15 +55,15 @@ class Planned:
 
     @property
     def arguments_in_short(self) -> str:
-        return shorten(dump(hide_named_secrets(self.arguments)), 150)
+        tool = self.tool if isinstance(self.tool, Tool) else None
+        return shown_arguments(self.draft, tool, 150, is_compact=True)
 
 
 class Sender:
     """Its methods raise `StopError` where the script must not go on."""
 
-    def __init__(
-        self, script: Call, journal: Journal, channel: Channel, catalog: Catalog, run: Run
-    ) -> None:
+    def __init__(self, script: Request, journal: Journal, channel: Channel, flow: Flow) -> None:
+        self.limits = flow.catalog.config.limits
         self.made = 0
         self.replayed = 0
         self.writes_sent = 0
@@ -69,19 +72,23 @@ class Sender:
         self._journal = journal
         self._script = script
         self._channel = channel
-        self._catalog = catalog
-        self._run = run
+        self._catalog = flow.catalog
+        self._flow = flow
         self._began = time.time()
         self._ids: set[str] = set()
         self._occurrences: Counter[str] = Counter()
 
-    async def plan(self, request: Request, arguments: Any, inputs_seen: int) -> Planned:
+    async def plan(self, request: Ask, arguments: Any, inputs_seen: int) -> Planned:
+        script, admission = self._script, self._flow.admission
+        draft = Request(
+            request.name, arguments, script.caller, channel=self._channel, parent=script
+        )
         tool: Tool | ToolError
         try:
-            tool = await self._catalog.find(request.name, self._script.caller)
+            tool = await admission.connecting(self._find, draft)
         except ToolError as error:
             tool = error
-        return Planned(request, arguments, inputs_seen, tool)
+        return Planned(request, draft, inputs_seen, tool)
 
     def may_overlap(self, planned: Planned) -> bool:
         """Many sources lose writes that overlap, so only their `concurrency` allows it."""
@@ -98,7 +105,7 @@ class Sender:
         self._require_scripts()
         if isinstance(planned.tool, ToolError):
             return Answer(planned.tool, {})
-        if self.made >= (limit := self._script.snapshot.config.limits.script_calls):
+        if self.made >= (limit := self.limits.script_calls):
             raise StopError(over_budget(f"{limit:,} calls"))
         self.made += 1
         if not planned.is_write:
@@ -126,9 +133,7 @@ class Sender:
 
     async def read_again(self, planned: Planned) -> Answer:
         """What a read gives now. The script does not see it."""
-        child = self._child(planned, Risk.READ)
-        child.is_recheck = True
-        return await self._send(child)
+        return await self._send(replace(planned.draft, max_risk=Risk.READ, is_recheck=True))
 
     def note_given(self, planned: Planned, answer: Answer) -> None:
         """The script now has this answer, so a write may come to rest on it.
@@ -155,27 +160,41 @@ class Sender:
         return f"{digest}.{number}"
 
     async def _write(self, planned: Planned) -> Answer:
-        await self._journal.key.claim()
-        key = planned.request.key or self._journal.key.part(planned.id)
-        child = self._child(planned, self._script.max_risk, key)
-        write = Write(child.name, planned.source, planned.arguments_in_short, key)
-        write.attempt = child.attempt
-        await self._journal.before_write(planned.id, write, planned.inputs_seen)
+        await learn_secrets(planned.draft, self._catalog.config.secrets)
+        with self._within_timeout(planned):
+            await self._journal.key.claim()
+            key = planned.request.key or self._journal.key.part(planned.id)
+            child = self._child(planned, self._script.max_risk, key)
+            write = Write(child.name, planned.source, planned.arguments_in_short, key)
+            write.attempt = child.attempt.id
+            await self._journal.before_write(planned.id, write, planned.inputs_seen)
         try:
             answer = await self._send(child)
         finally:
-            write.ending = "unknown" if child.sent else None
-            self._script.sent |= child.sent
-            self.writes_sent += child.sent
-        if planned.request.key and child.replayed:  # Another call did the writing.
+            write.ending = "unknown" if child.attempt.sent else None
+            self._script.attempt.sent |= child.attempt.sent
+            self.writes_sent += child.attempt.sent
+        if planned.request.key and child.attempt.replayed:  # Another call did the writing.
             return answer
         if not isinstance(answer.outcome, ToolError):
             write.ending = "succeeded"
-        elif child.sent or child.replayed:
+        elif child.attempt.sent or child.attempt.replayed:
             write.ending = _ENDINGS[answer.outcome.executed]
-        if child.also_ran_at and child.also_ran_at < self._began:
-            self.repeats.append(child.also_ran_at)
+        if child.attempt.also_ran_at and child.attempt.also_ran_at < self._began:
+            self.repeats.append(child.attempt.also_ran_at)
         return answer
+
+    @contextmanager
+    def _within_timeout(self, planned: Planned) -> Iterator[None]:
+        """Recording a write may wait for the store no longer than the write itself would."""
+        assert isinstance(planned.tool, Tool)
+        mount = self._catalog.mounts.get(planned.source)
+        seconds = planned.tool.timeout or (mount.settings.timeout if mount else 0)
+        with anyio.move_on_after(seconds) as scope:
+            yield
+        if scope.cancelled_caught:
+            message = f"{planned.tool.name} did not start within {seconds:g} s."
+            raise StopError(ToolError(Code.TIMEOUT, message, next=TRY_AGAIN, retryable=True))
 
     async def _replay_write(self, planned: Planned, write: Write) -> Answer:
         """The write is sent with its own key again, which gives its outcome from before."""
@@ -185,23 +204,25 @@ class Sender:
         child = self._child(planned, self._script.max_risk, write.key)
         answer = await self._send(child)
         failure = answer.outcome
-        if not isinstance(failure, ToolError) or (child.replayed and write.ending == "failed"):
+        if not isinstance(failure, ToolError) or (
+            child.attempt.replayed and write.ending == "failed"
+        ):
             return answer
         # The script must not go on as if a write that did run had failed.
         if failure.code in (Code.IDEMPOTENCY_CONFLICT, Code.RESULT_EXPIRED):
             failure = failure.but(next=THE_REST)
         raise StopError(failure)
 
-    def _child(self, planned: Planned, ceiling: Risk, key: str | None = None) -> Call:
-        script, name = self._script, planned.request.name
-        script.has_nested = True
-        return Call(
-            name, planned.arguments, script.caller, ceiling, key, self._channel, parent=script
-        )
+    def _child(self, planned: Planned, ceiling: Risk, key: str | None = None) -> Request:
+        self._script.attempt.has_nested = True
+        return replace(planned.draft, max_risk=ceiling, idempotency_key=key)
 
-    async def _send(self, child: Call) -> Answer:
+    async def _find(self, request: Request) -> Tool:
+        return await self._catalog.find(request.name, request.caller)
+
+    async def _send(self, child: Request) -> Answer:
         try:
-            return Answer(await self._run(child), child.headers)
+            return Answer(await self._flow.call(child), child.attempt.headers)
         except ToolError as error:
             return Answer(error, {})
         finally:

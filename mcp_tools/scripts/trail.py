@@ -9,8 +9,7 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mcp_tools.calls.idempotency import Ending
-from mcp_tools.calls.outcome import retry_key
+from mcp_tools.calls.once import Ending, retry_key
 from mcp_tools.scripts.inputs import Answer
 from mcp_tools.tool import Json
 

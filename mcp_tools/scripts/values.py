@@ -18,11 +18,11 @@ from mcp_tools.replies import MAX_RESULT_BYTES, split_note, text_of
 from mcp_tools.results.value import json_of
 from mcp_tools.schemas.walk import TOO_DEEP
 from mcp_tools.scripts.failures import script_error
-from mcp_tools.scripts.messages import Ending, Request
+from mcp_tools.scripts.messages import Ask, Ending
 from mcp_tools.tool import Json, Tool
 
 
-def arguments_of(request: Request) -> Any:
+def arguments_of(request: Ask) -> Any:
     """Raises `ToolError` for arguments that would not arrive as the script wrote them."""
     parsed = parse(request.arguments)
     if parsed is None:
@@ -34,7 +34,7 @@ def arguments_of(request: Request) -> Any:
 
 
 def result_message(
-    request: Request, result: CallToolResult, tool: Tool, headers: dict[str, str]
+    request: Ask, result: CallToolResult, tool: Tool, headers: dict[str, str]
 ) -> list[str]:
     """The header and the value that answer a `call`."""
     header: Json = {"id": request.id}
@@ -50,12 +50,12 @@ def result_message(
     return _message(header, json_of(result, tool))
 
 
-def value_message(request: Request, value: Any) -> list[str]:
+def value_message(request: Ask, value: Any) -> list[str]:
     """The header and the value that answer a `result`."""
     return _message({"id": request.id}, value if isinstance(value, bytes) else dump(value))
 
 
-def error_message(request: Request, error: ToolError) -> list[str]:
+def error_message(request: Ask, error: ToolError) -> list[str]:
     """Only what the journal keeps of an error, so that a rerun gets the same."""
     return [dump({"id": request.id, "error": {"code": error.code, "message": error.message}}), ""]
 

@@ -9,13 +9,21 @@ from mcp_tools.secrets.finding import (
     named_secrets,
     secrets_in_arguments,
 )
-from mcp_tools.secrets.masking import MASK, Credentials, Secrets, has_marker, hide_named_secrets
+from mcp_tools.secrets.masking import (
+    MASK,
+    Credentials,
+    Scrubber,
+    Secrets,
+    has_marker,
+    hide_named_secrets,
+)
 
 __all__ = [
     "MASK",
     "MIN_LENGTH",
     "MIN_PASSWORD_LENGTH",
     "Credentials",
+    "Scrubber",
     "Secrets",
     "find_secrets",
     "has_marker",

@@ -1,10 +1,11 @@
 """Replacing secrets: by `***` in errors and logs, and by a marker that names them in results."""
 
+import base64
 import html
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import cache, cached_property
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus
 
@@ -29,7 +30,7 @@ class Secrets:
         self._forms = sorted(forms, key=len, reverse=True)
 
     def mask(self, value: Any) -> Any:
-        return _map_text(value, self._mask_text)
+        return _map_text(value, self._mask_text) if self._forms else value
 
     def mask_error(self, error: ToolError) -> ToolError:
         shown = {"message": error.message, "next": error.next, "details": error.details}
@@ -84,8 +85,81 @@ class Credentials(Secrets):
         return self._pattern.sub(lambda match: self._markers[match[0]], text)
 
 
+_NO_CREDENTIALS = Credentials("", {})
+
+
+class Scrubber:
+    """Every secret that one call touches. Whatever leaves the call goes through it.
+
+    Errors and logs hide them all, with `mask`. A result hides only its source's credentials.
+
+    Args:
+        outer: That of the call or script which makes this one. It learns what this one does.
+    """
+
+    def __init__(self, outer: "Scrubber | None" = None) -> None:
+        self.configured = Secrets()
+        self._outer = outer
+        self._passed: set[str] = set()
+        self._passed_secrets: Secrets | None = None
+        self._source: Callable[[], Credentials] = lambda: _NO_CREDENTIALS
+        self._logins: list[str] = []
+
+    def add(self, secrets: Collection[str]) -> None:
+        """Those that are in the call's arguments."""
+        if not self._passed.issuperset(secrets):
+            self._passed.update(secrets)
+            self._passed_secrets = None
+            if self._outer:
+                self._outer.add(secrets)
+
+    def add_source(self, credentials: Callable[[], Credentials]) -> None:
+        """They are asked for at each use, since a token may be renewed during the call."""
+        self._source = credentials
+
+    def add_login(self, secret: str) -> None:
+        """A credential of the caller's own, which goes out with the call."""
+        self._logins.append(secret)
+
+    @property
+    def credentials(self) -> Credentials:
+        """Those that the source may quote in a result."""
+        return self._source().joined_by(self._logins)
+
+    def mask(self, value: Any) -> Any:
+        for secrets in self._all():
+            value = secrets.mask(value)
+        return value
+
+    def mask_error(self, error: ToolError) -> ToolError:
+        for secrets in self._all():
+            error = secrets.mask_error(error)
+        return error
+
+    def _all(self) -> Iterator[Secrets]:
+        yield self.credentials
+        yield self.configured
+        if self._passed:
+            self._passed_secrets = self._passed_secrets or Secrets(self._passed)
+            yield self._passed_secrets
+        if self._outer:
+            yield from self._outer._all()
+
+
 def has_marker(text: str) -> bool:
-    return _MARKER.search(text) is not None
+    """Whether JSON text holds a marker, even in a form in which a file is sent."""
+    if _MARKER.search(text):
+        return True
+    unwrapped = text.replace("\\r", "").replace("\\n", "")
+    return any(form in unwrapped for form in _encoded_markers())
+
+
+@cache
+def _encoded_markers() -> list[str]:
+    """How a marker starts in a URL, in hex, and in base64 at each of the three offsets."""
+    start = b"[hidden-credential:"
+    in_base64 = [base64.b64encode(start[skip : skip + 15]).decode() for skip in range(3)]
+    return [quote(start), start.hex(), start.hex().upper(), *in_base64]
 
 
 def hide_named_secrets(arguments: Any, depth: int = 0) -> Any:

@@ -3,8 +3,7 @@
 from mcp import types
 from mcp.shared.exceptions import MCPError
 
-from mcp_tools.call import Call, Channel
-from mcp_tools.calls.lookup import PageCall
+from mcp_tools.call import Channel, Request
 from mcp_tools.catalog.apps import Apps
 from mcp_tools.errors import Code
 from mcp_tools.gateway import Gateway, settled
@@ -35,12 +34,11 @@ async def call_app_tool(
     if tool and not is_for_models_too:
         if tool.name not in catalog.visible(caller):
             return None  # The caller learns nothing of a server that it may not use.
-        return await _for_page(
-            gateway, PageCall(tool.name, params.arguments, caller, channel=channel)
-        )
+        request = Request(tool.name, params.arguments, caller, channel=channel, is_from_page=True)
+        return await _for_page(gateway, request)
     if tool or name in apps.interfaces:
-        call = Call(name, params.arguments, caller, channel=channel)
-        return await _for_page_and_model(gateway, call)
+        request = Request(name, params.arguments, caller, channel=channel)
+        return await _for_page_and_model(gateway, request)
     if name in apps.clashes and name not in catalog.seen_by(caller).tools:
         message = f"Several servers have a tool named {name}. The gateway's log says which."
         raise MCPError(types.INVALID_PARAMS, message)
@@ -60,9 +58,9 @@ def with_missed_interface(
     return result.model_copy(update={"content": [*result.content, remark]})
 
 
-async def _for_page(gateway: Gateway, call: PageCall) -> types.CallToolResult:
+async def _for_page(gateway: Gateway, request: Request) -> types.CallToolResult:
     """A page is a program that was written for its server: it gets no budget and no advice."""
-    result = await settled(gateway.run(call))
+    result = await settled(gateway.run(request))
     if not result.is_error:
         return split_note(result)[0]
     error = result.structured_content["error"]
@@ -75,13 +73,13 @@ async def _for_page(gateway: Gateway, call: PageCall) -> types.CallToolResult:
     return result.model_copy(update={"content": content, "structured_content": details.get("data")})
 
 
-async def _for_page_and_model(gateway: Gateway, call: Call) -> types.CallToolResult:
+async def _for_page_and_model(gateway: Gateway, request: Request) -> types.CallToolResult:
     """The content is the model's, and must fit. The structured content is the page's."""
-    result = await settled(gateway.run(call))
+    result = await settled(gateway.run(request))
     if result.is_error or result.structured_content is None:
-        return await gateway.results.fit(result, call.caller)
+        return await gateway.results.fit(result, request.caller)
     for_model = result.model_copy(update={"structured_content": None})
-    fitted = await gateway.results.fit(for_model, call.caller)
+    fitted = await gateway.results.fit(for_model, request.caller)
     if fitted.is_error:
         return fitted
     return fitted.model_copy(update={"structured_content": result.structured_content})

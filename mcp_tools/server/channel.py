@@ -1,7 +1,4 @@
-"""The way back to an MCP client during one of its requests.
-
-A request that is answered in several rounds, when its work has questions for the client.
-"""
+"""The way back to an MCP client during a request, which may take several rounds of questions."""
 
 import math
 import re
@@ -19,7 +16,7 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.message import ServerMessageMetadata
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from mcp_tools.call import Call, Channel
+from mcp_tools.call import Call, Channel, Request
 from mcp_tools.common.tasks import Supervisor
 from mcp_tools.common.text import digest
 from mcp_tools.tool import Caller
@@ -55,6 +52,7 @@ class ClientChannel(Channel):
         given = (context.params or {}).get("_meta") or {}
         custom: Any = {key: value for key, value in given.items() if not _OWN_META.match(key)}
         self.meta = custom or None
+        self.early_answers: types.InputResponses | None = None
 
     async def progress(
         self, progress: float, total: float | None = None, message: str | None = None
@@ -64,8 +62,11 @@ class ClientChannel(Channel):
     async def confirm(self, call: Call, question: str, token: str) -> bool | None:
         return _is_yes(await self.ask(_CONFIRM, _yes_or_no(question)))
 
-    async def invite(self, call: Call, link: types.ElicitRequestURLParams) -> bool | None:
+    async def invite(self, request: Request, link: types.ElicitRequestURLParams) -> bool | None:
         return _is_accepted(await self.ask(_CONNECT, types.ElicitRequest(params=link)))
+
+    def insists_on_confirming(self, call: Call) -> bool:
+        return False  # A client has its own rules for when to ask.
 
     def can_answer(self, question: types.InputRequest) -> bool:
         needed: dict[str, object] = {"roots": {}}
@@ -82,6 +83,12 @@ class LegacyChannel(ClientChannel):
 
     is_open = True
     """Whether the request is still unanswered."""
+
+    async def answered(self) -> bool:
+        return False
+
+    def carries_a_no(self, call: Call) -> bool:
+        return False
 
     async def link_completed(self, elicitation_id: str) -> None:
         request = self.context.request_id if self.is_open else None
@@ -142,38 +149,47 @@ class ModernChannel(ClientChannel):
             await self.changed.wait_for(lambda: not self.questions)
         return had_questions
 
+    async def link_completed(self, elicitation_id: str) -> None:
+        """This protocol has no such notice."""
+
     def take_answers(self, answers: types.InputResponses) -> None:
         for key in answers.keys() & self.questions.keys():
             del self.questions[key]
             self._answers[key] = answers[key]
 
     def carries_a_no(self, call: Call) -> bool:
-        return not call.parent and self._state is not None and _is_yes(self._confirmed) is False
+        return (
+            not call.request.parent
+            and self._state is not None
+            and _is_yes(self._confirmed) is False
+        )
 
     async def confirm(self, call: Call, question: str, token: str) -> bool | None:
         """Nothing waits meanwhile: the state is the approval's token, good on any replica."""
-        if call.parent:
+        if call.request.parent:
             return await super().confirm(call, question, token)
         if self._state == token:
             return _is_yes(self._confirmed)
-        if self._state is None and self.can_answer(request := _yes_or_no(question)):
-            self._ask_in_place_of_reply(call, {_CONFIRM: request}, token)
+        form = _yes_or_no(question)
+        if self._state is None and self.can_answer(form):
+            self._ask_in_place_of_reply(call.request, {_CONFIRM: form}, token)
         return None
 
-    async def invite(self, call: Call, link: types.ElicitRequestURLParams) -> bool | None:
+    async def invite(self, request: Request, link: types.ElicitRequestURLParams) -> bool | None:
         """Nothing waits here either, so the answer may come to any replica."""
-        if call.parent:
-            return await super().invite(call, link)
+        if request.parent:
+            return await super().invite(request, link)
         if self._was_invited:
             return _is_accepted(self._invited)
-        if self.can_answer(request := types.ElicitRequest(params=link)):
-            self._ask_in_place_of_reply(call, {_CONNECT: request}, _CONNECT)
+        question = types.ElicitRequest(params=link)
+        if self.can_answer(question):
+            self._ask_in_place_of_reply(request, {_CONNECT: question}, _CONNECT)
         return None
 
     def _ask_in_place_of_reply(
-        self, call: Call, questions: types.InputRequests, state: str
+        self, request: Request, questions: types.InputRequests, state: str
     ) -> None:
-        call.waiting.outlasts_request = True
+        request.attempt.waiting.outlasts_request = True
         self.in_place_of_reply = types.InputRequiredResult(
             input_requests=questions, request_state=state
         )

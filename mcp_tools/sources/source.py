@@ -10,7 +10,7 @@ import anyio
 from mcp import Client, types
 from mcp.types import CallToolResult
 
-from mcp_tools.call import Call, Channel
+from mcp_tools.call import Call, Channel, Request
 from mcp_tools.common.text import digest
 from mcp_tools.config import Config, SourceConfig
 from mcp_tools.config.home import Home
@@ -140,8 +140,8 @@ class Host:
     is_shared: bool
     """Whether the callers are other people, who must not learn of this machine or each other."""
     current_config: Callable[[], Config]
-    run: Callable[[Call], Awaitable[CallToolResult]]
-    """Sends a call through every stage."""
+    run: Callable[[Request], Awaitable[CallToolResult]]
+    """Sends a request through every guard."""
     start_soon: Callable[..., object]
     """Starts a task, which is cancelled when the source is closed."""
     changed: Callable[[], None]

@@ -1,4 +1,5 @@
 import asyncio
+import time
 
 import anyio
 import pytest
@@ -238,3 +239,16 @@ async def test_an_approval_is_spent_only_by_a_call_that_is_sent(obstacle):
     async with gateway(sources={"s": Flaky()}, tools=tools) as opened:
         assert text(await opened.call("s__write")) == "ok"
         assert error(await opened.call("s__write"))["code"] == "CONFIRMATION_REQUIRED"
+
+
+async def test_a_no_just_before_the_request_expires_lasts_as_long_as_any(monkeypatch):
+    pack, real = ToolPack("bank", ""), time.time
+    pack.tool(name="pay", confirm=True)(lambda: "paid")
+    async with gateway(pack) as opened:
+        await opened.call("bank__pay")
+        monkeypatch.setattr(time, "time", lambda: real() + 899)
+        await opened.approvals.decide(*await opened.approvals.waiting(), False)
+        monkeypatch.setattr(time, "time", lambda: real() + 899 + 890)
+        assert error(await opened.call("bank__pay"))["code"] == "CONFIRMATION_DECLINED"
+        monkeypatch.setattr(time, "time", lambda: real() + 899 + 901)
+        assert error(await opened.call("bank__pay"))["code"] == "CONFIRMATION_REQUIRED"

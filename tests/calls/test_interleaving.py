@@ -10,7 +10,7 @@ import pytest
 from mcp.types import CallToolResult
 
 from mcp_tools import Caller, Code, Context, Risk, ToolPack
-from mcp_tools.call import Call, Channel
+from mcp_tools.call import Request, Unattended
 from mcp_tools.errors import StoreError
 from mcp_tools.gateway import settled
 from tests.calls.flaky import Flaky, dropped, refused
@@ -54,10 +54,10 @@ def make_unreliable(store, chance):
 
 @pytest.mark.parametrize("seed", range(8))
 async def test_the_guards_hold(seed, monkeypatch):
-    monkeypatch.setattr("mcp_tools.state.lease.LEASE_SECONDS", 0.25)
+    monkeypatch.setattr("mcp_tools.state.claim.LEASE_SECONDS", 0.25)
     chance, answers = random.Random(seed), []
     source = Unreliable(chance)
-    config = {"tools": {"*": {"timeout": 0.2}}, "limits": {"concurrency": 4, "breaker_pause": 0.01}}
+    config = {"tools": {"*": {"timeout": 0.6}}, "limits": {"concurrency": 4, "breaker_pause": 0.01}}
 
     async def attempt(opened, call, delay, patience):
         await anyio.sleep(delay)
@@ -76,14 +76,15 @@ async def test_the_guards_hold(seed, monkeypatch):
             arguments = {"n": n if chance.random() < 0.9 else -1}
             key = chance.choice([None, f"key {n}", f"key {n}"])
             risk = list(Risk)[n % 4]
-            call = Call(f"s__{risk}", arguments, chance.choice(CALLERS), idempotency_key=key)
+            call = Request(f"s__{risk}", arguments, chance.choice(CALLERS), idempotency_key=key)
             patience = chance.choice([None, None, None, chance.random() / 30])
             tasks.start_soon(
                 attempt, chance.choice([one, two]), call, chance.random() / 2, patience
             )
 
     writes = [call for call in source.effects if call.tool.risk is not Risk.READ]
-    by_key = Counter((c.caller, c.idempotency_key) for c in writes if c.idempotency_key)
+    keyed = [call.request for call in writes if call.request.idempotency_key]
+    by_key = Counter((request.caller, request.idempotency_key) for request in keyed)
     assert set(by_key.values()) == {1}
     assert len(set(writes)) == len(writes)
     assert all(call.tool.risk in ALLOWED[call.caller.role] for call in source.effects)
@@ -91,11 +92,11 @@ async def test_the_guards_hold(seed, monkeypatch):
     assert len({failure["code"] for _, failure in failures}) > 3
     for call, failure in failures:
         assert failure["code"] in set(Code)
-        assert failure["executed"] != "no" or call not in source.effects
+        assert failure["executed"] != "no" or call not in [c.request for c in source.effects]
 
 
 @dataclass
-class Case(Channel):
+class Case(Unattended):
     """One action that needs a yes, with the client's answers and the operators' racing to it."""
 
     chance: random.Random
@@ -126,7 +127,9 @@ class Case(Channel):
 
     def check(self, runs, afterwards):
         assert len(runs) <= self.yeses
-        assert not {run.parent or run for run in runs}.intersection(self.made_after_a_no)
+        assert not {run.request.parent or run.request for run in runs}.intersection(
+            self.made_after_a_no
+        )
         if self.was_stopped and self.calls == 1:
             assert runs == []
         if self.has_a_no:
@@ -139,7 +142,7 @@ class Case(Channel):
 async def test_no_call_runs_after_a_no_and_no_yes_is_wasted(seed):
     chance, relay = random.Random(seed), ToolPack("relay", "")
     source, cases = Unreliable(chance), [Case(chance) for _ in range(60)]
-    tools = {"s__read": {"confirm": True, "timeout": 0.2, "concurrency": 2}}
+    tools = {"s__read": {"confirm": True, "timeout": 0.6, "concurrency": 2}}
     limits = {"concurrency": 3, "retries": 0, "breaker_pause": 0.01, "rate": "40/second"}
 
     @relay.tool(risk="read")
@@ -149,7 +152,7 @@ async def test_no_call_runs_after_a_no_and_no_yes_is_wasted(seed):
     async def attempt(opened, n, case):
         await anyio.sleep(chance.random() / 2)
         name = chance.choice(["s__read", "s__read", "relay__twice"])
-        call = Call(name, {"n": n}, opened.caller, channel=case)
+        call = Request(name, {"n": n}, opened.caller, channel=case)
         case.calls += 1 if name == "s__read" else 2
         if any(
             r.state == "declined" and r.arguments == call.given

@@ -189,7 +189,7 @@ async def test_a_long_call_returns_a_handle_and_goes_on(slow):
 async def test_a_pending_call_belongs_to_its_caller_and_is_unknown_if_the_server_stops(
     slow, monkeypatch
 ):
-    monkeypatch.setattr("mcp_tools.state.lease.LEASE_SECONDS", 0.3)
+    monkeypatch.setattr("mcp_tools.state.claim.LEASE_SECONDS", 0.3)
     async with connected(slow, limits={"pending_after": 0.1}) as client:
         handle = value(await call(client, "p__report"))["handle"]
     async with gateway() as opened:

@@ -76,3 +76,23 @@ async def test_an_id_counts_wherever_it_was_shown_as_a_word(shown, id, is_seen):
     async with gateway(pack) as opened:
         await opened.call("shop__search", {"query": "SO404"})
         assert (await opened.call("shop__cancel", {"id": id})).is_error is not is_seen
+
+
+@pytest.mark.parametrize(
+    ("shown", "is_seen"),
+    [
+        ("No order SO999 found.", False),
+        ({"order_id": "SO999", "found": False}, False),
+        ({"error": {"code": 404, "id": "SO999"}}, False),
+        ({"not_found": ["SO999"]}, False),
+        ({"errors": [{"id": "SO999", "cause": "missing"}]}, False),
+        ({"hits": [{"id": "SO999", "state": "open"}]}, True),
+    ],
+)
+async def test_an_echo_never_vouches_but_a_hit_does(shown, is_seen):
+    pack = ToolPack("shop", "")
+    pack.tool(name="search", risk="read")(lambda query: shown)
+    pack.tool(name="cancel", ids_from={"id": "search"})(lambda id: "cancelled")
+    async with gateway(pack) as opened:
+        await opened.call("shop__search", {"query": "SO999"})
+        assert (await opened.call("shop__cancel", {"id": "SO999"})).is_error is not is_seen

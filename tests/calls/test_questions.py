@@ -4,7 +4,7 @@ import anyio
 import pytest
 from mcp import types
 
-from mcp_tools.call import Channel
+from mcp_tools.call import Unattended
 from mcp_tools.tool import Caller
 from tests.mocks.wayward import OK, wayward
 from tests.support import error, gateway, text
@@ -13,7 +13,7 @@ ANN = Caller("token:ann", "admin")
 FORM = {"message": "Sure?", "requestedSchema": {"type": "object", "properties": {}}}
 
 
-class Person(Channel):
+class Person(Unattended):
     def __init__(self, think):
         self.think, self.invitations = think, 0
 

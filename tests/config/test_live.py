@@ -14,7 +14,7 @@ from mcp import Client, types
 
 from mcp_tools import Config, Context, Gateway, ToolPack
 from mcp_tools.access.tokens import Tokens
-from mcp_tools.call import Channel
+from mcp_tools.call import Unattended
 from mcp_tools.server.app import create_server
 from tests.server.console.browsing import browser
 from tests.support import (
@@ -325,7 +325,7 @@ async def test_narrowed_access_stops_a_call_that_is_waiting_its_turn(slow, narro
 async def test_a_yes_does_not_outlast_an_edit_to_what_it_was_given_for(slow, edited, code):
     tables = {"tools": {"p__pay": {"confirm": True, "risk": "read"}}}
 
-    class SlowPerson(Channel):
+    class SlowPerson(Unattended):
         async def confirm(self, call, question, token):
             opened.apply(config_of(**tables | edited))
             return True

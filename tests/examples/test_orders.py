@@ -9,14 +9,14 @@ import pytest
 
 from mcp_tools import Caller, Config, Gateway
 from mcp_tools.authoring import check, find_targets
-from mcp_tools.call import Channel
+from mcp_tools.call import Unattended
 from tests.support import error, value
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "orders"
 ALICE, BOB = Caller("token:alice", "customer"), Caller("token:bob", "customer")
 
 
-class Person(Channel):
+class Person(Unattended):
     def __init__(self, answer):
         self.answer = answer
 

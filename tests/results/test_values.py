@@ -18,7 +18,7 @@ from mcp.types import (
 from pydantic import Field
 
 from mcp_tools import Context, ToolPack
-from mcp_tools.call import Call
+from mcp_tools.call import Request
 from mcp_tools.common.exact_json import loads
 from mcp_tools.replies import split_note, text_of
 from mcp_tools.results.value import json_of, value_of
@@ -63,7 +63,7 @@ async def test_a_script_gets_what_a_python_servers_function_returned():
             calls = [f"await call('py__{name}', {{'value': {json.dumps(v)!r}}})" for v in values]
             assert await in_script(opened, f"[{', '.join(calls)}]") == values
             for value in values:
-                call = Call(f"py__{name}", {"value": json.dumps(value)}, opened.caller)
+                call = Request(f"py__{name}", {"value": json.dumps(value)}, opened.caller)
                 assert loads(json_of(await opened.run(call), call.tool)) == value
         # The server fills in `state` only in the structured content.
         filled = await in_script(opened, """await call('py__rows', {'value': '[{"id":1}]'})""")
@@ -74,7 +74,7 @@ async def test_a_script_gets_what_a_python_servers_function_returned():
 async def test_a_stored_list_is_the_list_that_describe_promises(count):
     rows = [ROW] * count
     async with gateway(servers={"py": mock("typed")}) as opened:
-        result = await opened.run(Call("py__rows", {"value": json.dumps(rows)}, opened.caller))
+        result = await opened.run(Request("py__rows", {"value": json.dumps(rows)}, opened.caller))
         await opened.results.keep(result, opened.caller, handle := "r_" + "1" * 32)
         assert await in_script(opened, f"await result({handle!r})") == rows
         selected = await opened.read_result(handle, select="[length(@), type(@)]")

@@ -9,7 +9,7 @@ import pytest
 from mcp.types import ElicitResult
 
 from mcp_tools import Caller, ToolPack
-from mcp_tools.call import Channel
+from mcp_tools.call import Unattended
 from mcp_tools.scripts.failures import MODULES
 from tests.scripts.shop import PIXEL, script
 from tests.server.console.browsing import logged_in
@@ -421,8 +421,14 @@ async def test_writes_to_one_source_run_in_order_and_reads_side_by_side():
 
 
 async def test_a_sources_concurrency_lets_its_writes_overlap():
-    await outcome(pack := memory(), GATHERED, packs={"memory": {"concurrency": 8}})
-    assert len(pack.kept) < 100
+    pack, both = ToolPack("memory", ""), asyncio.Barrier(2)
+
+    @pack.tool()
+    async def meet(n: int) -> None:
+        await both.wait()
+
+    code = 'await asyncio.gather(*[call("memory__meet", {"n": n}) for n in range(2)])'
+    assert value(await outcome(pack, code, packs={"memory": {"concurrency": 2}})) == [None, None]
 
 
 async def test_no_write_starts_after_the_one_that_failed(pack):
@@ -450,7 +456,7 @@ await call("shop__ticket", {"title": "b"})
 async def test_scripts_that_wait_for_a_person_hold_up_no_other_caller(pack):
     asked, answered = [], asyncio.Event()
 
-    class Patient(Channel):
+    class Patient(Unattended):
         async def confirm(self, call, question, token):
             asked.append(call)
             await answered.wait()

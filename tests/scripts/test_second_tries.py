@@ -124,7 +124,7 @@ async def test_a_run_that_finishes_leaves_the_hold_of_another(pack):
 
 
 async def test_a_run_that_lost_its_key_does_not_erase_the_writes_of_the_next(pack, monkeypatch):
-    monkeypatch.setattr("mcp_tools.scripts.keys.new_lease", lambda: 0)
+    monkeypatch.setattr("mcp_tools.state.claim.new_lease", lambda: 1)
     async with gateway(pack) as opened:
         slow = tickets("a", end='await call("shop__wait")\n') + tickets("late")
         stalled = asyncio.ensure_future(opened.run_script(slow, idempotency_key="k"))

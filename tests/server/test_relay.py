@@ -8,7 +8,7 @@ from mcp import types
 from mcp.shared.exceptions import MCPError
 
 from mcp_tools import Caller
-from mcp_tools.call import Channel
+from mcp_tools.call import Unattended
 from tests.support import (
     both_eras,
     call,
@@ -131,7 +131,7 @@ async def test_the_answer_to_a_question_is_good_once_and_for_its_own_request():
 
 @upstream_eras
 async def test_a_question_reaches_only_the_caller_who_caused_it(upstream):
-    class Person(Channel):
+    class Person(Unattended):
         def __init__(self, name):
             self.name = name
 

@@ -6,7 +6,7 @@ import time
 import anyio
 from mcp import types
 
-from mcp_tools.call import Call, Channel
+from mcp_tools.call import Call, Request, Unattended
 from mcp_tools.common.text import digest
 from mcp_tools.errors import ToolError
 from mcp_tools.schemas import SchemaError, normalize
@@ -18,7 +18,7 @@ from mcp_tools.tool import Json
 _POLL_SECONDS = 0.1
 
 
-class PageChannel(Channel):
+class PageChannel(Unattended):
     """Leaves each question where the run's page finds it.
 
     Args:
@@ -28,7 +28,7 @@ class PageChannel(Channel):
     def __init__(self, record: RunRecord, confirmed: str | None) -> None:
         self.confirmation: Json | None = None
         """What the person must confirm before the call can start."""
-        self.call: Call | None = None
+        self.request: Request | None = None
         """The call, while it runs."""
         self._record = record
         self._confirmed = confirmed
@@ -38,7 +38,7 @@ class PageChannel(Channel):
         if self._confirmed == digest(token):
             return True
         self.confirmation = {"request": digest(token), "question": question}
-        call.waiting.outlasts_request = not call.parent
+        call.attempt.waiting.outlasts_request = not call.request.parent
         return None
 
     def can_answer(self, question: types.InputRequest) -> bool:
@@ -76,12 +76,14 @@ class PageChannel(Channel):
 
     async def _show(self, **shown: object) -> dict[str, str] | None:
         """The form that answers a question. None if the call ends first."""
-        if self.call is None:
+        if self.request is None:
             return None
-        until = time.time() + self.call.deadline - anyio.current_time()
+        until = time.time() + self.request.attempt.waiting.until - anyio.current_time()
         question = {"id": secrets.token_hex(8), "until": until, **shown}
-        await self._record.note(question=self.call.mount.credentials.hide(question), answer=None)
-        while self.call:
+        await self._record.note(
+            question=self.request.attempt.scrubber.credentials.hide(question), answer=None
+        )
+        while self.request:
             form: dict[str, str] | None = (await self._record.state()).get("answer")
             if form:
                 return form

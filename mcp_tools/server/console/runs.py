@@ -21,7 +21,7 @@ from mcp_tools.replies import dump_result, failure, load_result
 from mcp_tools.results.pending import interrupted
 from mcp_tools.server.console.output import Output
 from mcp_tools.server.console.visit import Visit
-from mcp_tools.state.lease import POLL_SECONDS, has_lapsed, new_lease
+from mcp_tools.state.claim import POLL_SECONDS, has_lapsed, new_lease
 from mcp_tools.tool import Json
 
 _KEPT_SECONDS = 12 * 3600

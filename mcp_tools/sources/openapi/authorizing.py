@@ -62,7 +62,7 @@ class Authorizer:
     async def _attempt(self, call: Call, request: httpx2.Request, token: str = "") -> Answer:
         if token:
             request.headers["authorization"] = f"Bearer {token}"
-            call.hidden.append(token)
+            call.attempt.scrubber.add_login(token)
         call.sent = True
         answer = await self._send(request)
         if answer.response.status_code in (401, 403):

@@ -109,7 +109,9 @@ class ApiSource:
         )
         self._api.excluded.refuse(request, operation)
         answer = await self._authorizer.send(call, request)
-        call.headers = {k: v for k, v in answer.response.headers.items() if k != "set-cookie"}
+        call.attempt.headers = {
+            k: v for k, v in answer.response.headers.items() if k != "set-cookie"
+        }
         return to_result(answer, operation)
 
     def credentials(self) -> Mapping[str, str]:

@@ -13,7 +13,7 @@ from urllib.parse import quote, unquote
 
 from mcp import types
 
-from mcp_tools.call import Call
+from mcp_tools.call import Call, Request
 from mcp_tools.common.text import did_you_mean, shorten
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.sources.source import Listing
@@ -35,7 +35,7 @@ _INPUT_SCHEMA = {
 }
 
 
-class ExactRead(Call):
+class ExactRead(Request):
     """A call for a client that checks digests. It gets the file as a resource, byte for byte."""
 
 
@@ -98,7 +98,7 @@ async def answer(
     data = await read(path)
     contents = _contents(uri_of(root_of(call.tool.skill), path), data)
     block: types.ContentBlock = types.EmbeddedResource(resource=contents)
-    if not isinstance(call, ExactRead):
+    if not isinstance(call.request, ExactRead):
         if isinstance(contents, types.TextResourceContents):
             text = contents.text.removeprefix("\ufeff")
             block = types.TextContent(text=text if asked else _instructions(text, paths or ()))

@@ -93,7 +93,9 @@ class UpstreamSource:
             return await self.request(partial(self._skills.call, call), call.caller, call.channel)
 
         async def report(progress: float, total: float | None, message: str | None) -> None:
-            await call.channel.progress(progress, total, call.mount.credentials.hide(message))
+            await call.channel.progress(
+                progress, total, call.attempt.scrubber.credentials.hide(message)
+            )
 
         async def send(client: Client) -> types.CallToolResult:
             call.sent = True
@@ -102,7 +104,7 @@ class UpstreamSource:
                     call.tool.own_name,
                     call.arguments,
                     progress_callback=report,
-                    input_responses=None if call.parent else call.channel.early_answers,
+                    input_responses=None if call.request.parent else call.channel.early_answers,
                     meta=call.channel.meta,
                 )
             except MCPError as error:
@@ -111,7 +113,7 @@ class UpstreamSource:
                 raise
 
         with self._tasks.during(call):
-            sealed = await self.request(send, call.caller, call.channel, call.waiting)
+            sealed = await self.request(send, call.caller, call.channel, call.attempt.waiting)
             result = await unseal_digits(sealed)
         if result.is_error:
             raise own_failure(result)

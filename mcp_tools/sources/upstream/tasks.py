@@ -167,7 +167,7 @@ class _Task(ABC):
     async def _poll(self) -> None:
         if (said := self._state.get("statusMessage")) and said != self._reported:
             self._reported, self._reports = said, self._reports + 1
-            hidden = self._call.mount.credentials.hide(str(said))
+            hidden = self._call.attempt.scrubber.credentials.hide(str(said))
             await self._call.channel.progress(self._reports, None, hidden)
         await self._pause()
         self._state = await self._read("tasks/get")

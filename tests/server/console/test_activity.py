@@ -9,7 +9,7 @@ from mcp import Client
 from mcp.types import ElicitResult
 
 from mcp_tools import Caller, Context, ToolError, ToolPack
-from mcp_tools.call import Channel
+from mcp_tools.call import Unattended
 from mcp_tools.history import STREAM, History
 from mcp_tools.search.log import Sought
 from mcp_tools.server.app import create_server
@@ -186,7 +186,7 @@ async def test_a_call_that_waits_for_a_person_is_one_call_with_its_own_time(chro
 async def test_a_persons_time_is_not_the_tools(chromium, monkeypatch):
     clock = time.perf_counter
 
-    class SlowPerson(Channel):
+    class SlowPerson(Unattended):
         async def confirm(self, call, question, token):
             monkeypatch.setattr(time, "perf_counter", lambda: clock() + 600)
             return True

@@ -1,7 +1,7 @@
 import anyio
 import pytest
 
-from mcp_tools.call import Call
+from mcp_tools.call import Request
 from tests.mocks.remote import remote
 from tests.support import error, gateway, text
 
@@ -20,7 +20,7 @@ def gateway_to(server, path, mode="auto", **table):
 async def test_a_5_mb_event_is_delivered_and_no_login_is_looked_for(path, mode):
     with remote() as server:
         async with gateway_to(server, path, mode) as opened:
-            result = await opened.run(Call("up__read", {"size": 5_000_000}, opened.caller))
+            result = await opened.run(Request("up__read", {"size": 5_000_000}, opened.caller))
     assert text(result) == "x" * 5_000_000
     assert {seen for seen in server.seen if seen.startswith("/")} <= {path, "/messages"}
 

@@ -6,7 +6,7 @@ import anyio
 import pytest
 from mcp import types
 
-from mcp_tools.call import Call
+from mcp_tools.call import Request
 from tests.mocks.wayward import OK, TOOLS, ProtocolError, wayward
 from tests.support import call, connected, error, eventually, gateway, text, value
 
@@ -114,9 +114,9 @@ async def test_a_task_gets_an_hour_by_default_and_keeps_its_digits(job):
     answer = job.server.answer
     job.server.answer = lambda sent: answer(sent).replace(b'"DIGITS"', b"1.123456789012345678")
     async with gateway(**job.config()) as opened:
-        result = await opened.run(running := Call("up__write", {}, opened.caller))
+        result = await opened.run(running := Request("up__write", {}, opened.caller))
     assert result.structured_content == {"n": Decimal("1.123456789012345678")}
-    assert running.deadline - anyio.current_time() > 3_000
+    assert running.attempt.waiting.until - anyio.current_time() > 3_000
 
 
 @pytest.mark.parametrize(("status", "executed"), [("failed", "yes"), ("cancelled", "unknown")])

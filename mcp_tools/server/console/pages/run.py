@@ -8,17 +8,16 @@ from urllib.parse import urlencode
 from mcp.types import CallToolResult
 from starlette.responses import Response
 
-from mcp_tools.call import Call
+from mcp_tools.call import Request
 from mcp_tools.catalog import State
 from mcp_tools.common.text import digest
 from mcp_tools.errors import ToolError
-from mcp_tools.gateway import settled
 from mcp_tools.server.console.forms import digest_of, fields_of, values_in
 from mcp_tools.server.console.questions import PageChannel
 from mcp_tools.server.console.rendering import redirect
 from mcp_tools.server.console.runs import RunRecord
 from mcp_tools.server.console.visit import Visit
-from mcp_tools.state.lease import renewing
+from mcp_tools.state.claim import renewing
 from mcp_tools.tool import Tool
 
 logger = logging.getLogger(__name__)
@@ -81,16 +80,18 @@ async def _carry_out(visit: Visit, tool: Tool, key: str, record: RunRecord) -> N
 
     async def work() -> CallToolResult:
         arguments = values_in(visit.form, tool.input_schema)
-        channel.call = Call(tool.name, arguments, visit.caller, tool.risk, key, channel)
+        channel.request = Request(
+            tool.name, arguments, visit.caller, tool.risk, key, channel, is_by_hand=True
+        )
         try:
-            return await gateway.run(channel.call)
+            return await gateway.run(channel.request)
         finally:
-            channel.call = None
+            channel.request = None
 
     with gateway.activity:
         try:
             async with renewing(record.renew):
-                fitted = await gateway.results.fit(await settled(work()), visit.caller)
+                fitted = await gateway.deliver(work, visit.caller)
                 await record.end(fitted, channel.confirmation)
         except Exception as error:  # Its lease lapses, which tells the page.
             logger.warning("The result of a run in the console was not stored: %s", error)

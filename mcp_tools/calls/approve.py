@@ -1,56 +1,46 @@
-"""A tool marked `confirm` runs only on a person's yes: once, with exactly these arguments."""
+"""Approve: a tool marked `confirm` runs only on a person's yes, once, with these arguments."""
 
 import math
 import time
 from dataclasses import dataclass
 
 import anyio
-from mcp.types import CallToolResult
 
 from mcp_tools.access.approvals import Approval, Approvals
 from mcp_tools.call import Call
-from mcp_tools.calls.spending import ApprovalLostError
-from mcp_tools.calls.stage import Proceed
+from mcp_tools.calls.admit import Admitted
 from mcp_tools.errors import Code, ToolError
 
 
 @dataclass(frozen=True)
-class Confirmation:
+class Approver:
     approvals: Approvals
 
-    async def __call__(self, call: Call, proceed: Proceed) -> CallToolResult:
+    async def approve(self, call: Admitted) -> Approval | None:
+        """A yes that is still to be spent, or None if the call needs none."""
         if not (call.tool.confirm or call.channel.insists_on_confirming(call)):
-            return await proceed(call)
-        while True:
-            call.approval = await self._approval(call)
-            try:
-                return await proceed(call)
-            except ApprovalLostError:
-                continue  # It was declined, spent or expired while the call waited its turn.
+            return None
+        with call.in_time():
+            return await self._approval(call)
 
-    async def _approval(self, call: Call) -> Approval:
+    async def _approval(self, call: Admitted) -> Approval:
         """Every answer goes through the store, where those of the console and commands meet it."""
         approval = await self.approvals.request(call)
         if call.channel.carries_a_no(call):
             await self._record(approval, False)
-            raise _declined(call, approval)
+            raise _declined(call, self.approvals.expiry)
         while approval.state == "waiting":
-            answer = await self._ask(approval, call)
+            answer = await _ask(approval, call)
             if answer is not None:
                 await self._record(approval, answer)
             if answer is False:
-                raise _declined(call, approval)
+                raise _declined(call, self.approvals.expiry)
             approval = await self.approvals.request(call)
             if answer is None and approval.state == "waiting":
                 raise self._required(call, approval)
         if approval.state == "declined":
-            raise _declined(call, approval)
+            raise _declined(call, approval.expires - time.time())
         return approval
-
-    async def _ask(self, approval: Approval, call: Call) -> bool | None:
-        with call.waiting, anyio.move_on_after(call.snapshot.config.limits.confirm_timeout):
-            return await call.channel.confirm(call, approval.question, approval.token)
-        return None
 
     async def _record(self, approval: Approval, answer: bool) -> None:
         with anyio.CancelScope(shield=True):  # A client may decline and cancel at once.
@@ -66,8 +56,14 @@ class Confirmation:
         )
 
 
-def _declined(call: Call, approval: Approval) -> ToolError:
-    minutes = max(1, math.ceil((approval.expires - time.time()) / 60))
+async def _ask(approval: Approval, call: Admitted) -> bool | None:
+    with call.attempt.waiting, anyio.move_on_after(call.limits.confirm_timeout):
+        return await call.channel.confirm(call, approval.question, approval.token)
+    return None
+
+
+def _declined(call: Call, seconds: float) -> ToolError:
+    minutes = max(1, math.ceil(seconds / 60))
     return ToolError(
         Code.CONFIRMATION_DECLINED,
         f"A person declined to run {call.name} with these arguments.",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import anyio
 from anyio.abc import TaskGroup
 
-from mcp_tools.call import Call
+from mcp_tools.call import Call, Request
 from mcp_tools.common.tasks import task_group
 from mcp_tools.errors import Code, Executed, ToolError
 from mcp_tools.tool import Risk
@@ -16,15 +16,15 @@ from mcp_tools.tool import Risk
 if TYPE_CHECKING:
     from mcp.types import CallToolResult
 
-Run = Callable[[Call], Awaitable["CallToolResult"]]
-"""Sends a call through every stage."""
+Run = Callable[[Request], Awaitable["CallToolResult"]]
+"""Sends a request through every guard."""
 
 
 class NestedCalls:
     """Makes calls for a parent: as its caller, at no more than its risk, and within its time."""
 
     def __init__(self, parent: Call, run: Run) -> None:
-        self.writes: dict[Call, Executed] = {}
+        self.writes: dict[Request, Executed] = {}
         """The writes that were sent, and whether each is known to have run."""
         self._parent = parent
         self._run = run
@@ -39,31 +39,33 @@ class NestedCalls:
             finally:
                 self._tasks = None
 
-    def new_call(self, name: str, arguments: Mapping[str, Any] | None) -> Call:
+    def new_request(self, name: str, arguments: Mapping[str, Any] | None) -> Request:
         parent, given = self._parent, dict(arguments or {})
         risk = parent.tool.risk
-        return Call(name, given, parent.caller, risk, channel=parent.channel, parent=parent)
+        return Request(
+            name, given, parent.caller, risk, channel=parent.channel, parent=parent.request
+        )
 
-    async def run(self, call: Call) -> "CallToolResult":
+    async def run(self, request: Request) -> "CallToolResult":
         """The call gets a task of ours, since asyncio's own cancellation breaks through shields."""
         if self._tasks is None:
             raise ToolError(Code.INTERNAL, f"{self._parent.name} has ended, and can call no tool.")
-        self._parent.has_nested = True
+        self._parent.attempt.has_nested = True
         outcome: asyncio.Future[CallToolResult] = asyncio.get_running_loop().create_future()
         scope = anyio.CancelScope()
-        self._tasks.start_soon(self._deliver, call, scope, outcome)
+        self._tasks.start_soon(self._deliver, request, scope, outcome)
         try:
             return await outcome
         finally:
             scope.cancel()
 
     async def _deliver(
-        self, call: Call, scope: anyio.CancelScope, outcome: "asyncio.Future[CallToolResult]"
+        self, request: Request, scope: anyio.CancelScope, outcome: "asyncio.Future[CallToolResult]"
     ) -> None:
         try:
-            async with self._parent.slots.lent():
+            async with self._parent.attempt.slots.lent():
                 with scope:
-                    result = await self._run_noting_writes(call)
+                    result = await self._run_noting_writes(request)
             if not outcome.done():
                 outcome.set_result(result)
         except Exception as error:
@@ -72,15 +74,15 @@ class NestedCalls:
         finally:
             outcome.cancel()
 
-    async def _run_noting_writes(self, call: Call) -> "CallToolResult":
+    async def _run_noting_writes(self, request: Request) -> "CallToolResult":
         executed: Executed = "unknown"
         try:
-            result = await self._run(call)
+            result = await self._run(request)
             executed = "yes"
             return result
         except ToolError as error:
             executed = error.executed
             raise
         finally:
-            if call.sent and call.tool.risk is not Risk.READ:
-                self.writes[call] = executed
+            if request.attempt.sent and request.risk is not Risk.READ:
+                self.writes[request] = executed
