@@ -102,7 +102,7 @@ class Pairing:
         if not self._is_on:
             return
         # The caller may disconnect an account before the rest of the masking is done.
-        accounts = self._catalog.seen_by(caller).accounts.values()
+        accounts = self._catalog.current(caller).accounts.values()
         query = Secrets(account.secret for account in accounts if account.secret).mask(search.query)
         if query != search.query:
             search = replace(search, query=query)

@@ -19,8 +19,8 @@ from cachetools import cached
 from mcp_tools.catalog.admission import named
 from mcp_tools.catalog.catalog import Catalog
 from mcp_tools.catalog.describe import brief, summarize
-from mcp_tools.catalog.mount import Mount, State
-from mcp_tools.catalog.snapshot import Snapshot, Toolset
+from mcp_tools.catalog.mount import SourceView, State
+from mcp_tools.catalog.snapshot import Toolset, View
 from mcp_tools.common.tasks import supervised
 from mcp_tools.common.text import did_you_mean, digest, enumerate_within, shorten
 from mcp_tools.errors import Code, ToolError
@@ -46,7 +46,7 @@ class _Unavailable(NamedTuple):
     """The tool that fits a query best, when its source is off or down."""
 
     tool: str
-    mount: Mount
+    source: SourceView
 
 
 class Search:
@@ -64,31 +64,30 @@ class Search:
         self._indexing = anyio.Lock()
         self._ranking = anyio.CapacityLimiter(_THREADS)
         self._subsets = WeakKeyDictionary[Toolset, dict[tuple[str, str | None], frozenset[str]]]()
-        self._off = WeakKeyDictionary[Snapshot, dict[str, list[Document]]]()
+        self._off = WeakKeyDictionary[View, list[Document]]()
 
     async def __call__(
         self, query: str, pack: str | None, limit: int, page: int, detail: Detail, caller: Caller
     ) -> Json:
         """The reply of `search_tools`."""
-        await self._catalog.settle_for(caller)
-        mounts = self._mounts_in_scope(pack, caller)
-        if not query.strip() and not pack:
-            return {"packs": [self._pack_row(mount, caller) for mount in mounts]}
+        view = await self._catalog.view(caller)
+        if pack:
+            _check_pack(view, pack)
 
         offset = (page - 1) * limit
         if query.strip():
             ranking = await self.rank(query, pack, limit, offset, caller)
-            names = [hit.id for hit in ranking.hits]
-        else:
-            listed = [tool.name for tool in self._tools_of(mounts[0], caller)]
+            view = self._catalog.current(caller)  # The catalog may have changed meanwhile.
+            tools = [view.tools[hit.id] for hit in ranking.hits if hit.id in view.for_models]
+        elif pack:
+            listed = _tools_of(view, view.sources[pack])
             ranking = Ranking([], total=len(listed))
-            names = listed[offset : offset + limit]
-        seen = self._catalog.seen_by(caller)  # The catalog may have changed meanwhile.
-        tools = [seen.tools[name] for name in names if name in seen.for_models(caller)]
+            tools = listed[offset : offset + limit]
+        else:
+            return {"packs": [self._pack_row(view, source) for source in view.visible_sources]}
 
-        best = None
+        best = self._unavailable(view, ranking, tools) if page == 1 and query.strip() else None
         if query.strip():
-            best = self._unavailable(ranking, tools, caller) if page == 1 else None
             logged = Sought(
                 time.time(),
                 caller.id,
@@ -100,10 +99,11 @@ class Search:
             )
             self.pairing.note_search(caller, logged, ranking, is_later_page=page > 1)
 
+        sources = [source for source in view.visible_sources if not pack or source.name == pack]
         asked = pack or query
         notes = [
-            *_source_notes(self._catalog, mounts, best, asked),
-            *_connect_notes(self._catalog, mounts, best, asked, is_weak=ranking.weak or not tools),
+            *_source_notes(self._catalog, sources, best, asked),
+            *_connect_notes(self._catalog, sources, best, asked, is_weak=ranking.weak or not tools),
             _page_note(page, math.ceil(ranking.total / limit)),
             ranking.note,
         ]
@@ -111,8 +111,8 @@ class Search:
         reply: Json = {"tools": hits, "total": ranking.total, "page": page}
         if ranking.weak:
             reply["weak"] = True
-            notes.insert(1 if best else 0, _weak_note(self._catalog, caller))
-        if ranking.loading or any(not mount.known.is_set() for mount in mounts):
+            notes.insert(1 if best else 0, _weak_note(view))
+        if ranking.loading or any(not source.is_known for source in sources):
             reply["loading"] = True
         if any(notes):
             reply["note"] = " ".join(filter(None, notes))
@@ -133,16 +133,16 @@ class Search:
         if is_embedding and self._catalog.personal.of(caller):
             # The caller's tools have come with this very search, and take a moment to embed.
             await anyio.to_thread.run_sync(self.index.wait, _EMBEDDING_SECONDS)
-        among = self._subset(pack, caller)
+        view = self._catalog.current(caller)
         search = partial(
             self.index.search,
             query,
             limit=limit,
             offset=offset,
-            among=among,
+            among=self._subset(view, pack),
             usage=self._learner.usage,
             caller=caller.id,
-            outsiders=() if offset else self._outsiders(pack or None, caller),
+            outsiders=() if offset else self._outsiders(view, pack),
         )
         return await anyio.to_thread.run_sync(search, limiter=self._ranking)
 
@@ -185,86 +185,80 @@ class Search:
 
     def documents(self) -> list[Document]:
         """The catalog as the index reads it, with each definition that some caller has."""
-        mounts = self._catalog.mounts
-        documents = [_document(tool, mounts[tool.pack]) for tool in self._catalog.tools.values()]
+        shared = self._catalog.snapshot
+        documents = [_document(tool, shared.sources[tool.pack]) for tool in shared.tools.values()]
         for mount in self._catalog.personal.distinct.values():
-            documents += [_document(tool, mount) for tool in mount.listing.tools]
+            own = mount.view()
+            documents += [_document(tool, own) for tool in own.listing.tools]
         return list({document.key: document for document in documents}.values())
 
-    def _outsiders(self, pack: str | None, caller: Caller) -> tuple[Document, ...]:
+    def _outsiders(self, view: View, pack: str | None = None) -> tuple[Document, ...]:
         """The tools of sources that are off, and a stand-in for each that is not connected."""
-        seen = self._catalog.seen_by(caller)
-        by_role = self._off.setdefault(seen, {})
-        if caller.role not in by_role:
-            off = _tools_that_are_off(self._catalog, caller)
-            by_role[caller.role] = [_document(tool, seen.mounts[tool.pack]) for tool in off]
-        return tuple(tool for tool in by_role[caller.role] if pack in (None, tool.pack))
+        if view not in self._off:
+            self._off[view] = [
+                _document(t, view.sources[t.pack]) for t in _tools_that_are_off(view)
+            ]
+        return tuple(tool for tool in self._off[view] if not pack or tool.pack == pack)
 
     def _unavailable(
-        self, ranking: Ranking, tools: Sequence[Tool], caller: Caller
+        self, view: View, ranking: Ranking, tools: Sequence[Tool]
     ) -> _Unavailable | None:
-        mounts = self._catalog.seen_by(caller).mounts
-        for tool in self._outsiders(None, caller) if ranking.outsider else ():
-            if tool.id == ranking.outsider:
-                return _Unavailable(tool.id, mounts[tool.pack])
-        if tools and not ranking.weak and mounts[tools[0].pack].state is State.DOWN:
-            return _Unavailable(tools[0].name, mounts[tools[0].pack])
+        if ranking.outsider:
+            for tool in self._outsiders(view):
+                if tool.id == ranking.outsider:
+                    return _Unavailable(tool.id, view.sources[tool.pack])
+        if tools and not ranking.weak and view.sources[tools[0].pack].state is State.DOWN:
+            return _Unavailable(tools[0].name, view.sources[tools[0].pack])
         return None
 
-    def _subset(self, pack: str | None, caller: Caller) -> frozenset[str]:
+    def _subset(self, view: View, pack: str | None) -> frozenset[str]:
         """The keys to rank. The index caches on the set, so it is kept."""
-        seen = self._catalog.seen_by(caller)
-        known = self._subsets.setdefault(seen.toolset, {})
-        audience = (caller.role, pack)
+        known = self._subsets.setdefault(view.toolset, {})
+        audience = (view.role_name, pack)
         if audience not in known:
-            tools = (seen.tools[name] for name in seen.for_models(caller))
+            tools = (view.tools[name] for name in view.for_models)
             known[audience] = frozenset(
-                _document(tool, seen.mounts[tool.pack]).key
+                _document(tool, view.sources[tool.pack]).key
                 for tool in tools
                 if not pack or tool.pack == pack
             )
         return known[audience]
 
-    def _mounts_in_scope(self, name: str | None, caller: Caller) -> Sequence[Mount]:
-        if not name:
-            return self._catalog.visible_packs(caller)
-        packs = {mount.name: mount for mount in self._catalog.visible_packs(caller)}
-        if name not in packs:
-            raise ToolError(
-                Code.INVALID_ARGUMENTS,
-                f"There is no pack named {shorten(name, 100)}.{did_you_mean(name, packs)}",
-                next=f"Leave pack out, or use one of: {enumerate_within(packs, 600)}.",
-            )
-        return [packs[name]]
-
-    def _tools_of(self, mount: Mount, caller: Caller) -> list[Tool]:
-        visible = self._catalog.for_models(caller)
-        return [tool for tool in mount.listing.tools if tool.name in visible]
-
-    def _may_use_all_of(self, mount: Mount, caller: Caller) -> bool:
-        visible = self._catalog.visible(caller)
-        return all(tool.name in visible for tool in mount.listing.tools)
-
-    def _pack_row(self, mount: Mount, caller: Caller) -> Json:
-        tools = self._tools_of(mount, caller)
-        summary = summarize(mount.summary) or enumerate_within((t.own_name for t in tools), 80)
+    def _pack_row(self, view: View, source: SourceView) -> Json:
+        tools = _tools_of(view, source)
+        summary = summarize(source.summary) or enumerate_within((t.own_name for t in tools), 80)
         row = {
-            "name": mount.name,
+            "name": source.name,
             "summary": summary,
             "tools": len(tools),
-            "state": mount.state.value,
+            "state": source.state.value,
         }
-        if fault := self._catalog.fault(mount):
+        listing = source.listing
+        if fault := self._catalog.fault(source):
             row["note"] = shorten(fault.message, 400)
-        elif mount.listing.skipped and self._may_use_all_of(mount, caller):
-            reasons = (f"{name} ({reason})" for name, reason in mount.listing.skipped.items())
+        elif listing.skipped and all(tool.name in view.visible for tool in listing.tools):
+            reasons = (f"{name} ({reason})" for name, reason in listing.skipped.items())
             row["note"] = f"Skipped: {enumerate_within(reasons, 400)}."
         return row
 
 
-def _document(tool: Tool, mount: Mount) -> Document:
-    said = (tool.description, mount.summary, tool.input_schema, tool.examples)
-    variant = digest(*said) if mount.account else ""
+def _check_pack(view: View, pack: str) -> None:
+    packs = [source.name for source in view.visible_sources]
+    if pack not in packs:
+        raise ToolError(
+            Code.INVALID_ARGUMENTS,
+            f"There is no pack named {shorten(pack, 100)}.{did_you_mean(pack, packs)}",
+            next=f"Leave pack out, or use one of: {enumerate_within(packs, 600)}.",
+        )
+
+
+def _tools_of(view: View, source: SourceView) -> list[Tool]:
+    return [tool for tool in source.listing.tools if tool.name in view.for_models]
+
+
+def _document(tool: Tool, source: SourceView) -> Document:
+    said = (tool.description, source.summary, tool.input_schema, tool.examples)
+    variant = digest(*said) if source.account else ""
     return Document(tool.name, tool.own_name, tool.pack, *said, variant)
 
 
@@ -279,97 +273,98 @@ def _page_note(page: int, pages: int) -> str:
     return f"The last page is {pages}." if page > pages > 0 else ""
 
 
-def _weak_note(catalog: Catalog, caller: Caller) -> str:
+def _weak_note(view: View) -> str:
     """Say that nothing fits well. It is the same for every query, so it gives no tool away."""
-    packs = (m.name for m in catalog.visible_packs(caller) if m.state is not State.NOT_CONFIGURED)
-    is_limited = len(catalog.visible(caller)) < len(catalog.seen_by(caller).tools)
-    return (
-        "Weak matches: there may be no tool for this. Try other words, or tell the user. "
-        + (f"The role {caller.role} is limited, and sees only some tools. " if is_limited else "")
-        + f"Packs: {enumerate_within(packs, 400)}."
-    )
+    packs = (s.name for s in view.visible_sources if s.state is not State.NOT_CONFIGURED)
+    is_limited = len(view.visible) < len(view.tools)
+    note = "Weak matches: there may be no tool for this. Try other words, or tell the user. "
+    if is_limited:
+        note += f"The role {view.role_name} is limited, and sees only some tools. "
+    return f"{note}Packs: {enumerate_within(packs, 400)}."
 
 
 def _source_notes(
-    catalog: Catalog, mounts: Sequence[Mount], best: _Unavailable | None, asked: str
+    catalog: Catalog, sources: Sequence[SourceView], best: _Unavailable | None, asked: str
 ) -> list[str]:
     """Name the sources that are starting, down or off.
 
     One that was never set up is named only if it has the best match, or is `asked` for.
     """
     notes = []
-    if best and best.mount.error and (fault := catalog.fault(best.mount)):
-        state = "down" if best.mount.state is State.DOWN else "off"
+    if best and best.source.error and (fault := catalog.fault(best.source)):
+        state = "down" if best.source.state is State.DOWN else "off"
         cause = f"{shorten(fault.message, 400)} {shorten(fault.next or '', 200)}".rstrip()
-        notes.append(f"The best match is {best.tool}, but {best.mount.name} is {state}: {cause}")
-    if starting := [mount.name for mount in mounts if not mount.known.is_set()]:
+        notes.append(f"The best match is {best.tool}, but {best.source.name} is {state}: {cause}")
+    if starting := [source.name for source in sources if not source.is_known]:
         notes.append(f"Still starting: {enumerate_within(starting, 200)}. Search again shortly.")
     off = [
-        mount
-        for mount in mounts
-        if mount.error and not (best and mount is best.mount)
-        if mount.state is State.DOWN or mount.name == asked or _is_named_in(asked, mount, catalog)
+        source
+        for source in sources
+        if source.error and not (best and source is best.source)
+        if source.state is State.DOWN
+        or source.name == asked
+        or _is_named_in(asked, source, catalog)
     ]
-    for mount in off[:3]:
-        if fault := catalog.fault(mount):
-            step = f" {fault.next}" if mount.account else ""  # The caller may be able to fix it.
-            notes.append(f"{mount.name} is {mount.state}: {shorten(fault.message, 200)}{step}")
+    for source in off[:3]:
+        if fault := catalog.fault(source):
+            step = f" {fault.next}" if source.account else ""  # The caller may be able to fix it.
+            notes.append(f"{source.name} is {source.state}: {shorten(fault.message, 200)}{step}")
     if off[3:]:
-        notes.append(f"Also down: {enumerate_within((mount.name for mount in off[3:]), 200)}.")
+        notes.append(f"Also down: {enumerate_within((source.name for source in off[3:]), 200)}.")
     return notes
 
 
 def _connect_notes(
     catalog: Catalog,
-    mounts: Sequence[Mount],
+    sources: Sequence[SourceView],
     best: _Unavailable | None,
     asked: str,
     *,
     is_weak: bool,
 ) -> list[str]:
     """Name the sources that may have the tool, once the caller has connected to them."""
-    hidden = list(filter(_hides_its_tools, mounts))
-    likely = [m for m in hidden if (best and m is best.mount) or _words(m.name) <= _words(asked)]
+    hidden = list(filter(_hides_its_tools, sources))
+    likely = [s for s in hidden if (best and s is best.source) or _words(s.name) <= _words(asked)]
     if is_weak and not likely:
         likely = hidden
     return [
-        f"{mount.name} shows its tools only once the user has connected. {fault.next}"
-        for mount in likely[:3]
-        if (fault := catalog.fault(mount))
+        f"{source.name} shows its tools only once the user has connected. {fault.next}"
+        for source in likely[:3]
+        if (fault := catalog.fault(source))
     ]
 
 
-def _tools_that_are_off(catalog: Catalog, caller: Caller) -> list[Tool]:
+def _tools_that_are_off(view: View) -> list[Tool]:
     """The tools that the caller could use, if their sources had their settings or an account."""
-    config = catalog.config
     found: list[Tool] = []
-    for mount in catalog.visible_packs(caller):
-        if mount.state is State.NOT_CONFIGURED and not mount.clash:
-            listing = mount.listing
+    for source in view.visible_sources:
+        mount = source.mount
+        if source.state is State.NOT_CONFIGURED and not mount.clash:
+            listing = source.listing
             if not listing.tools and isinstance(mount.source, Previewing):
                 preview = Listing(mount.source.preview())
-                listing = named(preview, mount.name, mount.prefix, mount.settings, config)
-            found += filter(config.role_of(caller).permits, listing.tools)
-        elif _hides_its_tools(mount):
-            found.append(_stand_in(mount))
+                listing = named(preview, source.name, source.prefix, source.settings, view.config)
+            found += filter(view.role.permits, listing.tools)
+        elif _hides_its_tools(source):
+            found.append(_stand_in(source))
     return found[:_MOST_OFF_TOOLS]
 
 
-def _hides_its_tools(mount: Mount) -> bool:
-    return mount.state is State.NOT_CONNECTED and not mount.listing.tools
+def _hides_its_tools(source: SourceView) -> bool:
+    return source.state is State.NOT_CONNECTED and not source.listing.tools
 
 
-def _stand_in(mount: Mount) -> Tool:
+def _stand_in(source: SourceView) -> Tool:
     """A source's name and description as a tool, so that a query can be matched against them."""
-    name, about = mount.name, mount.summary
+    name, about = source.name, source.summary
     return Tool(
         name=name, own_name=name, pack=name, description=about, input_schema={}, risk=Risk.READ
     )
 
 
-def _is_named_in(query: str, mount: Mount, catalog: Catalog) -> bool:
+def _is_named_in(query: str, source: SourceView, catalog: Catalog) -> bool:
     """Whether a query names a server that lacks a variable. Only its name is known."""
-    return mount.name in catalog.config.unresolved and _words(mount.name) <= _words(query)
+    return source.name in catalog.config.unresolved and _words(source.name) <= _words(query)
 
 
 def _words(text: str) -> set[str]:

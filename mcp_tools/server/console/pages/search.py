@@ -9,8 +9,8 @@ _PAGE_SIZE = 10
 
 async def search(visit: Visit) -> Response:
     catalog, query = visit.gateway.catalog, visit.query("q")
-    mounts = (await catalog.settle_for(visit.caller)).visible_packs(visit.caller)
-    packs = [mount.name for mount in mounts]
+    sources = (await catalog.view(visit.caller)).visible_sources
+    packs = [source.name for source in sources]
     if visit.query("id"):
         return await _logged_search(visit, packs)
     pack = visit.query("pack") if visit.query("pack") in packs else None
@@ -18,17 +18,16 @@ async def search(visit: Visit) -> Response:
         return visit.render("search", packs=packs, query=query, pack=pack)
     offset = (visit.page - 1) * _PAGE_SIZE
     ranking = await visit.gateway.searcher.rank(query, pack, _PAGE_SIZE, offset, visit.caller)
-    seen = catalog.seen_by(visit.caller)  # The catalog may have changed meanwhile.
-    visible = seen.visible(visit.caller)
+    view = catalog.current(visit.caller)  # The catalog may have changed meanwhile.
     return visit.render(
         "search",
         packs=packs,
         query=query,
         pack=pack,
         ranking=ranking,
-        hits=[(hit, seen.tools[hit.id]) for hit in ranking.hits if hit.id in visible],
+        hits=[(hit, view.tools[hit.id]) for hit in ranking.hits if hit.id in view.visible],
         # The right tool may be in a source that never listed its tools.
-        faulty=[m for m in mounts if pack in (None, m.name) and m.is_broken],
+        faulty=[s for s in sources if pack in (None, s.name) and s.is_broken],
         scale=max((abs(v) for hit in ranking.hits for v in hit.signals.values()), default=0) or 1,
         pager=Pager(visit.page, _PAGE_SIZE, ranking.total),
     )
@@ -39,13 +38,12 @@ async def _logged_search(visit: Visit, packs: list[str]) -> Response:
     logged = await visit.gateway.searcher.log.get(visit.query("id"))
     if logged is None or not (visit.may_see_everything or logged.caller == visit.caller.id):
         return visit.problem(404, "No such search is in the log.")
-    seen = visit.gateway.catalog.seen_by(visit.caller)
-    visible = seen.visible(visit.caller)
+    view = visit.gateway.catalog.current(visit.caller)
     return visit.render(
         "search",
         packs=packs,
         query=logged.query,
         pack=logged.pack,
         logged=logged,
-        tools={name: seen.tools[name] for name in logged.shown if name in visible},
+        tools={name: view.tools[name] for name in logged.shown if name in view.visible},
     )

@@ -52,7 +52,7 @@ class _Miss(NamedTuple):
 async def searches(visit: Visit) -> Response:
     searcher = visit.gateway.searcher
     await searcher.pairing.flush()
-    seen = await visit.gateway.catalog.settle_for(visit.caller)
+    view = await visit.gateway.catalog.view(visit.caller)
     is_admin = visit.may_see_everything  # A query may tell of anything that its caller works on.
     logged = [s for s in await searcher.log.read() if is_admin or s.caller == visit.caller.id]
     window = visit.query("window") if visit.query("window") in _WINDOWS else "30d"
@@ -78,7 +78,7 @@ async def searches(visit: Visit) -> Response:
         outcomes=Counter(search.outcome for search in within),
         misses=_worst_misses(within),
         searches=listed[pager.rows],
-        usable=seen.visible(visit.caller),
+        usable=view.visible,
         pager=pager,
     )
 
