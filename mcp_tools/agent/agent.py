@@ -1,7 +1,4 @@
-"""The agent loop: ask the model, run its calls, and ask again, within a budget.
-
-A run's history, kept so that another model, on another API, can take it over.
-"""
+"""The agent loop: ask the model, run its calls, and ask again, within a budget."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -11,58 +8,53 @@ from typing import NamedTuple
 import anyio
 from mcp import types
 
-from mcp_tools.agent.budget import Budget, Spending, budget_exceeded
 from mcp_tools.agent.formats import find_format
 from mcp_tools.agent.formats.base import accepted_name
 from mcp_tools.agent.model import Model
-from mcp_tools.agent.running import Confirm, Runner
+from mcp_tools.agent.running import Confirm, Runner, budget_exceeded
 from mcp_tools.agent.toolbox import define, tools_for_request, tools_for_search
-from mcp_tools.agent.trace import CallStep, ModelStep, Reason, Run, Step
-from mcp_tools.agent.turn import Answer, Stop, ToolCall, Turn
+from mcp_tools.agent.turn import (
+    Answer,
+    CallStep,
+    ModelStep,
+    Reason,
+    Run,
+    Step,
+    Stop,
+    ToolCall,
+    Turn,
+)
 from mcp_tools.common.text import digest, estimate_tokens
-from mcp_tools.errors import ModelError
+from mcp_tools.errors import Code, ModelError
 from mcp_tools.gateway import Gateway
 from mcp_tools.meta.definitions import instructions
-from mcp_tools.replies import compact, failure
+from mcp_tools.replies import compact, failure, text_of
 from mcp_tools.tool import Caller, Json
 
 _ATTEMPTS = 3
 """Tries at a response that is cut off midway. The vendor's client retries earlier failures."""
+_IDLE_TURNS = 10
+"""A run ends after this many turns in a row with no new call or result. A few may be polling."""
+_FAILING_TURNS = 3
+"""It ends sooner where the repeated calls also fail."""
 _LAST_TURN = (
     "You can use no more tools: {why}. Answer now with what you have, and say what is left undone."
 )
 _ENDINGS = {Stop.REFUSAL: Reason.REFUSAL, Stop.OUTPUT_LIMIT: Reason.OUTPUT_LIMIT}
 
 
-class Exchange(NamedTuple):
-    model: Model
-    turn: Turn
-    answers: Sequence[Answer]
+@dataclass(frozen=True)
+class Budget:
+    """What one run may spend."""
 
-
-def messages_for(model: Model, history: Sequence[str | Exchange]) -> list[Json]:
-    """The history as messages for this model.
-
-    Its own turns go back unchanged. Another model's are reduced to their text and calls, since an
-    API refuses reasoning that it did not write.
-    """
-    format = find_format(model.format)
-    messages: list[Json] = []
-    for place, entry in enumerate(history):
-        if isinstance(entry, str):
-            messages.append(format.user(entry))
-        elif entry.model is model:
-            messages += [*entry.turn.messages, *format.results(entry.answers)]
-        else:
-            answers = [Answer(_portable(call, place), result) for call, result in entry.answers]
-            messages += format.assistant(entry.turn.text, [answer.call for answer in answers])
-            messages += format.results(answers)
-    return messages
-
-
-def _portable(call: ToolCall, place: int) -> ToolCall:
-    """The call with an id and a name that every API takes."""
-    return replace(call, id=f"call_{digest(place, call.id)[:24]}", name=accepted_name(call.name))
+    turns: int = 20
+    """Responses of the model, the last one included."""
+    calls: int = 60
+    tokens: int = 500_000
+    """Input and output over all turns. It is checked after each, so the last may exceed it."""
+    seconds: float = 600
+    last_turn_seconds: float = 60
+    """Extra time for the closing answer, once `seconds` have passed."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +89,16 @@ class Agent:
     on_text: Callable[[str], object] | None = None
 
     async def run(self, request: str) -> Run:
-        return await (await Loop.begin(self, request)).finish()
+        loop = await Loop.begin(self, request)
+        return await loop.finish()
+
+
+class _Exchange(NamedTuple):
+    """A model's turn and the results of its calls, in a form that another model can take over."""
+
+    model: Model
+    turn: Turn
+    answers: Sequence[Answer]
 
 
 class Loop:
@@ -114,12 +115,13 @@ class Loop:
             for model in self._models
         }
         self._runner = Runner(agent.gateway, caller, agent.confirm, strict=agent.strict)
-        self._history: list[str | Exchange] = [request]
+        self._history: list[str | _Exchange] = [request]
         self._steps: list[Step] = []
-        self._spent = Spending(agent.budget)
+        self._spent = _Spending(agent.budget)
 
     @classmethod
     async def begin(cls, agent: Agent, request: str) -> "Loop":
+        """Choose the tools and the system prompt for a request."""
         gateway, caller = agent.gateway, agent.caller or agent.gateway.caller
         if agent.top_k:
             tools = await tools_for_request(gateway, caller, request, agent.top_k)
@@ -130,6 +132,7 @@ class Loop:
         return cls(agent, request, tools, f"{agent.system}\n\n{how_to}")
 
     async def finish(self) -> Run:
+        """Take turns until the model answers, or something ends the run."""
         reason, choice = self._spent.reason_to_end(), self._agent.tool_choice
         try:
             while reason is None:
@@ -177,23 +180,21 @@ class Loop:
             answers.append(Answer(call, failure(budget_exceeded(str(spent_budget)))))
             self._record(CallStep(*answers[-1], 0))
         self._spent.count_answers(answers)
-        self._history.append(Exchange(self._models[0], turn, answers))
+        self._history.append(_Exchange(self._models[0], turn, answers))
 
     async def _last_turn(self, reason: Reason) -> None:
-        why = (
-            "the calls keep repeating"
-            if reason is Reason.LOOP
-            else f"the budget for {reason} is spent"
-        )
+        """Ask for a closing answer, with no more calls."""
+        why = f"the budget for {reason} is spent"
+        if reason is Reason.LOOP:
+            why = "the calls keep repeating"
         self._history.append(_LAST_TURN.format(why=why))
-        with anyio.CancelScope(
-            deadline=self._spent.deadline + self._agent.budget.last_turn_seconds
-        ):
+        deadline = self._spent.deadline + self._agent.budget.last_turn_seconds
+        with anyio.CancelScope(deadline=deadline):
             await self.answer(await self.ask("none"), ended=reason)
 
     async def _complete(self, model: Model, choice: str) -> Turn:
         agent, format = self._agent, find_format(model.format)
-        tools, messages = self._definitions[model], messages_for(model, self._history)
+        tools, messages = self._definitions[model], _messages_for(model, self._history)
         request = format.request(self._system, messages, tools, choice, parallel=agent.parallel)
         # A model that hangs must leave its fallback some of the time.
         patience = (self._spent.deadline - anyio.current_time()) / 2 if self._models[1:] else 0
@@ -210,6 +211,79 @@ class Loop:
             self._agent.on_step(step)
 
     def _outcome(self, reason: Reason) -> Run:
-        texts = [entry.turn.text for entry in self._history if isinstance(entry, Exchange)]
-        texts = texts if reason is Reason.ANSWERED else ["", *filter(None, texts)]
-        return Run(texts[-1], reason, self._steps, self._spent.tokens)
+        texts = [entry.turn.text for entry in self._history if isinstance(entry, _Exchange)]
+        if reason is not Reason.ANSWERED:  # The last thing that it said is a partial answer.
+            texts = [text for text in texts if text]
+        return Run(texts[-1] if texts else "", reason, self._steps, self._spent.tokens)
+
+
+class _Spending:
+    """Counts a run's turns, calls and tokens against its budget, and notices repetition."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.deadline = anyio.current_time() + budget.seconds
+        self.tokens = 0
+        self._budget = budget
+        self._turns = self._calls = self._idle_turns = self._failing_turns = 0
+        self._seen: set[str] = set()
+
+    def count_turn(self, tokens: int) -> None:
+        self._turns += 1
+        self.tokens += tokens
+
+    def count_answers(self, answers: Sequence[Answer]) -> None:
+        self._calls += len(answers)
+        outcomes = {
+            digest(call.name, call.arguments, text_of(result))
+            for call, result in answers
+            if not result.is_error
+            or result.structured_content["error"]["code"] != Code.LOOP_DETECTED
+        }
+        is_idle = outcomes <= self._seen
+        is_failing = is_idle and all(result.is_error for _, result in answers)
+        self._idle_turns = self._idle_turns + 1 if is_idle else 0
+        self._failing_turns = self._failing_turns + 1 if is_failing else 0
+        self._seen |= outcomes
+
+    def allowance(self) -> tuple[int, Reason]:
+        """How many more calls may run, and which budget stops any beyond them."""
+        if self.tokens >= self._budget.tokens:
+            return 0, Reason.TOKENS
+        return max(0, self._budget.calls - self._calls), Reason.CALLS
+
+    def reason_to_end(self) -> Reason | None:
+        """Why the next turn must be the last, if it must."""
+        budget = self._budget
+        reasons = {
+            Reason.TIME: anyio.current_time() >= self.deadline,
+            Reason.TOKENS: self.tokens >= budget.tokens,
+            Reason.CALLS: self._calls > budget.calls,
+            Reason.LOOP: self._idle_turns >= _IDLE_TURNS or self._failing_turns >= _FAILING_TURNS,
+            Reason.TURNS: self._turns + 1 >= budget.turns,
+        }
+        return next((reason for reason, holds in reasons.items() if holds), None)
+
+
+def _messages_for(model: Model, history: Sequence[str | _Exchange]) -> list[Json]:
+    """The history as messages for this model.
+
+    Its own turns go back unchanged. Another model's are reduced to their text and calls, since an
+    API refuses reasoning that it did not write.
+    """
+    format = find_format(model.format)
+    messages: list[Json] = []
+    for place, entry in enumerate(history):
+        if isinstance(entry, str):
+            messages.append(format.user(entry))
+        elif entry.model is model:
+            messages += [*entry.turn.messages, *format.results(entry.answers)]
+        else:
+            answers = [Answer(_portable(call, place), result) for call, result in entry.answers]
+            messages += format.assistant(entry.turn.text, [answer.call for answer in answers])
+            messages += format.results(answers)
+    return messages
+
+
+def _portable(call: ToolCall, place: int) -> ToolCall:
+    """The call with an id and a name that every API takes."""
+    return replace(call, id=f"call_{digest(place, call.id)[:24]}", name=accepted_name(call.name))

@@ -22,7 +22,7 @@ from mcp_tools.tool import Json
 _CLIENTS = {"openai": "AsyncOpenAI", "anthropic": "AsyncAnthropic"}
 _MALFORMED = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError)
 # Which models refuse what changes with each release, so this goes by the service's own words.
-_CURES = {
+_FIXES = {
     r"(use|only supported in) /?v1/responses": (
         "Change the format, as in openai-responses:{name}."
     ),
@@ -75,11 +75,12 @@ class Model:
 
     def _advice(self, error: Exception) -> str:
         """What to change, where the service's refusal is a known one or may be a proxy's."""
-        if (response := getattr(error, "response", None)) is None:
+        response = getattr(error, "response", None)
+        if response is None:
             return ""
-        for words, cure in _CURES.items():
+        for words, fix in _FIXES.items():
             if response.is_client_error and re.search(words, str(error)):
-                return " " + cure.format(name=self.name)
+                return " " + fix.format(name=self.name)
         return proxy_note(response)
 
     def _error(self, cause: str, advice: str = "", *, was_cut: bool = False) -> ModelError:
@@ -120,7 +121,10 @@ async def open_model(
 
 
 def _likely_format(name: str, url: str | None) -> str:
-    """Compatible servers speak Chat Completions, where OpenAI's reasoning models refuse tools."""
+    """The format to suggest for a model's name.
+
+    Compatible servers speak Chat Completions, but there OpenAI's reasoning models refuse tools.
+    """
     if url:
         return "openai-chat"
     return "anthropic" if name.startswith("claude") else "openai-responses"

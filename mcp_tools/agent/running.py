@@ -9,11 +9,9 @@ from itertools import groupby
 import anyio
 from mcp.types import CallToolResult
 
-from mcp_tools.agent.budget import budget_exceeded
 from mcp_tools.agent.formats.base import Vendor
 from mcp_tools.agent.strict import adds_nulls, without_added_nulls
-from mcp_tools.agent.trace import CallStep
-from mcp_tools.agent.turn import Answer, Stop, ToolCall, Turn
+from mcp_tools.agent.turn import Answer, CallStep, Stop, ToolCall, Turn
 from mcp_tools.call import Call, Unattended
 from mcp_tools.common.exact_json import loads
 from mcp_tools.errors import Code, ToolError
@@ -138,3 +136,13 @@ def parsed_arguments(call: ToolCall) -> Json:
 
 def _malformed(message: str) -> ToolError:
     return ToolError(Code.INVALID_ARGUMENTS, message, next="Write the call again, whole.")
+
+
+def budget_exceeded(what: str, *, was_running: bool = False) -> ToolError:
+    outcome = "The call was stopped, and may have taken effect." if was_running else "Not run."
+    return ToolError(
+        Code.BUDGET_EXCEEDED,
+        f"The budget for {what} is spent. {outcome}",
+        next="Call no more tools. Answer with what you have, and say what is left undone.",
+        executed="unknown" if was_running else "no",
+    )

@@ -18,22 +18,20 @@ async def measure_selection(agent: Agent, cases: Sequence[Case]) -> Json:
     """The share of cases in which the model picks only relevant tools, or none where none is."""
     misses = []
     for case in cases:
-        called = await first_choice(agent, case.query)
+        called = await _first_choice(agent, case.query)
         if bool(called) != bool(case.relevant) or not set(called) <= set(case.relevant):
-            wanted = list(case.relevant)
-            misses.append(
-                {"row": case.row, "query": case.query, "wanted": wanted, "called": called}
-            )
+            miss = {"row": case.row, "query": case.query, "wanted": list(case.relevant)}
+            misses.append(miss | {"called": called})
     percent = 100 * (1 - len(misses) / len(cases))
     return {"name": agent.model.name, "percent": round(percent, 1), "misses": misses}
 
 
-async def first_choice(agent: Agent, request: str) -> list[str]:
+async def _first_choice(agent: Agent, request: str) -> list[str]:
     """The tools of the first turn that calls any. Raises `ModelError`."""
     loop = await Loop.begin(agent, request)
     for _ in range(_TURNS):
         turn = await loop.ask("auto")
-        chosen = [name for call in turn.calls if (name := _target(call)) is not None]
+        chosen = [name for name in map(_target, turn.calls) if name is not None]
         if chosen or not turn.calls:
             return chosen
         await loop.answer(turn)

@@ -1,12 +1,8 @@
 """Schemas for the vendors' strict modes, in which a model can write only what the schema allows.
 
-A schema as a flat list of alternatives, each of one type.
-
-What each vendor's strict mode takes, and a schema rewritten to fit.
-
-Which of one request's schemas can be strict, within the vendor's limits on size.
-
-Removing the nulls that a strict schema made a model write for the fields it left out.
+`strict_schemas` rewrites each schema in the vendor's dialect, unless that would change its meaning
+or pass a limit. OpenAI's dialect has no optional fields, so a model writes null for those, and
+`without_added_nulls` takes the nulls out again.
 """
 
 import json
@@ -20,7 +16,7 @@ from typing import Any, NoReturn
 from mcp_tools.agent.formats.base import Vendor
 from mcp_tools.schemas import compile_schema
 from mcp_tools.schemas.shape import json_type
-from mcp_tools.schemas.walk import MAX_DEPTH, TOO_DEEP, inline_references, is_too_deep
+from mcp_tools.schemas.walk import COMBINATORS, MAX_DEPTH, TOO_DEEP, inline_references, is_too_deep
 from mcp_tools.tool import Json
 
 _BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
@@ -40,7 +36,6 @@ _KEYWORDS: dict[str, set[str]] = {
         *("dependentRequired", "dependentSchemas"),
     },
 }
-COMBINATORS = ("anyOf", "oneOf", "allOf")
 _INEXPRESSIBLE = ("not", "if", "$dynamicRef")
 _ASSERTIONS = {"type", "enum", "const", *COMBINATORS}.union(*_KEYWORDS.values())
 # These depend on their neighbours, so moving keywords in or out changes what they say.
@@ -51,9 +46,7 @@ _STRUCTURE = {
     *("type", "description", "enum", "format"),
     *("items", "properties", "required", "additionalProperties"),
 }
-_FORMATS = frozenset(
-    {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
-)
+_FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 # Lookaround, flags, backreferences, word boundaries, Unicode classes, and repeats in the hundreds.
 _BEYOND_A_GRAMMAR = re.compile(r"\(\?[^:]|\\[1-9bBkpP]|\d{3},?\d*}")
 
@@ -72,7 +65,180 @@ class NotStrict(Exception):
     """Says what a schema has that keeps it from being strict."""
 
 
-def alternatives(schema: Any) -> list[Json]:
+def strict_schemas(schemas: Sequence[Json], vendor: Vendor) -> list[Json | None]:
+    """Each schema's strict form, or None where it has to stay as it is.
+
+    Give it a tool's own schema: the listed one may take arguments that the tool does not.
+    """
+    return [each if isinstance(each, dict) else None for each in strict_outcomes(schemas, vendor)]
+
+
+def strict_outcomes(schemas: Sequence[Json], vendor: Vendor) -> Iterator[Json | NotStrict]:
+    """Each schema's strict form, or why it has none. Earlier schemas use up the limits first."""
+    used: Counter[str] = Counter()
+    for schema in schemas:
+        try:
+            strict = _DIALECTS[vendor].rewrite(schema)
+            if vendor == "openai":
+                _check_literals(strict)
+                _check(_size(strict), _OPENAI_PER_SCHEMA, "schema")
+            else:
+                total = used + _complexity(strict)
+                _check(total, _ANTHROPIC_PER_REQUEST, "request")
+                used = total
+        except NotStrict as reason:
+            yield reason
+        else:
+            yield strict
+
+
+def adds_nulls(vendor: Vendor) -> bool:
+    return _DIALECTS[vendor].adds_nulls
+
+
+def without_added_nulls(arguments: Json, schema: Json) -> Json:
+    """The arguments without each null that stands for "left out". `schema` is the tool's own."""
+    if strict_schemas([schema], "openai") == [None]:
+        return arguments  # The model saw the schema as it is, so it meant every null.
+    cleaned: Json = _cleaned(arguments, _as_tree(schema))
+    return cleaned
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    """What one vendor's strict mode takes, and how to rewrite a schema to fit it."""
+
+    constraints: set[str]
+    formats: set[str]
+    largest_min_items: float
+    adds_nulls: bool
+    """Whether null stands for an optional field that is left out."""
+    requires_all: bool
+
+    def rewrite(self, schema: Json) -> Json:
+        """A schema that takes only what `schema` does, once added nulls are removed."""
+        return self._value(_as_tree(schema))
+
+    def rewrite_alternative(self, schema: Json) -> Json:
+        strict = {k: v for k, v in schema.items() if k in _STRUCTURE or self._enforces(k, v)}
+        if r"\w" in strict.get("pattern", ""):
+            # A grammar that reads \w as ASCII would have the model write Zurich for Zürich.
+            pattern = strict.pop("pattern")
+            strict = _noted(strict, f"Pattern: {pattern}")
+        if "format" in strict and strict["format"] not in self.formats:
+            unenforced = strict.pop("format")
+            strict = _noted(strict, f"Format: {unenforced}.")
+        if schema["type"] == "array":
+            strict["items"] = self._value(schema.get("items", True))
+        if schema["type"] == "object":
+            strict |= self._object(schema)
+        return strict
+
+    def _value(self, schema: Any, *, or_null: bool = False) -> Json:
+        found = _alternatives(schema)
+        options = [self.rewrite_alternative(each) for each in found]
+        if self.adds_nulls and any(_confusable(*pair) for pair in permutations(found, 2)):
+            raise NotStrict("a union in which null could mean two things")
+        if or_null and not _takes_null(schema):
+            options.append({"type": "null"})
+        strict = options[0] if len(options) == 1 else {"anyOf": options}
+        strict = _noted(strict, schema.get("description") or schema.get("title"))
+        if schema.get("default") is None:
+            return strict
+        return _noted(strict, f"Default: {json.dumps(schema['default'], ensure_ascii=False)}.")
+
+    def _object(self, schema: Json) -> Json:
+        fields, required = schema.get("properties", {}), schema.get("required", [])
+        if schema.get("additionalProperties", not fields) is not False:
+            raise NotStrict("a free-form object")
+        if not fields.keys() >= set(required):
+            raise NotStrict("a value of any type")
+        properties = {}
+        for name, field in fields.items():
+            or_null = self.adds_nulls and name not in required
+            # A tool may read null as "clear" and absence as "keep", unless null is the default.
+            if or_null and _takes_null(field) and field.get("default", ...) is not None:
+                raise NotStrict("an optional field where null may differ from absent")
+            properties[name] = self._value(field, or_null=or_null)
+        return {
+            "properties": properties,
+            "required": list(fields if self.requires_all else required),
+            "additionalProperties": False,
+        }
+
+    def _enforces(self, keyword: str, value: Any) -> bool:
+        """Whether to keep a constraint. Raises `NotStrict` if the vendor cannot enforce it."""
+        if (keyword, value) in (("uniqueItems", False), ("minLength", 0)):
+            return False
+        if keyword == "pattern" and _BEYOND_A_GRAMMAR.search(value):
+            raise NotStrict("a pattern that no grammar can follow")
+        is_too_large = keyword == "minItems" and value > self.largest_min_items
+        if keyword not in self.constraints or is_too_large:
+            raise NotStrict(f"the keyword {keyword}")
+        return True
+
+
+_DIALECTS: dict[Vendor, _Dialect] = {
+    "openai": _Dialect(
+        constraints={*_BOUNDS, "minLength", "maxLength", "pattern", "minItems", "maxItems"},
+        formats=_FORMATS,
+        largest_min_items=float("inf"),
+        adds_nulls=True,
+        requires_all=True,
+    ),
+    "anthropic": _Dialect(
+        constraints={"pattern", "minItems"},
+        formats=_FORMATS | {"uri"},
+        largest_min_items=1,
+        adds_nulls=False,
+        requires_all=False,
+    ),
+}
+# A compatible server may not enforce the schema, and its model may leave optional fields out.
+_AS_WRITTEN = replace(_DIALECTS["openai"], requires_all=False)
+
+
+def _as_tree(schema: Json) -> Json:
+    """A tool's schema without references. Where `portable` would loosen it, this refuses."""
+
+    def refuse(reason: str, target: Any) -> NoReturn:
+        raise NotStrict(reason)
+
+    root = inline_references(schema, _merged, refuse)
+    if is_too_deep(root, 2 * MAX_DEPTH):  # A subschema may be two levels of JSON down.
+        raise NotStrict(f"a schema {TOO_DEEP}")
+    if not isinstance(root, dict) or any(keyword in root for keyword in COMBINATORS):
+        raise NotStrict("a combinator at the root")
+    # The gateway refuses unnamed arguments, so only an inner object is open by default.
+    return {"additionalProperties": False, **root}
+
+
+def _noted(schema: Json, note: str | None) -> Json:
+    """The schema with a line added to its description."""
+    notes = dict.fromkeys(filter(None, [schema.get("description"), note]))
+    return schema | {"description": "\n".join(notes)} if notes else schema
+
+
+def _confusable(one: Json, other: Json) -> bool:
+    """Whether a value could fit both, with a null that is added in one and meant in the other."""
+    return (
+        not (_excludes(one, other) or _excludes(other, one))
+        and any(not is_required for _, is_required in _fields(one))
+        and any(is_required and _takes_null(field) for field, is_required in _fields(other))
+    )
+
+
+def _fields(schema: Json) -> Iterator[tuple[Json, bool]]:
+    """Every field at any depth, and whether it is required."""
+    for each in _alternatives(schema):
+        if "items" in each:
+            yield from _fields(each["items"])
+        for name, field in each.get("properties", {}).items():
+            yield field, name in each.get("required", ())
+            yield from _fields(field)
+
+
+def _alternatives(schema: Any) -> list[Json]:
     """The schema's alternatives, each with one `type` and only the keywords for that type."""
     if not isinstance(schema, dict):
         raise NotStrict("a value of any type" if schema else "a field that takes no value")
@@ -86,11 +252,11 @@ def alternatives(schema: Any) -> list[Json]:
     return found
 
 
-def takes_null(schema: Any) -> bool:
-    return any(each["type"] == "null" for each in alternatives(schema))
+def _takes_null(schema: Any) -> bool:
+    return any(each["type"] == "null" for each in _alternatives(schema))
 
 
-def excludes(written: Json, other: Json) -> bool:
+def _excludes(written: Json, other: Json) -> bool:
     """Whether a value written for one alternative, with no unnamed field, never fits the other."""
     kinds = {written["type"], other["type"]}
     if len(kinds) > 1 and kinds != {"integer", "number"}:
@@ -102,13 +268,13 @@ def excludes(written: Json, other: Json) -> bool:
         name not in fields
         or (
             name in written.get("required", ())
-            and _all_exclude(alternatives(fields[name]), alternatives(other_fields.get(name, {})))
+            and _all_exclude(_alternatives(fields[name]), _alternatives(other_fields.get(name, {})))
         )
         for name in other.get("required", ())
     )
 
 
-def merged(schema: Any, siblings: Json) -> Any:
+def _merged(schema: Any, siblings: Json) -> Any:
     """A union's branch or a reference's target, with the keywords that stood beside it."""
     if not isinstance(schema, dict):
         return schema
@@ -120,7 +286,7 @@ def merged(schema: Any, siblings: Json) -> Any:
 
 
 def _all_exclude(written: list[Json], others: list[Json]) -> bool:
-    return all(excludes(one, other) for one in written for other in others)
+    return all(_excludes(one, other) for one in written for other in others)
 
 
 def _branches(schema: Json, combinator: str) -> list[Json]:
@@ -128,7 +294,7 @@ def _branches(schema: Json, combinator: str) -> list[Json]:
         raise NotStrict("the keyword allOf")
     shared = {k: v for k, v in schema.items() if k in _ASSERTIONS and k != combinator}
     branches = [
-        _described(alternatives(merged(branch, shared)), branch)
+        _described(_alternatives(_merged(branch, shared)), branch)
         for branch in schema[combinator]
         if branch not in _NOTHING
     ]
@@ -168,165 +334,6 @@ def _is_a(kind: str, value: Any) -> bool:
     return json_type(value) == kind
 
 
-@dataclass(frozen=True)
-class Dialect:
-    constraints: frozenset[str]
-    formats: frozenset[str]
-    largest_min_items: float
-    adds_nulls: bool
-    """Whether null stands for an optional field that is left out."""
-    requires_all: bool
-
-    def rewrite(self, schema: Json) -> Json:
-        """A schema that takes only what `schema` does, once added nulls are removed."""
-        return self._value(as_tree(schema))
-
-    def rewrite_alternative(self, schema: Json) -> Json:
-        strict = {k: v for k, v in schema.items() if k in _STRUCTURE or self._enforces(k, v)}
-        if r"\w" in strict.get("pattern", ""):
-            # A grammar that reads \w as ASCII would have the model write Zurich for Zürich.
-            pattern = strict.pop("pattern")
-            strict = _noted(strict, f"Pattern: {pattern}")
-        if "format" in strict and strict["format"] not in self.formats:
-            unenforced = strict.pop("format")
-            strict = _noted(strict, f"Format: {unenforced}.")
-        if schema["type"] == "array":
-            strict["items"] = self._value(schema.get("items", True))
-        return strict | self._object(schema) if schema["type"] == "object" else strict
-
-    def _value(self, schema: Any, *, or_null: bool = False) -> Json:
-        found = alternatives(schema)
-        options = [self.rewrite_alternative(each) for each in found]
-        if self.adds_nulls and any(_confusable(*pair) for pair in permutations(found, 2)):
-            raise NotStrict("a union in which null could mean two things")
-        if or_null and not takes_null(schema):
-            options.append({"type": "null"})
-        strict = options[0] if len(options) == 1 else {"anyOf": options}
-        strict = _noted(strict, schema.get("description") or schema.get("title"))
-        if schema.get("default") is None:
-            return strict
-        return _noted(strict, f"Default: {json.dumps(schema['default'], ensure_ascii=False)}.")
-
-    def _object(self, schema: Json) -> Json:
-        fields, required = schema.get("properties", {}), schema.get("required", [])
-        if schema.get("additionalProperties", not fields) is not False:
-            raise NotStrict("a free-form object")
-        if not fields.keys() >= set(required):
-            raise NotStrict("a value of any type")
-        properties = {}
-        for name, field in fields.items():
-            or_null = self.adds_nulls and name not in required
-            # A tool may read null as "clear" and absence as "keep", unless null is the default.
-            if or_null and takes_null(field) and field.get("default", ...) is not None:
-                raise NotStrict("an optional field where null may differ from absent")
-            properties[name] = self._value(field, or_null=or_null)
-        return {
-            "properties": properties,
-            "required": list(fields if self.requires_all else required),
-            "additionalProperties": False,
-        }
-
-    def _enforces(self, keyword: str, value: Any) -> bool:
-        """Whether to keep a constraint. Raises `NotStrict` if the vendor cannot enforce it."""
-        if (keyword, value) in (("uniqueItems", False), ("minLength", 0)):
-            return False
-        if keyword == "pattern" and _BEYOND_A_GRAMMAR.search(value):
-            raise NotStrict("a pattern that no grammar can follow")
-        if keyword not in self.constraints or (
-            keyword == "minItems" and value > self.largest_min_items
-        ):
-            raise NotStrict(f"the keyword {keyword}")
-        return True
-
-
-DIALECTS: dict[Vendor, Dialect] = {
-    "openai": Dialect(
-        constraints=frozenset(
-            {
-                *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
-                *("minLength", "maxLength", "pattern", "minItems", "maxItems"),
-            }
-        ),
-        formats=_FORMATS,
-        largest_min_items=float("inf"),
-        adds_nulls=True,
-        requires_all=True,
-    ),
-    "anthropic": Dialect(
-        constraints=frozenset({"pattern", "minItems"}),
-        formats=_FORMATS | {"uri"},
-        largest_min_items=1,
-        adds_nulls=False,
-        requires_all=False,
-    ),
-}
-
-
-def _noted(schema: Json, note: str | None) -> Json:
-    notes = dict.fromkeys(filter(None, [schema.get("description"), note]))
-    return schema | {"description": "\n".join(notes)} if notes else schema
-
-
-def _confusable(one: Json, other: Json) -> bool:
-    """Whether a value could fit both, with a null that is added in one and meant in the other."""
-    return (
-        not (excludes(one, other) or excludes(other, one))
-        and any(not is_required for _, is_required in _fields(one))
-        and any(is_required and takes_null(field) for field, is_required in _fields(other))
-    )
-
-
-def _fields(schema: Json) -> Iterator[tuple[Json, bool]]:
-    """Every field at any depth, and whether it is required."""
-    for each in alternatives(schema):
-        if "items" in each:
-            yield from _fields(each["items"])
-        for name, field in each.get("properties", {}).items():
-            yield field, name in each.get("required", ())
-            yield from _fields(field)
-
-
-def as_tree(schema: Json) -> Json:
-    """A tool's schema without references. Where `portable` would loosen it, this refuses."""
-
-    def refuse(reason: str, target: Any) -> NoReturn:
-        raise NotStrict(reason)
-
-    root = inline_references(schema, merged, refuse)
-    if is_too_deep(root, 2 * MAX_DEPTH):  # A subschema may be two levels of JSON down.
-        raise NotStrict(f"a schema {TOO_DEEP}")
-    if not isinstance(root, dict) or any(keyword in root for keyword in COMBINATORS):
-        raise NotStrict("a combinator at the root")
-    # The gateway refuses unnamed arguments, so only an inner object is open by default.
-    return {"additionalProperties": False, **root}
-
-
-def strict_schemas(schemas: Sequence[Json], vendor: Vendor) -> list[Json | None]:
-    """Each schema's strict form, or None where it has to stay as it is.
-
-    Give it a tool's own schema: the listed one may take arguments that the tool does not.
-    """
-    return [each if isinstance(each, dict) else None for each in strict_outcomes(schemas, vendor)]
-
-
-def strict_outcomes(schemas: Sequence[Json], vendor: Vendor) -> Iterator[Json | NotStrict]:
-    """Each schema's strict form, or why it has none. Earlier schemas use up the limits first."""
-    used: Counter[str] = Counter()
-    for schema in schemas:
-        try:
-            strict = DIALECTS[vendor].rewrite(schema)
-            if vendor == "openai":
-                _check_literals(strict)
-                _check(_size(strict), _OPENAI_PER_SCHEMA, "schema")
-            else:
-                _check(total := used + _complexity(strict), _ANTHROPIC_PER_REQUEST, "request")
-                used = total
-        except NotStrict as reason:
-            yield reason
-        else:
-            yield strict
-
-
 def _check(counts: Counter[str], limits: dict[str, int], scope: str) -> None:
     for name, limit in limits.items():
         if counts[name] > limit:
@@ -354,9 +361,8 @@ def _size(schema: Json) -> Counter[str]:
 def _complexity(schema: Json) -> Counter[str]:
     counts = Counter({"strict tools": 1})
     for node, _ in _nodes(schema):
-        counts["optional parameters"] += len(
-            node.get("properties", {}).keys() - node.get("required", ())
-        )
+        optional = node.get("properties", {}).keys() - node.get("required", ())
+        counts["optional parameters"] += len(optional)
         counts["unions"] += "anyOf" in node
     return counts
 
@@ -374,26 +380,11 @@ def _nodes(schema: Json, level: int = 0) -> Iterator[tuple[Json, int]]:
         yield from _nodes(child, level)
 
 
-# A compatible server may not enforce the schema, and its model may leave optional fields out.
-_AS_WRITTEN = replace(DIALECTS["openai"], requires_all=False)
-
-
-def adds_nulls(vendor: Vendor) -> bool:
-    return DIALECTS[vendor].adds_nulls
-
-
-def without_added_nulls(arguments: Json, schema: Json) -> Json:
-    """The arguments without each null that stands for "left out". `schema` is the tool's own."""
-    if strict_schemas([schema], "openai") == [None]:
-        return arguments  # The model saw the schema as it is, so it meant every null.
-    cleaned: Json = _cleaned(arguments, as_tree(schema))
-    return cleaned
-
-
 def _cleaned(value: Any, schema: Json | None) -> Any:
     if schema is None or not isinstance(value, dict | list):
         return value
-    if not (chosen := _written_for(value, schema)):
+    chosen = _written_for(value, schema)
+    if not chosen:
         return value
     if isinstance(value, list):
         return [_cleaned(item, chosen["items"]) for item in value]
@@ -406,7 +397,8 @@ def _cleaned(value: Any, schema: Json | None) -> Any:
 
 
 def _written_for(value: Json | list[Any], schema: Json) -> Json | None:
-    candidates = [each for each in alternatives(schema) if each["type"] == json_type(value)]
+    """Which of the schema's alternatives the model wrote this value for."""
+    candidates = [each for each in _alternatives(schema) if each["type"] == json_type(value)]
     if len(candidates) == 1:
         return candidates[0]
     for each in candidates:

@@ -1,7 +1,4 @@
-"""The gateway for an application's own loop: definitions out, calls in, results back.
-
-Tool definitions for a model: which tools it is shown, and how its API wants them written.
-"""
+"""Tools for a model's API: which ones the model is shown, and `Toolbox` for a loop of one's own."""
 
 from collections.abc import AsyncIterable, Callable, Sequence
 from typing import Any
@@ -22,62 +19,7 @@ from mcp_tools.schemas.portable import with_aliases
 from mcp_tools.tool import Caller, Json
 
 _RETRIEVAL_CHARACTERS = 4_000
-
-
 _CHAT_DESCRIPTION_LENGTH = 1_024
-
-
-async def tools_for_search(gateway: Gateway, caller: Caller) -> list[types.Tool]:
-    """What `tools/list` gives: the meta-tools, and those that config pins."""
-    seen = await gateway.catalog.wait_for(caller)
-    pinned = (listed(seen.tools[name]) for name in listed_names(gateway, caller))
-    return [*meta_tools(gateway.catalog, caller), *pinned]
-
-
-async def tools_for_request(
-    gateway: Gateway, caller: Caller, request: str, k: int
-) -> list[types.Tool]:
-    """The `k` best tools for this request, and `read_result` for their large results."""
-    await gateway.catalog.wait_for(caller)
-    await gateway.ready()
-    hits = await gateway.search(request[:_RETRIEVAL_CHARACTERS], limit=k, caller=caller)
-    names = dict.fromkeys(
-        [*(hit["name"] for hit in hits.get("tools", ())), *listed_names(gateway, caller)]
-    )
-    reader = [tool for tool in meta_tools(gateway.catalog, caller) if tool.name == "read_result"]
-    return [*(listed(gateway.catalog.seen_by(caller).tools[name]) for name in names), *reader]
-
-
-async def all_tools(gateway: Gateway, caller: Caller) -> list[types.Tool]:
-    seen = await gateway.catalog.wait_for(caller)
-    return [listed(seen.tools[name]) for name in sorted(seen.for_models(caller))]
-
-
-def define(
-    tools: Sequence[types.Tool], format: Format, *, strict: bool, catalog: Snapshot
-) -> list[Json]:
-    """The tools as the format's API takes them.
-
-    Strict schemas are made from the originals in `catalog`, since a listed schema may be looser.
-    """
-    schemas = [catalog.tools.get(tool.name, tool).input_schema for tool in tools]
-    stricter = strict_schemas(schemas, format.vendor) if strict else [None] * len(tools)
-    return [
-        format.definition(
-            _within_limits(tool, schema or tool.input_schema, format), strict=schema is not None
-        )
-        for tool, schema in zip(tools, stricter, strict=True)
-    ]
-
-
-def _within_limits(tool: types.Tool, schema: Json, format: Format) -> types.Tool:
-    """The tool with this schema, cut to the API's limits. One tool past them fails the request."""
-    description = tool.description or ""
-    if type(format) is OpenAIChat and len(description) > _CHAT_DESCRIPTION_LENGTH:
-        description = f"{description[: _CHAT_DESCRIPTION_LENGTH - 1]}…"
-    if format.vendor == "anthropic":
-        schema = with_aliases(schema)
-    return tool.model_copy(update={"description": description, "input_schema": schema})
 
 
 class Toolbox:
@@ -116,7 +58,10 @@ class Toolbox:
         return self._define(await tools_for_request(self._gateway, self._caller, request, k))
 
     async def all_definitions(self) -> list[Json]:
-        return self._define(await all_tools(self._gateway, self._caller))
+        """Every tool that the caller may use."""
+        seen = await self._gateway.catalog.wait_for(self._caller)
+        names = sorted(seen.for_models(self._caller))
+        return self._define([listed(seen.tools[name]) for name in names])
 
     def choice(self, choice: str = "auto", *, parallel: bool = True) -> Json:
         """The request's fields for "auto", "none", "required", or the name of one tool."""
@@ -129,7 +74,7 @@ class Toolbox:
         return self._format.system(system, tools, choice, parallel=parallel)
 
     def read(self, response: Any) -> Turn:
-        """Takes the SDK's response, or its JSON."""
+        """Read the model's turn from the SDK's response, or from its JSON."""
         return self._format.read(plain(response))
 
     async def read_stream(
@@ -144,9 +89,53 @@ class Toolbox:
         return [sendable(message) for message in (*turn.messages, *results)]
 
     def _define(self, tools: Sequence[types.Tool]) -> list[Json]:
-        return define(
-            tools,
-            self._format,
-            strict=self._strict,
-            catalog=self._gateway.catalog.seen_by(self._caller),
+        seen = self._gateway.catalog.seen_by(self._caller)
+        return define(tools, self._format, strict=self._strict, catalog=seen)
+
+
+async def tools_for_search(gateway: Gateway, caller: Caller) -> list[types.Tool]:
+    """What `tools/list` gives: the meta-tools, and those that config pins."""
+    seen = await gateway.catalog.wait_for(caller)
+    pinned = (listed(seen.tools[name]) for name in listed_names(gateway, caller))
+    return [*meta_tools(gateway.catalog, caller), *pinned]
+
+
+async def tools_for_request(
+    gateway: Gateway, caller: Caller, request: str, k: int
+) -> list[types.Tool]:
+    """The `k` best tools for this request, and `read_result` for their large results."""
+    await gateway.catalog.wait_for(caller)
+    await gateway.ready()
+    hits = await gateway.search(request[:_RETRIEVAL_CHARACTERS], limit=k, caller=caller)
+    names = dict.fromkeys(
+        [*(hit["name"] for hit in hits.get("tools", ())), *listed_names(gateway, caller)]
+    )
+    reader = [tool for tool in meta_tools(gateway.catalog, caller) if tool.name == "read_result"]
+    return [*(listed(gateway.catalog.seen_by(caller).tools[name]) for name in names), *reader]
+
+
+def define(
+    tools: Sequence[types.Tool], format: Format, *, strict: bool, catalog: Snapshot
+) -> list[Json]:
+    """The tools as the format's API takes them.
+
+    Strict schemas are made from the originals in `catalog`, since a listed schema may be looser.
+    """
+    schemas = [catalog.tools.get(tool.name, tool).input_schema for tool in tools]
+    stricter = strict_schemas(schemas, format.vendor) if strict else [None] * len(tools)
+    return [
+        format.definition(
+            _within_limits(tool, schema or tool.input_schema, format), strict=schema is not None
         )
+        for tool, schema in zip(tools, stricter, strict=True)
+    ]
+
+
+def _within_limits(tool: types.Tool, schema: Json, format: Format) -> types.Tool:
+    """The tool with this schema, cut to the API's limits. One tool past them fails the request."""
+    description = tool.description or ""
+    if type(format) is OpenAIChat and len(description) > _CHAT_DESCRIPTION_LENGTH:
+        description = f"{description[: _CHAT_DESCRIPTION_LENGTH - 1]}…"
+    if format.vendor == "anthropic":
+        schema = with_aliases(schema)
+    return tool.model_copy(update={"description": description, "input_schema": schema})

@@ -1,4 +1,4 @@
-"""What a model said in one response, whatever its API."""
+"""The record of a run, whatever the model's API: its turns, their calls, and why it ended."""
 
 import secrets
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from mcp.types import CallToolResult
 
+from mcp_tools.replies import text_of
 from mcp_tools.tool import Json
 
 
@@ -32,6 +33,8 @@ class ToolCall:
 
 @dataclass(frozen=True)
 class Turn:
+    """What a model said in one response."""
+
     text: str
     calls: Sequence[ToolCall]
     stop: Stop
@@ -49,3 +52,67 @@ class Answer(NamedTuple):
 def new_call_id() -> str:
     """For a call that came without one."""
     return f"call_{secrets.token_hex(8)}"
+
+
+class Reason(StrEnum):
+    """Why a run ended."""
+
+    ANSWERED = "answered"
+    TURNS = "turns"
+    CALLS = "calls"
+    TOKENS = "tokens"
+    TIME = "time"
+    LOOP = "loop"
+    REFUSAL = "refusal"
+    OUTPUT_LIMIT = "output_limit"
+    MODEL_FAILED = "model_failed"
+
+
+@dataclass(frozen=True)
+class ModelStep:
+    """One request to a model: its turn, or why there is none."""
+
+    model: str
+    turn: Turn | None
+    seconds: float
+    error: str | None = None
+
+    def to_dict(self) -> Json:
+        outcome: Json = {"error": self.error}
+        if self.turn:
+            outcome = {"text": self.turn.text, "stop": self.turn.stop, "tokens": self.turn.tokens}
+        return {"model": self.model, **outcome, "seconds": self.seconds}
+
+
+@dataclass(frozen=True)
+class CallStep:
+    """One tool call, and its result."""
+
+    call: ToolCall
+    result: CallToolResult
+    seconds: float
+
+    @property
+    def error(self) -> Json | None:
+        return self.result.structured_content["error"] if self.result.is_error else None
+
+    def to_dict(self) -> Json:
+        outcome = {"error": self.error} if self.error else {"result": text_of(self.result)}
+        call = {"id": self.call.id, "tool": self.call.name, "arguments": self.call.arguments}
+        return {**call, **outcome, "seconds": self.seconds}
+
+
+Step = ModelStep | CallStep
+
+
+@dataclass(frozen=True)
+class Run:
+    answer: str
+    """Partial, or empty, unless the reason is `ANSWERED`."""
+    reason: Reason
+    steps: list[Step]
+    tokens: int
+
+    def to_dict(self) -> Json:
+        steps = [step.to_dict() for step in self.steps]
+        return {"answer": self.answer, "reason": self.reason, "tokens": self.tokens, "steps": steps}

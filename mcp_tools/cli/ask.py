@@ -14,7 +14,7 @@ from mcp_tools.tool import Json
 
 if TYPE_CHECKING:
     from mcp_tools.agent import Run
-    from mcp_tools.agent.trace import Step
+    from mcp_tools.agent.turn import Step
     from mcp_tools.gateway import Gateway
 
 

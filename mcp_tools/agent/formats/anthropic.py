@@ -1,13 +1,11 @@
 """Anthropic's Messages."""
 
-import json
 from collections.abc import Awaitable, Sequence
-from contextlib import suppress
 from typing import Any
 
 from mcp import types
 
-from mcp_tools.agent.formats.base import Format, Stream, create, text_and_images
+from mcp_tools.agent.formats.base import Format, Stream, create, json_object, text_and_images
 from mcp_tools.agent.turn import Answer, Stop, ToolCall, Turn
 from mcp_tools.tool import Json
 
@@ -41,9 +39,8 @@ class AnthropicMessages(Format):
         return fields | ({"strict": True} if strict else {})
 
     def choice(self, choice: str, *, parallel: bool) -> Json:
-        field: Json = (
-            {"type": _MODES[choice]} if choice in _MODES else {"type": "tool", "name": choice}
-        )
+        named = {"type": "tool", "name": choice}
+        field: Json = {"type": _MODES[choice]} if choice in _MODES else named
         if not parallel and choice != "none":
             field["disable_parallel_tool_use"] = True
         return {"tool_choice": field}
@@ -65,7 +62,7 @@ class AnthropicMessages(Format):
         ]
         stop = _STOPS.get(response.get("stop_reason") or "", Stop.CUT)
         blocks = [
-            block | {"input": _as_object(block["input"])} if "input" in block else block
+            block | {"input": json_object(block["input"])} if "input" in block else block
             for block in blocks
             if _is_accepted_in_history(block)
         ]
@@ -79,7 +76,7 @@ class AnthropicMessages(Format):
     def assistant(self, text: str, calls: Sequence[ToolCall]) -> list[Json]:
         blocks: list[Json] = [{"type": "text", "text": text}] if text.strip() else []
         blocks += [
-            {"type": "tool_use", "id": c.id, "name": c.name, "input": _as_object(c.arguments)}
+            {"type": "tool_use", "id": c.id, "name": c.name, "input": json_object(c.arguments)}
             for c in calls
         ]
         return [{"role": "assistant", "content": blocks}] if blocks else []
@@ -98,13 +95,6 @@ def _is_accepted_in_history(block: Json) -> bool:
     if block["type"] == "text":
         return bool(block["text"].strip())
     return block["type"] != "thinking" or bool(block.get("signature"))
-
-
-def _as_object(arguments: Any) -> Json:
-    """The arguments as an object. The API takes nothing else, even for a half-written call."""
-    with suppress(TypeError, ValueError, RecursionError):
-        arguments = json.loads(arguments)
-    return arguments if isinstance(arguments, dict) else {}
 
 
 def _content(result: types.CallToolResult) -> str | list[Json]:

@@ -1,12 +1,10 @@
-"""What every format does. Formats work on plain JSON, and import no vendor's SDK.
-
-A tool's result, as the text and images that a model's API takes.
-"""
+"""The interface of a format, and what the formats share. They import no vendor's SDK."""
 
 import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar, Literal, Protocol
 
 from mcp import types
@@ -14,6 +12,7 @@ from mcp import types
 from mcp_tools.agent.turn import Answer, ToolCall, Turn
 from mcp_tools.common.exact_json import loads
 from mcp_tools.replies import compact
+from mcp_tools.results.binary import MEDIA_CHARACTERS
 from mcp_tools.results.blocks import shown_text
 from mcp_tools.results.storage import repeats
 from mcp_tools.tool import Json
@@ -24,8 +23,6 @@ MODES = ("auto", "none", "required")
 """A choice of tool is one of these, or the name of the tool that must be called."""
 
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_IMAGE_CHARACTERS = 5 * 2**20
-"""The longest image, in base64. Anthropic refuses a whole request that has a longer one."""
 
 
 class Stream(Protocol):
@@ -38,6 +35,8 @@ class Stream(Protocol):
 
 
 class Format(ABC):
+    """How one API writes tools, requests, calls and results, in plain JSON."""
+
     vendor: ClassVar[Vendor]
 
     @abstractmethod
@@ -109,10 +108,11 @@ async def create(endpoint: Any, request: Json) -> Any:
 
 
 def text_and_images(result: types.CallToolResult) -> tuple[str, list[types.ImageContent]]:
+    """A tool's result as the text and images that a model's API takes."""
     texts, images = [], []
     for block in result.content:
         if isinstance(block, types.ImageContent) and block.mime_type in _IMAGE_TYPES:
-            if len(block.data) <= _IMAGE_CHARACTERS:
+            if len(block.data) <= MEDIA_CHARACTERS:
                 images.append(block)
             else:
                 texts.append("[The result has an image that is too large to show.]")
@@ -142,4 +142,13 @@ def sendable(value: Any) -> Any:
 
 
 def json_text(arguments: Any) -> str:
+    """A call's arguments as JSON text."""
     return arguments if isinstance(arguments, str) else compact(arguments or {})
+
+
+def json_object(arguments: Any) -> Json:
+    """A call's arguments as an object. It is empty for a malformed call, which did not run."""
+    if isinstance(arguments, str):
+        with suppress(ValueError, RecursionError):
+            arguments = json.loads(arguments)
+    return arguments if isinstance(arguments, dict) else {}

@@ -59,11 +59,12 @@ class OpenAIChat(Format):
         message = {key: value for key, value in (first.get("message") or {}).items() if value}
         if entries := _with_distinct_ids(message.get("tool_calls", ())):
             message["tool_calls"] = [_for_history(entry) for entry in entries]
-        calls = [
-            ToolCall(entry["id"], function.get("name") or "", function.get("arguments"))
-            for entry in entries
-            for function in [entry.get("function") or {}]
-        ]
+        calls = []
+        for entry in entries:
+            function = entry.get("function") or {}
+            calls.append(
+                ToolCall(entry["id"], function.get("name") or "", function.get("arguments"))
+            )
         text, refusal = message.get("content", ""), message.get("refusal")
         stop = Stop.REFUSAL if refusal else _STOPS.get(first.get("finish_reason", ""), Stop.CUT)
         whole = [{"role": "assistant", "content": None if calls else "", **message}]
@@ -107,7 +108,8 @@ def _with_distinct_ids(entries: Sequence[Json]) -> list[Json]:
 
 
 def _for_history(entry: Json) -> Json:
-    if not (function := entry.get("function")):
+    function = entry.get("function")
+    if not function:
         return entry
     name, arguments = function.get("name") or "", function.get("arguments")
     return entry | {"function": {"name": accepted_name(name), "arguments": json_text(arguments)}}
@@ -141,16 +143,10 @@ class _Chunks:
         return delta.get("content") or ""
 
     def response(self) -> Json:
-        calls = [
-            call
-            | {
-                "function": {
-                    **call["function"],
-                    "arguments": "".join(call["function"]["arguments"]),
-                }
-            }
-            for call in self._calls
-        ]
+        calls = []
+        for call in self._calls:
+            arguments = "".join(call["function"]["arguments"])
+            calls.append(call | {"function": call["function"] | {"arguments": arguments}})
         texts = {key: "".join(parts) for key, parts in self._texts.items()}
         message = self._others | texts | {"tool_calls": calls}
         choice = {"message": message, "finish_reason": self._finish_reason}
@@ -161,11 +157,13 @@ class _Chunks:
         index, id = fragment.get("index"), fragment.get("id")
         call = self._latest.get((index, id)) if id else self._latest.get(index)
         if call is None:
-            self._calls.append(call := {"function": {"name": "", "arguments": []}})
+            call = {"function": {"name": "", "arguments": []}}
+            self._calls.append(call)
         self._latest[index] = self._latest[index, id] = call
         call |= {k: v for k, v in fragment.items() if v and k not in ("index", "function")}
         function = fragment.get("function") or {}
-        if (name := function.get("name") or "") != call["function"]["name"]:
+        name = function.get("name") or ""
+        if name != call["function"]["name"]:  # Some servers repeat it in every fragment.
             call["function"]["name"] += name
         if arguments := function.get("arguments"):
             call["function"]["arguments"].append(json_text(arguments))

@@ -1,7 +1,4 @@
-"""Which part of a message is calls, and which is thought, example or answer.
-
-A place in a model's text that only moves forward, which keeps parsing linear.
-"""
+"""Finds the calls in a model's text, and tells them from thoughts, examples and the answer."""
 
 import json
 import re
@@ -20,14 +17,12 @@ _CALL_KEYS = {"name", "arguments", "parameters", "id", "type"}
 
 LINE_START = r"^[ \t]*+"
 
+_TAG = "<tool_call>"
 _THOUGHT_START = r"<think>|\[THINK\]"
 _THOUGHT_END = re.compile(r"</think>|\[/THINK\]")
 _QUOTED = r"(?<!`)`++[^`\n]++`++|^>.*"
 _CLOSING_FENCE = re.compile(rf"{LINE_START}(`++|~++)[ \t\r]*+$", re.MULTILINE)
 _TO_SHOW = "To show an example, put it in a ```text fence."
-
-
-_TAG = "<tool_call>"
 
 
 class MalformedCallError(Exception):
@@ -36,6 +31,8 @@ class MalformedCallError(Exception):
 
 @dataclass
 class Cursor:
+    """A position in a model's text. It only moves forward, which keeps parsing linear."""
+
     text: str
     at: int
 
@@ -54,7 +51,8 @@ class Cursor:
             raise MalformedCallError(f"{literal} is missing")
 
     def name(self) -> str:
-        if not (found := self.take(r"[\w.-]+")):
+        found = self.take(r"[\w.-]+")
+        if not found:
             raise MalformedCallError("the tool's name is missing")
         return found[0]
 
@@ -77,19 +75,20 @@ class Cursor:
     def json_calls(self) -> list[ToolCall]:
         """Read an object with a name and arguments, or a list of them."""
         value = self.json()
-        return [_json_call(each) for each in (value if value and type(value) is list else [value])]
+        values = value if value and isinstance(value, list) else [value]
+        return [_json_call(each) for each in values]
 
     def json_arguments(self, name: str) -> ToolCall:
         if not self.sees(r"\{"):
             raise MalformedCallError("the arguments must be one JSON object")
-        return new_call(name, self.json())
+        return _new_call(name, self.json())
 
     def _skip_space(self) -> None:
         if space := _SPACE.match(self.text, self.at):
             self.at = space.end()
 
 
-def new_call(name: str, arguments: Any) -> ToolCall:
+def _new_call(name: str, arguments: Any) -> ToolCall:
     return ToolCall(new_call_id(), name, arguments)
 
 
@@ -99,7 +98,7 @@ def _json_call(value: Any) -> ToolCall:
     # An unknown key may be a misplaced argument, and the tool must not run without it.
     if value.keys() - _CALL_KEYS or value.keys() >= {"arguments", "parameters"}:
         raise MalformedCallError("it must have only a name and one object of arguments")
-    return new_call(value["name"], value.get("arguments", value.get("parameters", {})))
+    return _new_call(value["name"], value.get("arguments", value.get("parameters", {})))
 
 
 class Parsed(NamedTuple):
@@ -171,7 +170,7 @@ class Syntax(ABC):
                 calls += _take_tagged(cursor) if cursor.sees(_TAG) else self.take(cursor)
             except MalformedCallError as error:
                 problem = f"Not run: a call in this message is malformed: {error}. {_TO_SHOW}"
-                return [*calls, new_call("", cursor.text[began:])], problem
+                return [*calls, _new_call("", cursor.text[began:])], problem
         return calls, None
 
     @cached_property
@@ -222,7 +221,7 @@ def _qwen_coder_call(cursor: Cursor) -> ToolCall:
         # The template adds one line break at each end. Any others belong to the value.
         pairs.append((key, value.removeprefix("\n").removesuffix("\n")))
     cursor.expect("</function>")
-    return new_call(name, _distinct(pairs, "<parameter="))
+    return _new_call(name, _distinct(pairs, "<parameter="))
 
 
 def _glm_call(cursor: Cursor) -> ToolCall:
@@ -231,12 +230,13 @@ def _glm_call(cursor: Cursor) -> ToolCall:
         key = cursor.until("</arg_key>")
         cursor.expect("<arg_value>")
         pairs.append((key, cursor.until("</arg_value>")))
-    return new_call(name, _distinct(pairs, "<arg_key>"))
+    return _new_call(name, _distinct(pairs, "<arg_key>"))
 
 
 def _distinct(pairs: list[tuple[str, str]], key_tag: str) -> Json:
     if any(key_tag in value for _, value in pairs):
         raise MalformedCallError("a value is not closed before the next begins")
-    if len(arguments := dict(pairs)) < len(pairs):
+    arguments = dict(pairs)
+    if len(arguments) < len(pairs):
         raise MalformedCallError("an argument is given twice")
     return arguments

@@ -1,25 +1,14 @@
-"""Calls as text, for models and servers that have no `tools` field.
+"""Formats that write calls as text, for models and servers that have no `tools` field."""
 
-What the text formats share: Chat Completions, with everything in the messages' text.
-
-Calls as JSON objects: bare, fenced, or after Llama's or Mistral's token.
-
-ReAct: Thought, Action, Action Input, Observation, and at last a Final Answer.
-
-The formats that ask for <tool_call> tags.
-"""
-
-import json
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 from typing import ClassVar
 
 from mcp import types
 
-from mcp_tools.agent.formats.base import text_and_images
+from mcp_tools.agent.formats.base import json_object, text_and_images
 from mcp_tools.agent.formats.openai_chat import OpenAIChat
 from mcp_tools.agent.formats.syntax import LINE_START, Cursor, MalformedCallError, Parsed, Syntax
 from mcp_tools.agent.turn import Answer, ToolCall, Turn
@@ -55,6 +44,8 @@ _JSON_OPENER = rf"(?:{_FENCE}\s*+)?(?:\[\s*+)?{_CALL}"
 
 
 class TextFormat(OpenAIChat, Syntax):
+    """Chat Completions, with the tools, calls and results all in the messages' text."""
+
     markers: ClassVar[str] = "(?!)"
     """A pattern for the format's own markers. `escape` defuses each match's last character."""
     result_form: ClassVar[str] = "<tool_response>\n{}\n</tool_response>"
@@ -92,17 +83,13 @@ class TextFormat(OpenAIChat, Syntax):
     def request(
         self, system: str, messages: list[Json], tools: list[Json], choice: str, *, parallel: bool
     ) -> Json:
-        prompt = {
-            "role": "system",
-            "content": self.system(system, tools, choice, parallel=parallel),
-        }
+        prompt = self.system(system, tools, choice, parallel=parallel)
+        joined: list[Json] = [{"role": "system", "content": prompt}]
         # Mistral's templates refuse two messages in a row from one side.
-        alternating = [
-            run[0] | {"content": _paragraphs(*(message["content"] for message in run))}
-            for _, group in groupby(messages, lambda message: message["role"])
-            for run in [list(group)]
-        ]
-        return {"messages": [prompt, *alternating], **self.choice(choice, parallel=parallel)}
+        for _, group in groupby(messages, lambda message: message["role"]):
+            run = list(group)
+            joined.append(run[0] | {"content": _paragraphs(*(each["content"] for each in run))})
+        return {"messages": joined, **self.choice(choice, parallel=parallel)}
 
     def read(self, response: Json) -> Turn:
         turn = super().read(response)
@@ -113,7 +100,7 @@ class TextFormat(OpenAIChat, Syntax):
         return replace(turn, text=text, calls=calls, messages=[message])
 
     def assistant(self, text: str, calls: Sequence[ToolCall]) -> list[Json]:
-        written = [self.write(call.name, _as_object(call.arguments)) for call in calls]
+        written = [self.write(call.name, json_object(call.arguments)) for call in calls]
         return [{"role": "assistant", "content": "\n".join([self.escape(text), *written]).strip()}]
 
     def results(self, answers: Sequence[Answer]) -> list[Json]:
@@ -139,14 +126,9 @@ def _shown(result: types.CallToolResult) -> str:
     return f"{text}\n[Images cannot be shown to you.]" if images else text
 
 
-def _as_object(arguments: object) -> Json:
-    """The arguments as an object, or an empty one: such a call did not run, as its result says."""
-    with suppress(ValueError, RecursionError):
-        arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
-    return arguments if isinstance(arguments, dict) else {}
-
-
 class JsonCalls(TextFormat):
+    """Calls as JSON objects, bare or in a code fence."""
+
     opener = LINE_START + _JSON_OPENER
     next_opener = _JSON_OPENER
     markers = _CALL
@@ -169,6 +151,8 @@ class JsonCalls(TextFormat):
 
 
 class Llama(JsonCalls):
+    """One JSON object, perhaps after Llama's token."""
+
     _TOKEN = r"<\|python_tag\|>"
 
     opener = f"{_TOKEN}|{JsonCalls.opener}"
@@ -184,7 +168,7 @@ class Llama(JsonCalls):
 
 
 class Mistral(JsonCalls):
-    """A server may drop control tokens from the text, so each form is also read without them."""
+    """Calls after Mistral's token. A server may drop control tokens, so they are optional."""
 
     _TOKEN = r"\[TOOL_CALLS\]"
     _NAMED = r'[\w.-]++\{(?=["}])'
@@ -213,6 +197,8 @@ def _label(words: str) -> str:
 
 
 class ReAct(TextFormat):
+    """Thought, Action, Action Input and Observation, and at last a Final Answer."""
+
     opener = LINE_START + _label("Action|Action Input|Observation")
     next_opener = _label("Action")
     closer = rf"\Z|{_label('Observation')}"
@@ -254,12 +240,16 @@ class ReAct(TextFormat):
 
 
 class Hermes(TextFormat):
+    """JSON in <tool_call> tags."""
+
     def write(self, name: str, arguments: Json) -> str:
         call = spaced({"name": name, "arguments": arguments})
         return f"<tool_call>\n{self.escape(call)}\n</tool_call>"
 
 
 class Glm(TextFormat):
+    """A <tool_call> with each argument in tags of its own."""
+
     def write(self, name: str, arguments: Json) -> str:
         pairs = "".join(
             f"<arg_key>{self._bare(key)}</arg_key>\n<arg_value>{self._bare(value)}</arg_value>\n"
