@@ -19,12 +19,7 @@ import yaml
 
 from mcp_tools.clients.files import SettingsFile, mapping
 from mcp_tools.clients.known import NAME, Client
-from mcp_tools.clients.places import (
-    Place,
-    editor_databases,
-    places_of,
-    registry_policies,
-)
+from mcp_tools.clients.places import Place, editor_databases, places_of, registry_policies
 from mcp_tools.clients.plan import Record
 from mcp_tools.clients.rules import Rule, Stake, by_mention, by_name, rules_in
 from mcp_tools.config.client_json import is_gateway, parse_json
