@@ -1,4 +1,4 @@
-"""Running one turn's calls. Each gets a result, whatever becomes of it."""
+"""Runs one turn's calls through the gateway. Each gets a result, even if it is not run."""
 
 import math
 import time
@@ -65,7 +65,7 @@ class Runner:
         deadline: float = math.inf,
         on_step: Callable[[CallStep], object] | None = None,
     ) -> list[Answer]:
-        """Neighbouring reads run together. Anything else runs alone, in its place in the order."""
+        """Run the calls in order. Neighbouring reads run together, and anything else runs alone."""
         results: dict[int, CallToolResult] = {}
 
         async def run_one(place: int, call: ToolCall) -> None:
@@ -121,6 +121,7 @@ class Runner:
 
 
 def parsed_arguments(call: ToolCall) -> Json:
+    """A call's arguments as an object. Raises `INVALID_ARGUMENTS` if it is malformed."""
     if call.problem:
         raise _malformed(call.problem)
     arguments = call.arguments

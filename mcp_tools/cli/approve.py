@@ -44,7 +44,8 @@ def approve(
         for server in with_gateway(config, servers_to_review):
             print_note(f"{server} has changes to review: {loaded.command('approve', server)}")
         return
-    if (approval := next((found for found in recent if found.id == id), None)) is None:
+    approval = next((found for found in recent if found.id == id), None)
+    if approval is None:
         hint = did_you_mean(id, loaded.servers) or " A call may have expired."
         raise McpToolsError(f"{id} is neither a waiting call nor a server.{hint}")
     _decide(approval, config)
@@ -75,32 +76,6 @@ def _history(approval: "Approval") -> str:
     return "".join(f" {event['act'].capitalize()} by {event['by']}." for event in approval.history)
 
 
-class TerminalChannel(Unattended):
-    """Asks the person who started the command, if there is one."""
-
-    _has_explained_the_wait = False
-
-    async def progress(
-        self, progress: float, total: float | None = None, message: str | None = None
-    ) -> None:
-        from mcp_tools.scripts.runner import PREPARING
-
-        if message == PREPARING and not self._has_explained_the_wait:
-            self._has_explained_the_wait = True
-            print(message, file=sys.stderr)
-
-    async def confirm(self, call: Call, question: str, token: str) -> bool | None:
-        return await confirm_at_terminal(question)
-
-
-async def confirm_at_terminal(question: str) -> bool | None:
-    import anyio.to_thread
-
-    if not sys.stdin.isatty():
-        return None
-    return await anyio.to_thread.run_sync(ask_at_terminal, question, abandon_on_cancel=True)
-
-
 def _print_waiting(waiting: "list[Approval]", as_json: bool) -> None:
     from mcp_tools.secrets import hide_named_secrets
 
@@ -120,3 +95,30 @@ def _print_waiting(waiting: "list[Approval]", as_json: bool) -> None:
         print_table(["Id", "Caller", "Tool", "Arguments"], cells)
     else:
         typer.echo("No call is waiting.")
+
+
+class TerminalChannel(Unattended):
+    """Asks the person who started the command, if there is one."""
+
+    _has_explained_the_wait = False
+
+    async def progress(
+        self, progress: float, total: float | None = None, message: str | None = None
+    ) -> None:
+        from mcp_tools.scripts.runner import PREPARING
+
+        if message == PREPARING and not self._has_explained_the_wait:
+            self._has_explained_the_wait = True
+            print(message, file=sys.stderr)
+
+    async def confirm(self, call: Call, question: str, token: str) -> bool | None:
+        return await confirm_at_terminal(question)
+
+
+async def confirm_at_terminal(question: str) -> bool | None:
+    """A person's yes or no, or None if there is no terminal to ask at."""
+    import anyio.to_thread
+
+    if not sys.stdin.isatty():
+        return None
+    return await anyio.to_thread.run_sync(ask_at_terminal, question, abandon_on_cancel=True)

@@ -99,9 +99,8 @@ def call(
     async def work(gateway: "Gateway") -> "CallToolResult":
         given = _arguments_in(words) if piped is None else _checked_json(piped)
         channel = TerminalChannel()
-        return await gateway.run(
-            Request(name, given, gateway.caller, idempotency_key=key, channel=channel)
-        )
+        request = Request(name, given, gateway.caller, idempotency_key=key, channel=channel)
+        return await gateway.run(request)
 
     _print_result(with_gateway(config, work, as_json=as_json), as_json)
 
@@ -129,7 +128,7 @@ def run(
 
 
 def _print_result(result: "CallToolResult", as_json: bool) -> None:
-    """The gateway's notes go to stderr, so that the data can be piped."""
+    """Print a result's data, and the gateway's notes to stderr, so that the data can be piped."""
     from mcp_tools.replies import split_note
 
     if not as_json:
@@ -149,7 +148,7 @@ def _print_result(result: "CallToolResult", as_json: bool) -> None:
 
 
 def _utf8(given: str | bytes) -> str:
-    """An ASCII locale hands over other characters as escaped bytes."""
+    """Read input as UTF-8. In an ASCII locale, other characters arrive as escaped bytes."""
     data = given.encode(errors="surrogateescape") if isinstance(given, str) else given
     try:
         return data.decode("utf-8-sig")
@@ -159,7 +158,10 @@ def _utf8(given: str | bytes) -> str:
 
 
 def _arguments_in(words: list[str]) -> str | Json:
-    """A pair's value is text. The call reads it as JSON where the tool's schema takes no text."""
+    """A call's arguments from the command line: JSON text, or `name=value` pairs.
+
+    A pair's value is text. The call reads it as JSON where the tool's schema takes no text.
+    """
     if words and not _PAIR.match(words[0]):
         return _checked_json(" ".join(words))
     pairs: Json = {}
