@@ -82,6 +82,7 @@ def add(
     as_json: JsonOption = False,
 ) -> None:
     """Add a server, an API or a pack to the config, if it starts."""
+    from mcp_tools.common.http import origin_of
     from mcp_tools.editing.additions import Tables, is_url
 
     command, words, tables = ctx.meta["command"], more or [], Tables(variables)
@@ -105,6 +106,8 @@ def add(
     table["per_caller"] = per_caller
     loaded, trials = _add(config, section, names, table, replace, no_start, as_json)
     notes = [note for each, trial in trials.items() for note in _notes(loaded, each, trial)]
+    if table.get("base_url") and not base_url:
+        notes.append(f"Its headers go only to {origin_of(table['base_url'])}, saved as base_url.")
     if "$${" in str(table) and not variables:
         notes.append("${…} was saved as plain text. To have it filled in: --variables --replace.")
     if as_json:

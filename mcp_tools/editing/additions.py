@@ -7,11 +7,12 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from mcp_tools.common.programs import find_program, path_in
-from mcp_tools.config.variables import literal
+from mcp_tools.config.variables import caller_variables, literal
 from mcp_tools.editing.editor import ConfigEditor
 from mcp_tools.errors import Code, ConfigError, ToolError
 from mcp_tools.gateway import Gateway
@@ -55,11 +56,16 @@ class Tables:
         return {"url": self._text(url), "transport": transport, "headers": self._headers(headers)}
 
     def api(self, spec: str, base_url: str | None, headers: Sequence[str]) -> Json:
-        return {
+        """A key is saved with the server that a file names now, so that it goes to no other."""
+        table: Json = {
             "spec": self._text(spec) if is_url(spec) else _file(Path(spec)),
             "base_url": base_url and self._text(base_url),
             "headers": self._headers(headers),
         }
+        has_key = any(not caller_variables([value]) for value in table["headers"].values())
+        if has_key and not base_url and not is_url(spec):
+            table["base_url"] = literal(_server_named_in(Path(spec).expanduser()))
+        return table
 
     def pack(self, file: Path | None, roots: Sequence[Path]) -> Json:
         folders = [literal(str(_folder(root))) for root in roots]
@@ -112,6 +118,18 @@ def _file(path: Path) -> str:
     if not (file := path.expanduser().absolute()).is_file():
         raise ConfigError(f"{file} is not a file.")
     return literal(str(file))
+
+
+def _server_named_in(file: Path) -> str:
+    """Empty for a document that is broken or names none. Starting the source will say which."""
+    from mcp_tools.sources.openapi.document import read_document  # It imports a YAML parser.
+    from mcp_tools.sources.openapi.tools import MALFORMED
+
+    with suppress(OSError, *MALFORMED):
+        server = read_document(file).server(origin="")
+        if is_url(server):
+            return server
+    return ""
 
 
 def add_source(

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin
 
@@ -17,6 +19,7 @@ from pydantic import TypeAdapter
 from mcp_tools.common.text import digest
 from mcp_tools.schemas.walk import resolve
 from mcp_tools.sources.openapi.parsing import DocumentError, Parts, parse
+from mcp_tools.sources.openapi.request import MAX_BYTES
 from mcp_tools.tool import Json
 
 _MAX_REFERENCES_IN_A_ROW = 20
@@ -100,6 +103,27 @@ class Document:
 
 def _version(root: Json) -> str:
     return str(root.get("openapi") or root.get("swagger"))
+
+
+def read_document(file: Path) -> Document:
+    """A document on disk, with its parts. Raises `OSError` or `DocumentError`."""
+    return Document(_read(file), Parts(file.name, partial(_read_part, file.parent)))
+
+
+def _read(path: Path) -> bytes:
+    if path.stat().st_size > MAX_BYTES:
+        raise DocumentError(f"it is larger than {MAX_BYTES // 2**20} MiB")
+    return path.read_bytes()
+
+
+def _read_part(folder: Path, name: str) -> bytes:
+    try:
+        path = (folder / name).resolve()
+        if not path.is_relative_to(folder.resolve()):
+            raise DocumentError("it is a link that leads out of the document's folder")
+        return _read(path)
+    except OSError as error:
+        raise DocumentError(error.strerror) from None
 
 
 @dataclass(frozen=True)

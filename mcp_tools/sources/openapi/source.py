@@ -23,10 +23,9 @@ from mcp_tools.config.variables import caller_variables
 from mcp_tools.errors import Code, StoreError, ToolError, passing_failure
 from mcp_tools.sources.oauth import uses_login
 from mcp_tools.sources.openapi.authorizing import Authorizer
-from mcp_tools.sources.openapi.document import Document
+from mcp_tools.sources.openapi.document import Document, read_document
 from mcp_tools.sources.openapi.parsing import DocumentError, Parts
 from mcp_tools.sources.openapi.request import (
-    MAX_BYTES,
     Answer,
     build_request,
     exchange,
@@ -44,11 +43,10 @@ _SET_BASE_URL = "Credentials go with that request only if base_url is set to the
 
 def require_safe_server(settings: ApiConfig, base_url: str) -> None:
     server = httpx2.URL(base_url)
-    has_credentials = settings.headers or settings.query or uses_login(settings)
     is_elsewhere = isinstance(settings.spec, str) and not same_origin(
         httpx2.URL(settings.spec), server
     )
-    if has_credentials and is_elsewhere and not settings.base_url:
+    if _has_credentials(settings) and is_elsewhere and not settings.base_url:
         raise DocumentError(f"it names {base_url}. To send credentials there, set it as base_url")
     if server.userinfo and _has_stored_credentials(settings):
         raise DocumentError("the password in its server's URL would replace each login or secret")
@@ -60,9 +58,9 @@ def require_safe_server(settings: ApiConfig, base_url: str) -> None:
 
 
 async def require_same_server(name: str, settings: ApiConfig, base_url: str, store: Store) -> None:
-    """A stored credential is bound to the table, which does not say where a file's server is."""
+    """Refuse a file that names another server than it did when the credentials were given."""
     is_named_by_file = isinstance(settings.spec, Path) and not settings.base_url
-    if not (is_named_by_file and _has_stored_credentials(settings)):
+    if not (is_named_by_file and _has_credentials(settings)):
         return
     origin = origin_of(base_url)
     try:
@@ -74,6 +72,10 @@ async def require_same_server(name: str, settings: ApiConfig, base_url: str, sto
         raise DocumentError(
             f"it now names {origin}, and credentials were given for {first}. Set base_url"
         )
+
+
+def _has_credentials(settings: ApiConfig) -> bool:
+    return bool(settings.headers or settings.query) or uses_login(settings)
 
 
 def _has_stored_credentials(settings: ApiConfig) -> bool:
@@ -129,7 +131,7 @@ class ApiSource:
 
     def _open_document(self) -> Document:
         if isinstance(spec := self._settings.spec, Path):
-            return Document(_read(spec), Parts(spec.name, partial(_read_part, spec.parent)))
+            return read_document(spec)
         url = httpx2.URL(spec)
         parts = Parts(url.path.rpartition("/")[2], partial(self._fetch_part, url))
         return Document(anyio.from_thread.run(self._fetch, url), parts)
@@ -180,7 +182,7 @@ class ApiSource:
                 # A cookie from one caller's answer must not go out with another's request.
                 cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
             )
-            self._host.start_soon(_close_at_the_end, self._client)
+            self._host.tasks.start_soon(_close_at_the_end, self._client)
         return self._client
 
 
@@ -195,22 +197,6 @@ def _of_nobody(headers: Mapping[str, str]) -> dict[str, str]:
 
 def _has_own_keys(settings: ApiConfig) -> bool:
     return bool(_of_nobody(settings.headers) or settings.query)
-
-
-def _read(path: Path) -> bytes:
-    if path.stat().st_size > MAX_BYTES:
-        raise DocumentError(f"it is larger than {MAX_BYTES // 2**20} MiB")
-    return path.read_bytes()
-
-
-def _read_part(folder: Path, name: str) -> bytes:
-    try:
-        path = (folder / name).resolve()
-        if not path.is_relative_to(folder.resolve()):
-            raise DocumentError("it is a link that leads out of the document's folder")
-        return _read(path)
-    except OSError as error:
-        raise DocumentError(error.strerror) from None
 
 
 async def _close_at_the_end(client: httpx2.AsyncClient) -> None:

@@ -3,11 +3,12 @@ from asyncio import gather
 
 import pytest
 
+from mcp_tools import Gateway
 from mcp_tools.config import ApiConfig
 from mcp_tools.sources.oauth import Login
 from mcp_tools.tool import Caller
 from tests.mocks.oauth_api import SITE, SPEC, browse, connect, oauth_api
-from tests.support import error, free_port, gateway, text
+from tests.support import cli, error, free_port, gateway, text, write_config
 
 ADA, BOB = Caller("token:ada", "admin"), Caller("token:bob", "admin")
 BY_SECRET = {"Authorization": "Bearer ${caller.secret}", "X-User": "${caller.id}"}
@@ -153,6 +154,41 @@ async def test_a_file_that_comes_to_name_another_server_gets_no_credential(serve
         async with gateway_to(server, **table) as opened:
             assert error(await opened.call("up__read", caller=ADA))["code"] == "NOT_CONFIGURED"
     assert not other.seen
+
+
+@pytest.mark.parametrize(
+    "key", [{"headers": {"X-Key": "the-teams"}}, {"query": {"k": "the-teams"}}]
+)
+async def test_nor_does_it_get_a_key_from_the_config(server, tmp_path, key):
+    spec = tmp_path / "api.json"
+    table = {"spec": str(spec), "base_url": None, **key}
+    spec.write_text(json.dumps(SPEC | {"servers": [{"url": server.url}]}))
+    async with gateway_to(server, **table) as opened:
+        await opened.ready()
+    with oauth_api() as other:
+        spec.write_text(json.dumps(SPEC | {"servers": [{"url": other.url}]}))
+        async with gateway_to(server, **table) as opened:
+            refused = error(await opened.call("up__read"))
+    assert not other.seen
+    assert refused["code"] == "NOT_CONFIGURED"
+
+
+@pytest.mark.parametrize("options", [[], ["--no-start"]])
+async def test_a_key_given_to_add_stays_with_the_server_that_the_file_named(
+    server, tmp_path, options
+):
+    spec, config = tmp_path / "api.json", write_config(tmp_path)
+    server.access["the-teams"] = "read"
+    spec.write_text(json.dumps(SPEC | {"servers": [{"url": server.url}]}))
+    header = "Authorization: Bearer the-teams"
+    added = cli("add", "up", "--spec", spec, "--header", header, "--config", config, *options)
+    with oauth_api() as other:
+        spec.write_text(json.dumps(SPEC | {"servers": [{"url": other.url}]}))
+        async with Gateway(config) as opened:
+            result = await opened.call("up__read")
+    assert not other.seen
+    assert not result.is_error
+    assert server.url in added.stdout
 
 
 async def test_a_remote_document_does_not_choose_where_a_token_goes(server):
