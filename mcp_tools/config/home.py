@@ -23,6 +23,11 @@ class Home:
         so that every process that finds the state finds its key."""
         return self.state.with_name("state.key")
 
+    @property
+    def callers(self) -> Path:
+        """The homes of personal servers. Outside the state, since they hold logins in clear."""
+        return self.state.with_name("callers")
+
     @classmethod
     def under(cls, folder: Path) -> Self:
         return cls(folder / "config.toml", folder / "state", folder / "cache")

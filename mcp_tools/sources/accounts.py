@@ -12,15 +12,18 @@ from datetime import UTC, datetime
 from urllib.parse import parse_qs, quote
 
 import anyio
+import anyio.to_thread
 from mcp.client.oauth import OAuthError
 
 from mcp_tools.common.text import digest
 from mcp_tools.config import Config, ServerConfig, SourceConfig
+from mcp_tools.config.home import Home
 from mcp_tools.config.sources import CredentialKind, ServiceConfig
 from mcp_tools.errors import Code, StoreError, ToolError, VaultError
 from mcp_tools.logs import hide_in_logs_for
 from mcp_tools.secrets import MIN_LENGTH
 from mcp_tools.sources.advice import Advice, NotConnectedError
+from mcp_tools.sources.homes import Homes
 from mcp_tools.sources.oauth import CALLBACK_PATH, Login, Service, uses_shared_login
 from mcp_tools.sources.oauth.login import StoredLogin, delete_login, prefix_of, stored_logins
 from mcp_tools.sources.oauth.steps import Registrations
@@ -33,6 +36,8 @@ MAX_SECRET_LENGTH = 8192
 
 _KEY = "account:"
 """One record for each caller, by source name, so that a call needs one read."""
+_IMPLICIT_KEY = "implicit-account:"
+"""For each caller, the id of their account at the sources that ask for no credential."""
 _BEGUN_SECONDS = 3600
 
 reached_at = ContextVar("reached_at", default="")
@@ -75,6 +80,7 @@ class Accounts:
 
     Args:
         is_revoked: Whether a caller has lost their access for good.
+        home: The gateway's folders, where an account's files are deleted with it.
     """
 
     def __init__(
@@ -83,11 +89,13 @@ class Accounts:
         current_config: Callable[[], Config],
         is_shared: bool,
         is_revoked: Callable[[str], Awaitable[bool]] = _never,
+        home: Home | None = None,
     ) -> None:
         self.advice = Advice(current_config, is_shared, self.address)
         self._vault = vault
         self._current_config = current_config
         self._is_revoked = is_revoked
+        self._homes = Homes(home or Home.default())
         self._registrations = Registrations(vault)
 
     @property
@@ -116,6 +124,20 @@ class Accounts:
                 if len(entry["secret"]) >= MIN_LENGTH:
                     hide_in_logs_for((name, caller_id), [entry["secret"]])
         return accounts
+
+    async def lasting_id(self, account: Account) -> str:
+        """An id that ends when the account does, even if it has no credential and so no `id`."""
+        if account.id:
+            return account.id
+        key, new = _IMPLICIT_KEY + account.caller, secrets.token_hex(8)
+        return str(await self._vault.store.update(key, lambda known: known or new))
+
+    async def exists(self, caller_id: str, name: str, lasting_id: str) -> bool:
+        """Whether an account is still stored, whatever the config says. Raises `StoreError`."""
+        if lasting_id == await self._vault.store.get(_IMPLICIT_KEY + caller_id):
+            return True
+        entries = await self._vault.get(_KEY + caller_id) or {}
+        return bool(lasting_id == entries.get(name, {}).get("id"))
 
     def login_for(self, name: str, settings: Service, account: Account | None) -> Login | None:
         """The OAuth login that a request goes out with: the account's own, or the shared one."""
@@ -180,6 +202,7 @@ class Accounts:
         """Delete a caller's credential for one source. True if an issuer also revoked it."""
         with self._explained():
             await self._vault.update(_KEY + caller_id, lambda old: _without(old, name))
+            await anyio.to_thread.run_sync(self._homes.delete_accounts, caller_id, name)
             stored = await stored_logins(self._vault, caller_id)
             return await self._delete_logins([each for each in stored if each.source == name])
 
@@ -187,6 +210,8 @@ class Accounts:
         """Delete all of a caller's credentials, also those of sources that have left the config."""
         store = self._vault.store  # Deleting needs no key, though revoking does.
         await store.update(_KEY + caller_id, lambda _: None)
+        await store.update(_IMPLICIT_KEY + caller_id, lambda _: None)
+        await anyio.to_thread.run_sync(self._homes.delete_caller, caller_id)
         with suppress(VaultError, OAuthError):
             await self._delete_logins(await stored_logins(self._vault, caller_id))
         for key in await store.scan(prefix_of(caller_id)):
@@ -212,6 +237,8 @@ class Accounts:
                 await self._vault.update(_KEY + caller_id, lambda old: _without(old, name))
             owners |= {e.owner for e in logins if settings and e.owner == settings.identity}
             await self._delete_logins([each for each in logins if each.owner in owners])
+        if settings:
+            await anyio.to_thread.run_sync(self._homes.delete_source, name, settings.destination)
         return len(owners), len({*entries, *(each.owner for each in logins)} - owners)
 
     async def _delete_logins(self, logins: list[StoredLogin]) -> bool:
@@ -228,6 +255,7 @@ class Accounts:
             "secret": secret,
         }
         await self._vault.update(_KEY + caller_id, lambda old: (old or {}) | {name: entry})
+        await anyio.to_thread.run_sync(self._homes.delete_accounts, caller_id, name, entry["id"])
         # A revoke ends the token and then deletes. So either it finds this entry, or we see it.
         if await self._is_revoked(caller_id):
             await self.forget(caller_id)

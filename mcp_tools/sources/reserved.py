@@ -24,10 +24,9 @@ def reserved_paths(config: Config, home: Home, skills_of_packs: Iterable[Path]) 
 
 
 def private_paths(config: Config, home: Home) -> tuple[Path, ...]:
-    homes = {home, Home.default()}
-    own = [
-        path for h in homes for path in (h.config_file, h.state, h.cache, *key_files(h.key_file))
-    ]
+    own: list[Path] = []
+    for each in {home, Home.default()}:
+        own += [each.config_file, each.state, each.cache, each.callers, *key_files(each.key_file)]
     return (*own, *filter(None, [config.file]), *config.secret_files, *client_files())
 
 

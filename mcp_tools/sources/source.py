@@ -4,13 +4,15 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol, TypeVar, runtime_checkable
+from typing import Protocol, TypeVar, cast, runtime_checkable
 
 import anyio
+from anyio.abc import TaskGroup
 from mcp import Client, types
 from mcp.types import CallToolResult
 
 from mcp_tools.call import Call, Channel, Request
+from mcp_tools.common.tasks import Supervisor
 from mcp_tools.common.text import digest
 from mcp_tools.config import Config, SourceConfig
 from mcp_tools.config.home import Home
@@ -154,6 +156,11 @@ class Host:
     @property
     def config(self) -> Config:
         return self.current_config()
+
+    @property
+    def tasks(self) -> Supervisor:
+        """Runs the source's background tasks, so that one that fails ends only itself."""
+        return Supervisor(cast(TaskGroup, self))  # Of a task group, it needs only `start_soon`.
 
 
 @dataclass(frozen=True)

@@ -208,7 +208,7 @@ class SkillLibrary:
         await anyio.to_thread.run_sync(scan.run, abandon_on_cancel=True)
         self._loaded, self._folders, self._stamps = scan.loaded, scan.folders, scan.stamps
         if is_first:
-            self._host.start_soon(self._follow)
+            self._host.tasks.keep_running(self._follow)
         return Listing(scan.tools, SUMMARY, skipped=scan.skipped)
 
     async def call(self, call: Call) -> CallToolResult:

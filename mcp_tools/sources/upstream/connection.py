@@ -9,7 +9,7 @@ import logging
 import math
 import re
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -21,11 +21,12 @@ from mcp import Client, types
 from mcp.shared.exceptions import ConnectionClosedError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from mcp_tools.common.tasks import Activity, background
+from mcp_tools.common.tasks import Activity, Supervisor, supervised
 from mcp_tools.config import ServerConfig, SourceConfig
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.secrets import MIN_LENGTH, Secrets
 from mcp_tools.sources.source import Host
+from mcp_tools.sources.upstream.environment import environment_for
 from mcp_tools.sources.upstream.failures import (
     casts_doubt_on_session,
     explain,
@@ -112,8 +113,8 @@ class Pool:
         place = _Place(requests, close)
         await self._take(place)
         try:
-            async with background() as tasks:
-                tasks.start_soon(self._vacate_when_idle, place)
+            async with supervised() as tasks:
+                tasks.keep_running(self._vacate_when_idle, place)
                 yield
         finally:
             self._taken.remove(place)
@@ -169,7 +170,8 @@ class Connection:
         host: Host,
         pool: Pool | None,
         make_client: Callable[[Transport, str], Client],
-        while_open: Callable[[Client], Coroutine[Any, Any, None]],
+        on_open: Callable[[Client, Supervisor], None],
+        credentials: Callable[[], Iterable[str]],
     ) -> None:
         self.requests = Activity()
         """While there are none, a pool may close the connection."""
@@ -177,14 +179,11 @@ class Connection:
         """What its process wrote before it last failed."""
         self._name = name
         self._pool = pool
-        # Its stderr is read line by line, and a private key has several.
-        secret = host.account.secret if host.account else ""
-        lines = (line for line in map(str.strip, secret.splitlines()) if len(line) >= MIN_LENGTH)
-        self._own_secret = Secrets([secret, *lines] if secret else [])
         self._settings = settings
         self._host = host
         self._make_client = make_client
-        self._while_open = while_open
+        self._on_open = on_open
+        self._credentials = credentials
         self._session: _Session | None = None
         self._failures = 0
         self._not_before = 0.0
@@ -195,7 +194,8 @@ class Connection:
         if session is None or session.ended.is_set():
             if session and session.error and (wait := self._not_before - anyio.current_time()) > 0:
                 raise session.error.but(details=session.error.details | {"retry_after": _up(wait)})
-            self._host.start_soon(self._own, session := _Session())
+            session = _Session()
+            self._host.tasks.start_soon(self._own, session)
             self._session = session
         if not session.settled.is_set():
             await session.settled.wait()
@@ -289,12 +289,12 @@ class Connection:
         with anyio.fail_after(min(seconds, self._settings.startup_timeout)) as starting:
             async with (
                 self._make_client(transport, "legacy" if is_sse else mode) as client,
-                background() as tasks,
+                supervised() as tasks,
             ):
                 starting.deadline = math.inf
                 session.client = client
                 session.settled.set()
-                tasks.start_soon(self._while_open, client)
+                self._on_open(client, tasks)
                 await session.ended.wait()
 
     def _transport(self, session: _Session, is_sse: bool) -> Transport:
@@ -304,14 +304,29 @@ class Connection:
             if session.client:
                 self._lose(session, ending)
 
-        def on_stderr(line: str) -> None:
-            session.stderr.append(line := self._own_secret.mask(line))
-            logger.info("%s: %s", self._name, line)
-
         if self._settings.url:
             return http_transport(self._name, self._settings, self._host, on_end, is_sse=is_sse)
-        own = {"env": self._settings.env_for(self._host.account)}
-        return stdio_transport(self._settings.model_copy(update=own), on_stderr, on_end)
+        return self._stdio_transport(session, on_end)
+
+    @asynccontextmanager
+    async def _stdio_transport(
+        self, session: _Session, on_end: Callable[[str], None]
+    ) -> AsyncIterator[Any]:
+        # Its stderr is read line by line, and a private key has several.
+        whole = list(self._credentials())
+        lines = (line.strip() for secret in whole for line in secret.splitlines())
+        secrets = Secrets([*whole, *(line for line in lines if len(line) >= MIN_LENGTH)])
+
+        def on_stderr(line: str) -> None:
+            masked = secrets.mask(line)
+            session.stderr.append(masked)
+            logger.info("%s: %s", self._name, masked)
+
+        async with (
+            environment_for(self._name, self._settings, self._host) as environment,
+            stdio_transport(self._settings, environment, on_stderr, on_end) as streams,
+        ):
+            yield streams
 
     def _rest(self, session: _Session) -> None:
         """Nothing has failed. But from now on no news of a change can reach us."""

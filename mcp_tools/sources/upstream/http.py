@@ -59,7 +59,7 @@ async def list_again_after_login(login: Login, host: Host) -> None:
     with suppress(OAuthError):  # The key to them may be missing.
         refused = await login.auth.get_tokens()
     if host not in _watched:
-        host.start_soon(_watch, login, refused, host)
+        host.tasks.keep_running(_watch, login, refused, host)
         _watched.add(host)
 
 

@@ -17,6 +17,7 @@ from mcp.shared.exceptions import MCPError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
+from mcp_tools.common.tasks import Supervisor
 from mcp_tools.presentation import presentation_of
 from mcp_tools.sources.source import Listing
 from mcp_tools.sources.upstream.failures import explain
@@ -175,11 +176,11 @@ class Offers:
         for listed in self._lists.values():
             listed.refresh()
 
-    async def follow(self, client: Client) -> None:
-        """Fetch each list whenever it is refreshed, for as long as this connection lasts."""
-        async with anyio.create_task_group() as tasks:
-            for listed in self._lists.values():
-                tasks.start_soon(listed.follow, client)
+    def follow(self, client: Client, tasks: Supervisor) -> None:
+        """Fetch each list now and whenever it is refreshed, for as long as `tasks` runs."""
+        self.refresh()
+        for listed in self._lists.values():
+            tasks.keep_running(listed.follow, client)
 
     async def current(self) -> dict[str, list[Json]]:
         for listed in self._lists.values():

@@ -5,18 +5,21 @@ from contextlib import suppress
 from dataclasses import replace
 
 import anyio
+import anyio.to_thread
 from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
 from mcp_tools.common.tasks import background
 from mcp_tools.config import ServerConfig
 from mcp_tools.errors import StoreError, passing_failure
+from mcp_tools.sources.homes import Homes, delete_folder
 from mcp_tools.sources.source import Host, Listing
 from mcp_tools.sources.upstream.connection import Pool
-from mcp_tools.sources.upstream.source import UpstreamSource
+from mcp_tools.sources.upstream.source import Restarts, UpstreamSource
 from mcp_tools.tool import OWNER, Account
 
 _POLL_SECONDS = 2.0
+_SWEEP_SECONDS = 60.0
 
 
 class PersonalServer:
@@ -30,19 +33,18 @@ class PersonalServer:
         self._settings = settings
         self._host = host
         self._pool = Pool(name, settings)
+        self._restarts = Restarts()  # It outlives the source of a caller who is away for long.
         self._listed_as: Account | None = None
         self._credentials: Mapping[str, str] = {}
         self._is_watching = False
 
     def for_caller(self, host: Host) -> UpstreamSource:
-        return UpstreamSource(self._name, self._settings, host, self._pool)
+        return UpstreamSource(self._name, self._settings, host, self._pool, self._restarts)
 
     async def list(self) -> Listing:
+        self._start_watching()
         if self._settings.credential_kind is None:
             return Listing()  # Everyone has their own from the start.
-        if not self._is_watching:
-            self._is_watching = True
-            self._host.start_soon(self._watch_operator)
         try:
             self._listed_as = await self._operator()
         except StoreError as error:
@@ -55,6 +57,15 @@ class PersonalServer:
     def credentials(self) -> Mapping[str, str]:
         """The operator's, which their listing may quote."""
         return self._credentials
+
+    def _start_watching(self) -> None:
+        if self._is_watching:
+            return
+        self._is_watching = True
+        if self._settings.credential_kind:
+            self._host.tasks.keep_running(self._watch_operator)
+        if self._settings.command:
+            self._host.tasks.keep_running(self._sweep_homes)
 
     async def _list_as(self, account: Account) -> Listing:
         """Its instructions, resources and skills may be the operator's own business."""
@@ -80,3 +91,19 @@ class PersonalServer:
             with suppress(StoreError):
                 if await self._operator() != self._listed_as:
                     self._host.changed()
+
+    async def _sweep_homes(self) -> None:
+        """Delete the homes of accounts that are gone.
+
+        Another machine may have deleted the account, or a process may have written on as it ended.
+        """
+        homes, name = Homes(self._host.home), self._name
+        while True:
+            found = await anyio.to_thread.run_sync(
+                homes.of_source, name, self._settings.destination
+            )
+            with suppress(StoreError):
+                for folder, caller, account in found:
+                    if not (caller and await self._host.accounts.exists(caller, name, account)):
+                        await anyio.to_thread.run_sync(delete_folder, folder)
+            await anyio.sleep(_SWEEP_SECONDS)

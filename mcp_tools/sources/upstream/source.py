@@ -4,13 +4,17 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
+from weakref import ref
 
 import anyio
+from cachetools import LRUCache
 from mcp import Client, types
 from mcp.client.extension import advertise
 from mcp.shared.exceptions import MCPError
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from mcp_tools.call import Call, Channel
+from mcp_tools.common.tasks import Supervisor
 from mcp_tools.common.waiting import Waiting
 from mcp_tools.config import ServerConfig
 from mcp_tools.presentation import APPS_EXTENSION
@@ -49,21 +53,50 @@ Result = TypeVar("Result", bound=types.Result)
 T = TypeVar("T")
 
 
+_MAX_CALLERS = 10_000
+
+
+class Restarts:
+    """Which callers have yet to hear that the process or session which they used has ended."""
+
+    def __init__(self) -> None:
+        self._last_used: LRUCache[str, ref[Client]] = LRUCache(_MAX_CALLERS)
+        self._untold: set[str] = set()
+
+    def note_call(self, caller: Caller, client: Client) -> None:
+        last_used = self._last_used.get(caller.id)
+        if last_used and last_used() is not client:
+            self._untold.add(caller.id)
+        self._last_used[caller.id] = ref(client)
+
+    def take_news(self, caller: Caller) -> bool:
+        """True once after each restart, for a caller who used the server before it."""
+        is_untold = caller.id in self._untold
+        self._untold.discard(caller.id)
+        return is_untold
+
+
 class UpstreamSource:
     def __init__(
-        self, name: str, settings: ServerConfig, host: Host, pool: Pool | None = None
+        self,
+        name: str,
+        settings: ServerConfig,
+        host: Host,
+        pool: Pool | None = None,
+        restarts: Restarts | None = None,
     ) -> None:
         self.definitions = Definitions(name, settings, host.store, host.account)
         self._name = name
         self._settings = settings
         self._host = host
+        self._restarts = restarts or Restarts()
         self._links = Links()
         self._questions = Questions(host.client, self._links)
         self._offers = Offers(name, host.changed)
         self._tasks = Tasks(name)
         self._skills = UpstreamSkills(name, settings.review_changes, self._changed)
         self._connection = Connection(
-            name, settings, host, pool, self._make_client, self._while_open
+            name, settings, host, pool, self._make_client, self._on_open, self.credentials
         )
 
     async def recall(self) -> Listing | None:
@@ -98,6 +131,9 @@ class UpstreamSource:
             )
 
         async def send(client: Client) -> types.CallToolResult:
+            # Over HTTP, the newer protocol has no session to lose.
+            if self._settings.command or client.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+                self._restarts.note_call(call.caller, client)
             call.sent = True
             try:
                 return await client.call_tool(
@@ -115,8 +151,11 @@ class UpstreamSource:
         with self._tasks.during(call):
             sealed = await self.request(send, call.caller, call.channel, call.attempt.waiting)
             result = await unseal_digits(sealed)
+        notes = [self._restart_note()] if self._restarts.take_news(call.caller) else []
         if result.is_error:
-            raise own_failure(result)
+            failure = own_failure(result)
+            raise failure.but(next=" ".join([*notes, failure.next]))
+        call.notes.extend(notes)
         return result
 
     def credentials(self) -> Mapping[str, str]:
@@ -190,12 +229,17 @@ class UpstreamSource:
             validate_tool_results=False,
         )
 
-    async def _while_open(self, client: Client) -> None:
-        self._offers.refresh()
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._questions.announce_roots, client)
-            tasks.start_soon(self._offers.follow, client)
-            await listen_for_changes(client, self._changed)
+    def _restart_note(self) -> str:
+        event = "was restarted" if self._settings.command else "began a new session"
+        return (
+            f"The server {self._name} {event} before this call, so what it held from earlier "
+            "calls, such as open pages, may be lost."
+        )
+
+    def _on_open(self, client: Client, tasks: Supervisor) -> None:
+        self._offers.follow(client, tasks)
+        tasks.keep_running(self._questions.announce_roots, client)
+        tasks.keep_running(listen_for_changes, client, self._changed)
 
     async def _on_message(self, message: object) -> None:
         if isinstance(message, LIST_CHANGES):

@@ -11,21 +11,18 @@ import sys
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
-from mcp.client.stdio import get_default_environment
 from mcp.shared.message import SessionMessage
 
 from mcp_tools.common import sdk_internals
 from mcp_tools.common.anyio_internals import open_process_in_group
 from mcp_tools.common.programs import find_program, windows_command
 from mcp_tools.config import ServerConfig
-from mcp_tools.secrets import find_secrets
 from mcp_tools.sources.upstream.matching import SharedReplies
 from mcp_tools.sources.upstream.messages import EndlessMessageError, split
 
@@ -41,30 +38,13 @@ kill -TERM 0 ${server:+-$server}; sleep 1; kill -KILL ${server:+-$server} 0
 """
 
 
-_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
-"""These go even with a password in them, since nothing is reached without."""
-
-_SETTINGS = (
-    *("LANG", "LC_*", "TZ", "TMP", "TMPDIR", "XDG_*"),
-    *("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY"),
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
-    # Where programs and their packages are.
-    *("JAVA_HOME", "DOTNET_ROOT", "GOPATH", "GOROOT", "CARGO_HOME", "RUSTUP_HOME", "PYENV_ROOT"),
-    *("NVM_DIR", "VOLTA_HOME", "ASDF_DATA_DIR", "PLAYWRIGHT_BROWSERS_PATH"),
-    *("NPM_CONFIG_REGISTRY", "PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"),
-    # Without these a server would work, but on the default account or cluster.
-    *("AWS_PROFILE", "AWS_REGION", "AWS_DEFAULT_REGION", "GOOGLE_CLOUD_PROJECT"),
-    *("KUBECONFIG", "DOCKER_HOST", "DOCKER_CONTEXT"),
-)
-
 _CLOSED = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
 
 @asynccontextmanager
-async def running(
-    settings: ServerConfig, on_stderr: Callable[[str], None]
+async def _running(
+    settings: ServerConfig, environment: dict[str, str], on_stderr: Callable[[str], None]
 ) -> AsyncIterator[Process]:
-    environment = inherited_environment() | settings.env
     stderr, child_stderr = os.pipe()
     reader = threading.Thread(target=_read_lines, args=(stderr, on_stderr), daemon=True)
     reader.start()
@@ -174,21 +154,12 @@ else:
             await leader.aclose()
 
 
-def inherited_environment() -> dict[str, str]:
-    passed = {name: value for name, value in os.environ.items() if _is_passed(name.upper(), value)}
-    return get_default_environment() | passed
-
-
-def _is_passed(name: str, value: str) -> bool:
-    if any(fnmatchcase(name, pattern) for pattern in _SETTINGS):
-        has_login = "://" in value and "@" in value  # A token may stand where the user name does.
-        return not (has_login or any(find_secrets(value, name)))
-    return name in _PROXIES
-
-
 @asynccontextmanager
 async def stdio_transport(
-    settings: ServerConfig, on_stderr: Callable[[str], None], on_end: Callable[[str], None]
+    settings: ServerConfig,
+    environment: dict[str, str],
+    on_stderr: Callable[[str], None],
+    on_end: Callable[[str], None],
 ) -> AsyncIterator[Any]:
     to_session, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, from_session = anyio.create_memory_object_stream[SessionMessage]()
@@ -213,7 +184,10 @@ async def stdio_transport(
         on_end(_how_it_ended(process))
 
     with to_session, incoming, outgoing, from_session:
-        async with running(settings, on_stderr) as process, anyio.create_task_group() as tasks:
+        async with (
+            _running(settings, environment, on_stderr) as process,
+            anyio.create_task_group() as tasks,
+        ):
             assert process.stdin is not None
             tasks.start_soon(receive, process)
             tasks.start_soon(watch, process)

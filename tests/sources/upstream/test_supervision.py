@@ -120,3 +120,32 @@ async def test_no_child_or_grandchild_is_left(tmp_path, ending, own_group):
             server.send_signal(signal.Signals[ending])
     await eventually(lambda: all(map(is_gone, family)))
     assert set(map(int, lines(pids))) <= set(family)
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        "connection.record_crash",
+        "source.listen_for_changes",
+        "questions.Questions.announce_roots",
+        "listing._List.follow",
+        "personal.PersonalServer._watch_operator",
+        "connection.Pool._vacate_when_idle",
+    ],
+)
+async def test_a_background_task_that_fails_ends_only_itself(task, monkeypatch, caplog):
+    async def fail(*_):
+        raise RuntimeError("injected")
+
+    monkeypatch.setattr(f"mcp_tools.sources.upstream.{task}", fail)
+    is_personal = "Personal" in task or "Pool" in task
+    table = mock("inbox", mode="legacy", env={"KEY": "${caller.secret}"} if is_personal else {})
+    async with gateway(servers={"up": table}) as opened:
+        if is_personal:
+            await opened.accounts.store_secret("local", "up", "the-operators")
+        await opened.ready()
+        error(await opened.call("up__crash"))
+        pid = value(await opened.call("up__environment"))["pid"]
+        await eventually(lambda: "injected" in caplog.text, timeout=5)
+        assert value(await opened.call("up__environment"))["pid"] == pid
+        assert not opened.catalog.mounts["up"].closed.is_set()
