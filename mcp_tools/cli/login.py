@@ -117,7 +117,7 @@ def _settings(name: str, config: "Config") -> "SourceConfig":
 
 
 async def _known(caller: str, gateway: "Gateway") -> str:
-    """A credential under a mistyped name would wait there for whoever is given that name."""
+    """The caller, if they exist. A mistyped name would leave a credential for its next holder."""
     from mcp_tools.access.tokens import CALLER_PREFIX, Tokens
 
     known = [OWNER.id, *(CALLER_PREFIX + token.name for token in await Tokens(gateway.store).all())]

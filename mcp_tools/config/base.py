@@ -1,7 +1,4 @@
-"""What the config's tables are made of.
-
-Validation whose errors name the file, the key and the cause.
-"""
+"""What the config's tables are made of, and validation whose errors name the file and key."""
 
 from collections.abc import Sequence
 from functools import cache

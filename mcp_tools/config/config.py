@@ -85,7 +85,7 @@ class Config(Table):
         return [*self.secret_files, *(path for path in paths if isinstance(path, Path))]
 
     def says_the_same(self, other: "Config") -> bool:
-        """Equality is not enough, since the order of `[tools]` tables and of roles matters."""
+        """Whether the two are equal, also in the order of their `[tools]` tables and roles."""
         return self == other and self.model_dump_json() == other.model_dump_json()
 
     @cached_property

@@ -19,8 +19,7 @@ class Home:
 
     @property
     def key_file(self) -> Path:
-        """Outside the state folder, so that a copy of that holds no usable credential. Beside it,
-        so that every process that finds the state finds its key."""
+        """The vault's key: beside the state folder, so that a copy of that opens no credential."""
         return self.state.with_name("state.key")
 
     @property
@@ -48,10 +47,13 @@ class Home:
 
     @classmethod
     def _on_windows(cls) -> Self:
-        """Outside AppData. What a Store app's children write there goes to a private copy, so a
-        terminal would not see the approvals, logins and log of the gateway that the app runs."""
+        """The folders on Windows, which are outside AppData.
+
+        What a Store app's children write there goes to a private copy, so a terminal would not see
+        the approvals, logins and log of the gateway that the app runs.
+        """
         home = cls.under(Path.home() / ".mcp-tools")
-        real = local_app_data() / "mcp-tools"
+        real = _local_app_data() / "mcp-tools"
         if not home.state.exists():
             private = (copy / "Local/mcp-tools" for copy in claude_desktop_copies())
             _take_over_state([folder / "state" for folder in (*private, real)], home.state)
@@ -61,19 +63,20 @@ class Home:
         return home
 
 
-def local_app_data() -> Path:
+def _local_app_data() -> Path:
     return Path(os.environ.get("LOCALAPPDATA") or Path.home() / "AppData/Local").absolute()
 
 
 def claude_desktop_copies() -> list[Path]:
     """The private AppData of Claude Desktop, where it is installed as a Store app."""
-    return [package / "LocalCache" for package in local_app_data().glob("Packages/Claude_*")]
+    return [package / "LocalCache" for package in _local_app_data().glob("Packages/Claude_*")]
 
 
 def _take_over_state(folders: list[Path], target: Path) -> None:
     """Copy the state that version 0.1 kept in AppData. Where two folders have a name, the first
     one's is taken, as a Store app does."""
-    if not (folders := [folder for folder in folders if folder.is_dir()]):
+    folders = [folder for folder in folders if folder.is_dir()]
+    if not folders:
         return
     target.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=target.parent) as scratch:

@@ -1,7 +1,4 @@
-"""The `[limits]` table, and rates.
-
-Roles: the `[roles]` tables, the built-in ones, and the globs that they match tools by.
-"""
+"""What callers may do, and how much: the `[limits]` and `[roles]` tables."""
 
 import re
 from collections.abc import Iterable

@@ -58,7 +58,7 @@ class ConfigFile:
         self.stamps = stamps([self.path])
         if self._is_optional and not self.path.exists():
             return Config().with_roots(self._roots)
-        return self._config(read_text(self.path), {})[0]
+        return self.load_text(read_text(self.path))
 
     def reload(self, running: Config) -> tuple[Config, list[str]]:
         """The config that a running server can take, and what of the files is not in it."""
@@ -69,10 +69,15 @@ class ConfigFile:
             raise ConfigError(f"{self.path}: it is empty. For no settings, leave a comment in it.")
         config, problems = self._config(text, running.secret_files)
         for key in _NEED_A_RESTART:
-            if attrgetter(key)(config) != (kept := attrgetter(key)(running)):
+            kept = attrgetter(key)(running)
+            if attrgetter(key)(config) != kept:
                 config = _with_value(config, key, kept)
                 problems.append(f"{self.path}: the change to {key} needs a restart.")
         return config, problems
+
+    def load_text(self, text: str) -> Config:
+        """The config that the file would give if it held this text."""
+        return self._config(text, {})[0]
 
     def _config(self, text: str, earlier: Mapping[Path, str | None]) -> tuple[Config, list[str]]:
         document = _parse(text, self.path)
@@ -103,7 +108,7 @@ def _with_value(table: Any, key: str, value: object) -> Any:
 
 
 def _read_secret(path: Path) -> str | None:
-    """Without the line end that editors and `echo` add."""
+    """A secret file's text, without the line end that editors and `echo` add."""
     with suppress(ConfigError, ValueError):
         return read_text(path).removeprefix("\ufeff").strip("\r\n") or None
     return None

@@ -37,7 +37,9 @@ _OAUTH_PARAMETERS = {
 
 CredentialKind = Literal["oauth", "secret"]
 Scope = Annotated[str, Field(pattern=r"^[!#-\[\]-~]+$")]
-LoopbackUrl = Annotated[str, Field(pattern=r"^http://(127\.0\.0\.1|localhost):\d{1,5}(/[^{}#]*)?$")]
+_LoopbackUrl = Annotated[
+    str, Field(pattern=r"^http://(127\.0\.0\.1|localhost):\d{1,5}(/[^{}#]*)?$")
+]
 
 
 class OAuthConfig(Table):
@@ -45,7 +47,7 @@ class OAuthConfig(Table):
     issuer: HttpUrl | None = None
     client_id: str | None = None
     client_secret: str | None = Field(None, repr=False)
-    redirect_uri: LoopbackUrl = "http://127.0.0.1:8976/callback"
+    redirect_uri: _LoopbackUrl = "http://127.0.0.1:8976/callback"
     authorization_url: SecureUrl | None = None
     """With `token_url`, for a provider that publishes no metadata."""
     token_url: SecureUrl | None = None
@@ -173,16 +175,16 @@ class ServiceConfig(SourceConfig):
 
     @property
     def can_log_in(self) -> bool:
-        """Credentials in the config are used as they are."""
+        """Whether OAuth applies. It does not where the table has a credential of its own."""
         has_header = any(name.lower() == "authorization" for name in self.headers)
         return not has_header and CALLER_SECRET not in self._caller_variables
 
     def headers_for(self, account: Account | None) -> dict[str, str]:
-        """With no account, those that would name a caller are left out."""
+        """The headers of one caller. With no account, those that name a caller are left out."""
         # An issuer's id for a person may hold anything, and a header only printable ASCII.
-        return _filled(
-            self.headers, account and replace(account, caller=quote(account.caller, safe=":@+|/="))
-        )
+        if account:
+            account = replace(account, caller=quote(account.caller, safe=":@+|/="))
+        return _filled(self.headers, account)
 
     @cached_property
     def _caller_variables(self) -> set[str]:
@@ -307,7 +309,7 @@ class ToolOverride(Table):
 
 
 def _without_secrets(values: dict[str, object]) -> object:
-    """So that rotating a proxy's password disconnects nobody."""
+    """The values with their secrets masked, so that a new password disconnects nobody."""
     return Secrets(find_secrets(values)).mask(values)
 
 

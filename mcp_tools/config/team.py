@@ -16,13 +16,15 @@ def secure_url(url: str) -> str:
 
 
 def _origin(origin: str) -> str:
-    if not re.fullmatch(r"[a-z][a-z+.-]*://[^/*]+", origin := origin.lower().removesuffix("/")):
+    origin = origin.lower().removesuffix("/")
+    if not re.fullmatch(r"[a-z][a-z+.-]*://[^/*]+", origin):
         raise ValueError("write it like https://app.example.com")
     return origin
 
 
 def _host(host: str) -> str:
-    if not re.fullmatch(r"[\w.-]+|[\da-f]*:[\da-f]*:[\da-f:]*", host := host.lower()):
+    host = host.lower()
+    if not re.fullmatch(r"[\w.-]+|[\da-f]*:[\da-f]*:[\da-f:]*", host):
         raise ValueError("write a name or an address, with no scheme, port or wildcard")
     return host
 

@@ -1,7 +1,4 @@
-"""From what a person typed after `add` to tables that mean just that.
-
-Starting a source once, to learn whether it works before it is saved.
-"""
+"""Adding a source: making its table from what a person typed, and trying it before it is saved."""
 
 import json
 import os
@@ -39,7 +36,7 @@ class Tables:
     keep_variables: bool
 
     def command(self, words: Sequence[str], env: Sequence[str], cwd: Path | None) -> Json:
-        """It runs as it would in this shell, although a client has another folder and PATH."""
+        """A stdio server's table, with this shell's folder and PATH, since a client has others."""
         folder = _folder(cwd or Path())
         variables = dict(map(self._variable, env))
         path = os.pathsep.join(name for name in os.get_exec_path() if Path(name).is_absolute())
@@ -56,7 +53,7 @@ class Tables:
         return {"url": self._text(url), "transport": transport, "headers": self._headers(headers)}
 
     def api(self, spec: str, base_url: str | None, headers: Sequence[str]) -> Json:
-        """A key is saved with the server that a file names now, so that it goes to no other."""
+        """An API's table. A key is saved with the server that a file names now, as base_url."""
         table: Json = {
             "spec": self._text(spec) if is_url(spec) else _file(Path(spec)),
             "base_url": base_url and self._text(base_url),
@@ -169,7 +166,7 @@ class Trial:
 
 
 async def try_source(gateway: Gateway, name: str) -> Trial:
-    """Raises `ToolError` if it fails. A server that asks for a login has not failed."""
+    """Start a source once. Raises `ToolError`, but not for a server that only needs a login."""
     mount = gateway.catalog.mounts[name]
     await mount.wake()
     if error := mount.error:
@@ -184,6 +181,6 @@ async def try_source(gateway: Gateway, name: str) -> Trial:
 
 
 def _with_stderr(error: ToolError) -> ToolError:
-    """A source's errors are worded for a model, which is given its stderr apart."""
+    """The error with the server's stderr in its message, where a person will see it."""
     lines = (f"| {line}" for line in error.details.get("stderr") or ())
     return error.but(message="\n".join([error.message, *lines]))

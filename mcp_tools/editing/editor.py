@@ -56,19 +56,16 @@ class ConfigEditor(SettingsFile):
 
     def load(self) -> Config:
         """What a server would make of the file, if it were saved now."""
-        return _Unsaved(self.path).load_text(self.text)
-
-
-class _Unsaved(ConfigFile):
-    def load_text(self, text: str) -> Config:
-        return self._config(text, {})[0]
+        return ConfigFile(self.path).load_text(self.text)
 
 
 @contextmanager
 def editing(file: Path | None) -> Iterator[ConfigEditor]:
     """Save in one step if the block ends well. Commands take turns, so that no change is lost."""
-    (state := Home.default().state).mkdir(mode=0o700, parents=True, exist_ok=True)
+    state = Home.default().state
+    state.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(state / f"config-{digest(ConfigFile(file).path.resolve())}.lock"):
-        yield (config := ConfigEditor(file))
+        config = ConfigEditor(file)
+        yield config
         config.check_writable()
         config.save_as_config()

@@ -1,7 +1,4 @@
-"""Taking a source out of a config, with whatever else names it.
-
-Deleting what was stored to sign in to a source that has been taken out of a config.
-"""
+"""Removing a source: its table, whatever else names it, and its stored credentials."""
 
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -68,7 +65,7 @@ def _drop_table(
 
 
 def _drop_mentions(config: ConfigEditor, name: str, sources: set[str], removal: Removal) -> None:
-    """Only patterns that start with its name: any other may also mean another source's tools."""
+    """Drop the pins and `[tools]` tables that start with its name. Others may match more."""
     own = (f"{name}__", prefixes(sources)[name])
     longer = tuple(f"{other}__" for other in sources - {name} if f"{other}__".startswith(own))
 
@@ -79,7 +76,8 @@ def _drop_mentions(config: ConfigEditor, name: str, sources: set[str], removal: 
     for pattern in its_own(config.tables("tools")):
         config.drop("tools", pattern)
         removal.removed.append(f'tools."{pattern}"')
-    config.unpin(pins := its_own(config.document.get("pinned")))
+    pins = its_own(config.document.get("pinned"))
+    config.unpin(pins)
     removal.removed += [f"the pin {pin}" for pin in pins]
 
     # These guard other things than the source, so they are the person's to change.
@@ -107,7 +105,7 @@ def _records_without(config: ConfigEditor, name: str, removal: Removal) -> dict[
 
 
 def loaded(file: Path | None) -> Config | None:
-    """None for a config that does not load, which removing a source may be meant to mend."""
+    """None for a config that does not load, which removing a source may be meant to fix."""
     try:
         return ConfigFile(file).load()
     except ConfigError:
@@ -115,7 +113,7 @@ def loaded(file: Path | None) -> Config | None:
 
 
 async def delete_credentials(config: Config, name: str) -> list[str]:
-    """What to tell the person. `config` still has the source's table, if that could be loaded."""
+    """Delete a source's credentials, and return notes. `config` still has the source's table."""
     home = Home.default()
     try:
         async with aclosing(open_store(config.state.url, home.state)) as store:

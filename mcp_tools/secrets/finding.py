@@ -112,7 +112,7 @@ _PLUS = re.compile(r" ?\+ ?")
 _COMMA = re.compile(r", *")
 _FIELD = re.compile(r"""\b(\w++)(?:["']\])?\}""")
 
-Named = tuple[str, str]
+_Named = tuple[str, str]
 """The name that a secret is kept under, and the secret."""
 _Judge = Callable[[str, str], bool]
 
@@ -150,7 +150,7 @@ def find_secrets(settings: Any, name: str = "") -> Iterator[str]:
     return (secret for _, secret in named_secrets(settings, name))
 
 
-def named_secrets(settings: Any, name: str = "") -> Iterator[Named]:
+def named_secrets(settings: Any, name: str = "") -> Iterator[_Named]:
     """The secrets in a table, a command line or an environment."""
     return _in_value(settings, name, lambda name, _: is_secret_name(name), 0)
 
@@ -161,7 +161,7 @@ def secrets_in_arguments(arguments: Any) -> list[str]:
     return [secret for _, secret in islice(found, _MAX_IN_ARGUMENTS)]
 
 
-def _in_value(value: Any, name: str, is_secret: _Judge, depth: int) -> Iterator[Named]:
+def _in_value(value: Any, name: str, is_secret: _Judge, depth: int) -> Iterator[_Named]:
     if depth > _MAX_DEPTH:
         return
     if isinstance(value, Mapping):
@@ -191,7 +191,7 @@ def _is_flag(word: object) -> bool:
     return isinstance(word, str) and _FLAG.fullmatch(word) is not None
 
 
-def _by_name(text: str, name: str, is_secret: _Judge) -> Iterator[Named]:
+def _by_name(text: str, name: str, is_secret: _Judge) -> Iterator[_Named]:
     if not is_secret(name, text) or _FILE_PATH.fullmatch(text) or _SWITCH.fullmatch(text):
         return
     if len(text) >= (MIN_PASSWORD_LENGTH if _kind(name) == "password" else MIN_LENGTH):
@@ -202,7 +202,7 @@ def _by_name(text: str, name: str, is_secret: _Judge) -> Iterator[Named]:
     yield from ((name, piece) for piece in pieces if len(piece) >= MIN_LENGTH and piece[0] != "-")
 
 
-def _in_wrapping(text: str, name: str, is_secret: _Judge, depth: int) -> Iterator[Named]:
+def _in_wrapping(text: str, name: str, is_secret: _Judge, depth: int) -> Iterator[_Named]:
     """Secrets inside a longer text: JSON, a connection string, a URL, a header or a command."""
     if text.lstrip().startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
@@ -260,7 +260,7 @@ def _logins(text: str, name: str) -> Iterator[str]:
             yield from (secret, unquote(secret), basic.decode())
 
 
-def _in_words(words: Sequence[Any], name: str) -> Iterator[Named]:
+def _in_words(words: Sequence[Any], name: str) -> Iterator[_Named]:
     """The passwords in a command that is given as a list."""
     texts = [word for word in words[:_MAX_IN_A_TEXT] if isinstance(word, str)]
     if any(word.startswith("-") for word in texts):
@@ -303,7 +303,7 @@ def _unescaped(literal: str) -> str:
     return literal
 
 
-def _in_script(text: str, is_secret: _Judge) -> Iterator[Named]:
+def _in_script(text: str, is_secret: _Judge) -> Iterator[_Named]:
     """The strings that reach a secret's name, also through variables, however far apart.
 
     The text is scanned and not parsed: it may be long, or have a syntax error.

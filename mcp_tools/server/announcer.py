@@ -1,4 +1,4 @@
-"""Telling clients that a list has changed: one that they can see, and no other."""
+"""Telling each client when a list that it can see has changed."""
 
 from collections import Counter
 from collections.abc import Awaitable, Callable

@@ -1,7 +1,7 @@
-"""Upstreams' prompts, resources and completions, passed through.
+"""Requests for anything but tools: servers' prompts, resources and completions, and skills.
 
-The Skills extension (SEP-2640). A file is read by calling the skill's tool, so roles, limits
-and the log bound the extension exactly as they bound the tool.
+A skill's file is read by calling the skill's tool, so roles, limits and the log apply to the Skills
+extension (SEP-2640) as they do to the tool.
 """
 
 from collections.abc import Awaitable, Callable

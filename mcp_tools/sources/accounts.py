@@ -1,7 +1,4 @@
-"""Each caller's own credentials: connecting, finding and deleting them.
-
-A secret that a person has pasted, which goes into a header or a process's environment.
-"""
+"""Each caller's own credentials: connecting, finding and deleting them."""
 
 import secrets
 from asyncio import gather
@@ -31,7 +28,7 @@ from mcp_tools.sources.oauth.store import PERSONAL
 from mcp_tools.state import Vault
 from mcp_tools.tool import Account, Json
 
-MAX_SECRET_LENGTH = 8192
+_MAX_SECRET_LENGTH = 8192
 """Web servers refuse a longer header."""
 
 _KEY = "account:"
@@ -47,36 +44,12 @@ It is each request's own, or one member could choose where the others are sent t
 """
 
 
-def usable_secret(pasted: str, settings: SourceConfig) -> str:
-    """The secret without the space around it. An error never quotes it."""
-    secret = pasted.removeprefix("\ufeff").strip()
-    is_process = isinstance(settings, ServerConfig) and settings.command
-    is_for_header = isinstance(settings, ServiceConfig) and not is_process
-    if not secret:
-        raise _refusal("is empty")
-    if len(secret) > MAX_SECRET_LENGTH:
-        raise _refusal(f"is longer than {MAX_SECRET_LENGTH:,} characters")
-    if is_for_header and not (secret.isascii() and secret.isprintable()):
-        raise _refusal("goes in an HTTP header, so it must be one line of plain ASCII")
-    if not "".join(secret.split()).isprintable():  # A private key has several lines.
-        raise _refusal("holds an invisible or control character")
-    return secret
-
-
-def _refusal(cause: str) -> ToolError:
-    return ToolError(
-        Code.INVALID_ARGUMENTS,
-        f"The secret {cause}.",
-        next="Copy it again, with nothing around it.",
-    )
-
-
 async def _never(caller_id: str) -> bool:
     return False
 
 
 class Accounts:
-    """The methods that connect and disconnect fail with a `ToolError` that a member can act on.
+    """All callers' accounts. Connecting and disconnecting fail with a `ToolError` for the caller.
 
     Args:
         is_revoked: Whether a caller has lost their access for good.
@@ -119,7 +92,8 @@ class Accounts:
         for name, settings in personal.items():
             if settings.credential_kind is None:
                 accounts[name] = Account(caller_id)
-            elif _is_for(entry := entries.get(name, {}), settings):
+            elif _is_for(entries.get(name, {}), settings):
+                entry = entries[name]
                 accounts[name] = Account(caller_id, entry["id"], entry["since"], entry["secret"])
                 if len(entry["secret"]) >= MIN_LENGTH:
                     hide_in_logs_for((name, caller_id), [entry["secret"]])
@@ -159,7 +133,7 @@ class Accounts:
     async def store_secret(self, caller_id: str, name: str, secret: str) -> None:
         settings = self._settings(name, "secret")
         with self._explained():
-            await self._connect(caller_id, name, settings, usable_secret(secret, settings))
+            await self._connect(caller_id, name, settings, _usable_secret(secret, settings))
 
     async def begin_login(self, caller_id: str, name: str, *, session_id: str) -> str:
         """The issuer's URL. Only this caller, in this browser session, can finish the login."""
@@ -304,6 +278,30 @@ def _without(entries: Json | None, name: str) -> Json | None:
 
 
 def _begun_key(caller_id: str, url: str) -> str:
-    """The issuer's URL and the callback carry the same `state`."""
+    """The key of a login under way, by the `state` that the issuer's URL and callback share."""
     state = parse_qs(url.partition("?")[2]).get("state", [""])[0]
     return f"{prefix_of(caller_id)}begun/{digest(state)}"
+
+
+def _usable_secret(pasted: str, settings: SourceConfig) -> str:
+    """The secret without the space around it. An error never quotes it."""
+    secret = pasted.removeprefix("\ufeff").strip()
+    is_process = isinstance(settings, ServerConfig) and settings.command
+    is_for_header = isinstance(settings, ServiceConfig) and not is_process
+    if not secret:
+        raise _refusal("is empty")
+    if len(secret) > _MAX_SECRET_LENGTH:
+        raise _refusal(f"is longer than {_MAX_SECRET_LENGTH:,} characters")
+    if is_for_header and not (secret.isascii() and secret.isprintable()):
+        raise _refusal("goes in an HTTP header, so it must be one line of plain ASCII")
+    if not "".join(secret.split()).isprintable():  # A private key has several lines.
+        raise _refusal("holds an invisible or control character")
+    return secret
+
+
+def _refusal(cause: str) -> ToolError:
+    return ToolError(
+        Code.INVALID_ARGUMENTS,
+        f"The secret {cause}.",
+        next="Copy it again, with nothing around it.",
+    )

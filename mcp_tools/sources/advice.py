@@ -1,4 +1,4 @@
-"""Errors about credentials. Each speaks to whoever can mend it: a caller, or the operator."""
+"""Errors about credentials, worded for whoever can fix them: a caller, or the operator."""
 
 from collections.abc import Callable
 from typing import Any
@@ -28,6 +28,8 @@ class NotConnectedError(ToolError):
 
 
 class Advice:
+    """Makes those errors. On a shared server they name nothing of the config or the machine."""
+
     def __init__(
         self, current_config: Callable[[], Config], is_shared: bool, address: Callable[[str], str]
     ) -> None:
@@ -57,22 +59,22 @@ class Advice:
         message += f": {said}" if said else "."
         if settings.credential_kind:
             return self.not_connected(name, message)
-        return ToolError(Code.AUTH_REQUIRED, message, next=self.how_to_mend(name, settings))
+        return ToolError(Code.AUTH_REQUIRED, message, next=self.how_to_fix(name, settings))
 
-    def how_to_mend(self, name: str, settings: Service) -> str:
+    def how_to_fix(self, name: str, settings: Service) -> str:
         """What to do about a credential that may be wrong."""
         if settings.credential_kind:
             return f"Ask the user to {self._how_to_connect(name)}"
-        return self.how_to_mend_table(name, settings)
+        return self.how_to_fix_table(name, settings)
 
-    def how_to_mend_table(self, name: str, settings: Service) -> str:
+    def how_to_fix_table(self, name: str, settings: Service) -> str:
         if self._is_shared:
             return f"Tell the user to ask the gateway's operator to check its access to {name}."
         keys = "headers or query" if isinstance(settings, ApiConfig) else "headers"
         return f"Ask the user to check the {keys} of [{_table(name, settings)}] in the config."
 
     def explain(self, login: Login, error: OAuthError) -> ToolError:
-        """The request was either refused or never sent, so nothing ran."""
+        """The error for a failed login. The request was refused or never sent, so nothing ran."""
         name, table = login.name, _table(login.name, login.settings)
         source = _called(name, login.settings)
         command = self._current_config().command("login", name)
@@ -108,7 +110,7 @@ class Advice:
         return ToolError(Code.AUTH_REQUIRED, message, next=for_members if self._is_shared else step)
 
     def locked(self, error: VaultError) -> ToolError:
-        """The vault's own words name files and config keys, which are the operator's business."""
+        """The error for a missing key. Only the operator is shown its files and config keys."""
         if not self._is_shared:
             return ToolError(
                 Code.NOT_CONFIGURED,
@@ -134,7 +136,7 @@ def login_command(config: Config, name: str) -> str:
 
 
 def _in_our_words(error: OAuthError, settings: Service) -> str:
-    """The SDK takes every source for an MCP server, and advises on settings that only it has."""
+    """The SDK's message, without its advice on its own settings, and with an API called so."""
     text = ". ".join(part for part in str(error).split(". ") if "ServerSettings" not in part)
     return text.replace("MCP server", "service") if isinstance(settings, ApiConfig) else text
 

@@ -1,4 +1,4 @@
-"""Reading an HTTP body that may be of any size."""
+"""Reading an HTTP response's body, which may be of any size, and its Retry-After header."""
 
 import time
 from contextlib import aclosing, suppress

@@ -34,7 +34,7 @@ class ClientProfile:
             ),
             sampling=types.SamplingCapability(),
         )
-        """Of many callers, any may be able to answer. No roots: whose would they be?"""
+        """By default those of a shared server, where any caller may answer but none has roots."""
         self.roots: list[types.Root] | None = None
         self.roots_changed = anyio.Event()
         """Set, and replaced, when the roots change."""
@@ -68,7 +68,7 @@ class Listing:
 
 
 class Source(Protocol):
-    """Both methods fail with `ToolError`."""
+    """Where tools come from. Both methods fail with `ToolError`."""
 
     async def list(self) -> Listing: ...
 
@@ -101,7 +101,7 @@ class HoldsCredentials(Protocol):
 
 @runtime_checkable
 class KeepsStderr(Protocol):
-    """A source with a process, whose last words are for the operator alone."""
+    """A source with a process, whose last lines of stderr are for the operator alone."""
 
     def last_stderr(self) -> Sequence[str]: ...
 

@@ -59,7 +59,8 @@ class HttpApp:
 
     def _current_app(self) -> ASGIApp:
         """The routes and guards, built anew whenever `[http]` has changed."""
-        if self._build and (http := self.gateway.config.http) is not self._built_for:
+        http = self.gateway.config.http
+        if self._build and http is not self._built_for:
             if http != self._built_for:
                 self._app = self._build()
             self._built_for = http

@@ -1,11 +1,4 @@
-"""No request passes without a token.
-
-Checks Host and Origin, so that no web page reaches the server by DNS rebinding or CORS.
-
-A limit on requests that costs no trip to the store, and so holds for one process.
-
-How the guards refuse a request.
-"""
+"""The checks before a request reaches MCP: its Host and Origin, its token, and its rate."""
 
 import logging
 import math
@@ -40,6 +33,8 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Throttle:
+    """A limit on requests that costs no trip to the store, and so holds for one process."""
+
     def __init__(self, rate: str) -> None:
         self.rate = Rate.parse(rate)
         self._full_at: TTLCache[str, float] = TTLCache(100_000, self.rate.seconds)
@@ -74,6 +69,8 @@ def caller_of(request: Any) -> Caller:
 
 
 class Bearer:
+    """Lets through only requests with a good token, and within their caller's rate."""
+
     def __init__(
         self, app: ASGIApp, identities: Identities, config: HttpConfig, throttle: Throttle
     ) -> None:
@@ -84,7 +81,8 @@ class Bearer:
         self._failures = Throttle(_FAILURES)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (await self._refusal(Request(scope)) or self._app)(scope, receive, send)
+        app = await self._refusal(Request(scope)) or self._app
+        await app(scope, receive, send)
 
     async def _refusal(self, request: Request) -> Response | None:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
@@ -125,7 +123,8 @@ def resource_metadata(config: HttpConfig) -> Callable[[Request], Awaitable[Respo
         metadata = {"resource": _resource(request, config), "bearer_methods_supported": ["header"]}
         if config.jwt:
             metadata["authorization_servers"] = [config.jwt.issuer]
-            metadata |= {"scopes_supported": config.jwt.scopes} if config.jwt.scopes else {}
+            if config.jwt.scopes:
+                metadata["scopes_supported"] = config.jwt.scopes
         return JSONResponse(metadata)
 
     return endpoint
@@ -143,6 +142,8 @@ def _metadata_url(request: Request, config: HttpConfig) -> str:
 
 
 class KnownHosts:
+    """Checks Host and Origin, so that no web page reaches the server by DNS rebinding or CORS."""
+
     def __init__(self, app: ASGIApp, config: HttpConfig) -> None:
         self._app = app
         self._public = public = urlsplit((config.url or "").lower())
@@ -155,14 +156,16 @@ class KnownHosts:
         if ("https", Headers(scope=scope).get("host", "").lower()) == self._public[:2]:
             # A proxy has ended TLS, and a redirect must not lead the client out of it.
             scope["scheme"] = "https"
-        await (self._refusal(scope) or self._app)(scope, receive, send)
+        app = self._refusal(scope) or self._app
+        await app(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> Response | None:
         headers = Headers(scope=scope)
         host = ",".join(headers.getlist("host")).lower()
         # The address that was connected to is safe: only a name can be rebound.
         own_address, _ = scope.get("server") or ("", 0)
-        if (name := _without_port(host)) not in self._hosts and name != own_address:
+        name = _without_port(host)
+        if name not in self._hosts and name != own_address:
             return refusal(
                 421, "This Host is not the server's. See url and allowed_hosts in [http]."
             )

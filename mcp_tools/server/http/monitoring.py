@@ -1,7 +1,4 @@
-"""Whether the server takes work: what a load balancer asks, and draining at shutdown.
-
-Prometheus metrics. No label takes a value that a caller chooses.
-"""
+"""What operators watch: health checks, metrics, and draining at shutdown."""
 
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -70,6 +67,8 @@ class Health:
 
 
 class Metrics:
+    """Prometheus metrics. No label takes a value that a caller chooses."""
+
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._registry = prometheus.CollectorRegistry()
@@ -98,10 +97,10 @@ class Metrics:
             return refusal(403, "This needs a role with metrics = true.")
         self._up.clear()  # A source may have been removed.
         self._tools.clear()
-        for pack in self._gateway.catalog.mounts.values():
-            if pack.state not in (State.NOT_CONFIGURED, State.NOT_CONNECTED):
-                self._up.labels(pack.name).set(pack.state is not State.DOWN)
-                self._tools.labels(pack.name).set(len(pack.listing.tools))
+        for mount in self._gateway.catalog.mounts.values():
+            if mount.state not in (State.NOT_CONFIGURED, State.NOT_CONNECTED):
+                self._up.labels(mount.name).set(mount.state is not State.DOWN)
+                self._tools.labels(mount.name).set(len(mount.listing.tools))
         text = prometheus.generate_latest(self._registry)
         return Response(text, media_type=prometheus.CONTENT_TYPE_PLAIN_0_0_4)
 

@@ -42,7 +42,8 @@ class SessionShares:
         finally:
             _count(own, session, -1)
         while len(own) > MAX_SESSIONS:
-            del own[idlest := min(own, key=own.__getitem__)]
+            idlest = min(own, key=own.__getitem__)
+            del own[idlest]
             await self._end(idlest, scope)
 
     async def _end(self, session: str, scope: Scope) -> None:

@@ -1,7 +1,4 @@
-"""An OAuth login to a server or an API: made once by a person, then refreshed by any gateway.
-
-Finding and deleting stored logins, whose sources the config may no longer name.
-"""
+"""An OAuth login to a server or an API: made once by a person, then refreshed by any gateway."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -34,7 +31,7 @@ Service = ServerConfig | ApiConfig
 
 
 def uses_shared_login(settings: Service) -> bool:
-    """A server says so if it wants a login. An API cannot, so it needs an `oauth` table."""
+    """Whether all callers may share one login. A server asks for it; an API needs `oauth`."""
     is_meant = isinstance(settings, ServerConfig) or "oauth" in settings.model_fields_set
     return is_meant and settings.can_log_in and settings.credential_kind is None
 
@@ -64,7 +61,7 @@ class Login:
         self.settings = settings
         self.caller = caller
         self._store = vault.store
-        if not (url := login_address(settings)):
+        if not (url := _login_address(settings)):
             step = f"Whoever runs the gateway must set base_url, or issuer in [apis.{name}.oauth]."
             raise ToolError(Code.NOT_CONFIGURED, f"{name} has no issuer to log in at.", next=step)
         # With no authorization handler, a request never opens a browser.
@@ -119,7 +116,7 @@ class Login:
         return f"{SHARED}challenge/{owner}/{self.name}"
 
 
-def login_address(settings: Service) -> str | None:
+def _login_address(settings: Service) -> str | None:
     """What the tokens are stored under, and where an issuer that is not named is looked for."""
     if isinstance(settings, ServerConfig):
         return settings.url
@@ -152,6 +149,8 @@ def _sdk_settings(settings: Service, site: str) -> ServerSettings:
 
 
 class StoredLogin(NamedTuple):
+    """A login as it is found in the vault. The config may no longer name its source."""
+
     source: str
     address: str
     owner: str
@@ -179,11 +178,11 @@ async def stored_logins(vault: Vault, caller: str | None = None) -> list[StoredL
 
 
 async def delete_login(vault: Vault, stored: StoredLogin, config: Config) -> bool:
-    """True if its issuer also revoked it, for which it may want the config's client secret."""
+    """Delete a login. True if its issuer revoked it, which may take the config's client secret."""
     name, address, owner, is_personal = stored
     caller = owner if is_personal else None
     settings = config.servers.get(name) or config.apis.get(name)
-    if settings and login_address(settings) == address and (caller or settings.identity == owner):
+    if settings and _login_address(settings) == address and (caller or settings.identity == owner):
         return await Login(name, settings, vault, caller).auth.delete_tokens()
     app = OAuthApp("mcp-tools", store=TokenStore(vault, caller), http_client_factory=http_client)
     return await app.auth(address, user_id=owner, account=name).delete_tokens()

@@ -1,4 +1,4 @@
-"""Sending a call with its OAuth token, and saying who can mend a credential that is refused."""
+"""Sending a call with its OAuth token, and saying who can fix a credential that is refused."""
 
 from collections.abc import Awaitable, Callable
 from functools import lru_cache, partial

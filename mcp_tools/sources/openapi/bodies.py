@@ -1,7 +1,4 @@
-"""Reading a request body: how it is encoded, and the arguments that fill it.
-
-Reading what an operation answers with: the type to ask for, and the headers that it declares.
-"""
+"""An operation's bodies: the arguments that fill its request, and the types of its answer."""
 
 import re
 from contextlib import suppress
@@ -29,7 +26,7 @@ _JSON_PATCH: Json = {
     "items": {"type": "object"},
 }
 
-ANY_ANSWER = "application/json, */*;q=0.8"
+_ANY_ANSWER = "application/json, */*;q=0.8"
 
 _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+( *;[ -~]*)?", re.ASCII)
 _PLAIN_JSON = re.compile(r"application/json( *; *charset=[^;]*)?", re.IGNORECASE)
@@ -194,7 +191,7 @@ def accepted_type(route: Route, document: Document, body: Body | None) -> str:
         ]
     offered = [name for name in dict.fromkeys(declared) if _MEDIA_TYPE.fullmatch(name)]
     if not offered or any(map(_PLAIN_JSON.fullmatch, offered)):
-        return ANY_ANSWER
+        return _ANY_ANSWER
     if own_json := [name for name in offered if is_json(name)]:
         # Such a type names a version of the API, so no other will do, and it must be the body's.
         return body.media_type if body and body.media_type in own_json else str(own_json[0])

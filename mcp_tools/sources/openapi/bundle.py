@@ -10,7 +10,7 @@ from mcp_tools.sources.openapi.document import Document
 from mcp_tools.sources.openapi.parsing import short_name
 from mcp_tools.tool import Json
 
-MAX_REFERENCED_BYTES = 16_000
+_MAX_REFERENCED_BYTES = 16_000
 """Past this, the schemas furthest from the arguments are left for the service to check."""
 
 _NOT_FOR_A_MODEL = re.compile(
@@ -27,6 +27,8 @@ class _Piece(NamedTuple):
 
 
 class Bundler:
+    """Makes an operation's schema stand alone. Converted pieces are kept for the next one."""
+
     def __init__(self, document: Document) -> None:
         self._document = document
         self._pieces: dict[str, _Piece] = {}
@@ -63,7 +65,7 @@ class Bundler:
     def _nearest(self, root: _Piece) -> tuple[dict[str, _Piece], Counter[str]]:
         """The pieces that fit, breadth first, and how often each is referred to."""
         kept: dict[str, _Piece] = {}
-        met, room = list(root.references), MAX_REFERENCED_BYTES
+        met, room = list(root.references), _MAX_REFERENCED_BYTES
         for reference in met:
             if reference not in kept and (piece := self._referenced(reference)).size <= room:
                 kept[reference] = piece

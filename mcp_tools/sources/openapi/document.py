@@ -1,7 +1,4 @@
-"""An OpenAPI document: what it says of its service, and following its references.
-
-A document's operations, each under a name that does not depend on their order.
-"""
+"""An OpenAPI document: what it says of its service, its references, and its operations' names."""
 
 import re
 from collections import Counter
@@ -153,6 +150,7 @@ class Route:
 
 
 def named_routes(document: Document, skipped: dict[str, str]) -> dict[str, Route]:
+    """The operations, each under a name that does not depend on their order."""
     routes: list[Route] = []
     for path, shared in document.follow(document.root.get("paths")).items():
         if not path.startswith("x-"):

@@ -1,10 +1,4 @@
-"""Reading an operation: every parameter and field of the body becomes a top-level argument.
-
-Header parameters whose value the document gives, so that a caller need not.
-
-OpenAPI says to ignore a parameter named Accept or Content-Type, but services that declare one
-refuse requests without it.
-"""
+"""Reading an operation: every parameter and field of the body becomes a top-level argument."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -27,7 +21,7 @@ from mcp_tools.sources.openapi.parsing import DocumentError
 from mcp_tools.sources.openapi.styles import STYLES
 from mcp_tools.tool import Json
 
-NEGOTIATED = ("accept", "content-type")
+_NEGOTIATED = ("accept", "content-type")
 
 _NOT_THE_CALLERS = {
     ("header", name)
@@ -42,10 +36,132 @@ _SEGMENTS = re.compile(r"{(?:[+*]+([^{}]+)|([^{}=]+)(?:[+*]|:path|=[^{}]*(?:/|\*
 _SLASH_FLAGS = ("allowReserved", "x-ms-skip-url-encoding", "x-multi-segment")
 
 
-def with_declared_headers(
+def read_operation(
+    route: Route, document: Document, withheld: Collection[tuple[str, str]]
+) -> Operation:
+    """Read one operation.
+
+    `withheld` has the place and lower-case name of each parameter that the config supplies.
+    """
+    listed = [*(route.item.get("parameters") or ()), *(route.declared.get("parameters") or ())]
+    declared = list({(p["in"], p["name"]): p for p in map(document.follow, listed)}.values())
+    request_body = route.declared.get("requestBody")
+    if document.is_swagger:
+        consumes = route.declared.get("consumes") or document.root.get("consumes") or []
+        declared, request_body = swagger.upgrade(declared, consumes)
+
+    path, fixed = _template(route.path, {p["name"] for p in declared if p["in"] == "query"})
+    hidden = _NOT_THE_CALLERS.union(withheld, (("query", name.lower()) for name in fixed))
+    several = {first or second for first, second in _SEGMENTS.findall(path)}
+    path = _SEGMENTS.sub(r"{\1\2}", path)
+    outside = [_parameter(p) for p in declared if (p["in"], str(p["name"]).lower()) not in hidden]
+    negotiated = [p for p in outside if p.place is Place.HEADER and p.name.lower() in _NEGOTIATED]
+    outside = [p for p in outside if p not in negotiated]
+    body, fields = read_body(document.follow(request_body), document)
+    arguments = _named([*_with_whole_path(outside, path, several), *fields])
+    operation = Operation(
+        route.method,
+        path,
+        _description(route),
+        arguments,
+        body,
+        headers={"accept": accepted_type(route, document, body)},
+        answer_headers=declared_headers(route, document),
+        text_answers=text_answers(route, document),
+    )
+    return _with_declared_headers(operation, negotiated, document)
+
+
+def _template(path: str, in_query: Collection[str]) -> tuple[str, list[str]]:
+    """The path to fill in, and the query parameters that it sets itself.
+
+    A document may tell operations apart by a query or a fragment in their path, and may repeat
+    its query parameters there, as `{?a,b}` or `?a={a}`.
+    """
+    path, _, query = re.sub(r"{[?&].*?}|#.*", "", path).partition("?")
+    fixed = {
+        name: pair
+        for pair in query.split("&")
+        if (name := pair.partition("=")[0]) and not (name in in_query and "{" in pair)
+    }
+    return f"{path}?{'&'.join(fixed.values())}".removesuffix("?"), list(fixed)
+
+
+def _parameter(declared: Json) -> Parameter:
+    place = Place(declared["in"])
+    if place in (Place.FIELD, Place.WHOLE_BODY):
+        raise DocumentError(f"its parameter {declared['name']} belongs in requestBody")
+    style = declared.get("style", "simple" if place in (Place.PATH, Place.HEADER) else "form")
+    schema = declared.get("schema") or {}
+    for media_type, media in (declared.get("content") or {}).items():
+        schema, style = media.get("schema") or {}, "json" if "json" in media_type else style
+    if style not in STYLES:
+        raise DocumentError(f"its parameter {declared['name']} has the unknown style {style}")
+    if str(declared["name"]).lower() in _NEGOTIATED and "example" in declared:
+        schema = {"example": declared["example"]} | schema
+    return Parameter(
+        str(declared["name"]),
+        place,
+        schema | {key: declared[key] for key in ("description", "deprecated") if declared.get(key)},
+        required=place is Place.PATH or is_true(declared.get("required") or False),
+        style=style,
+        explode=is_true(declared.get("explode", style == "form")),
+        keeps_slashes=any(is_true(declared.get(flag) or False) for flag in _SLASH_FLAGS)
+        or (place is Place.PATH and _spans_segments(str(schema.get("pattern")))),
+    )
+
+
+def _spans_segments(pattern: str) -> bool:
+    """Whether a pattern has a slash outside brackets, as `projects/[^/]+` does."""
+    return "/" in re.sub(r"\[.*?\]|\(\?<?!.*?\)", "", pattern)
+
+
+def _with_whole_path(
+    parameters: list[Parameter], path: str, several: Collection[str]
+) -> list[Parameter]:
+    """The parameters, made to match the path, in which `several` take more than one segment.
+
+    Documents leave out some that the path has, and declare some that it lacks.
+    """
+    declared = {p.name.strip("+*"): p for p in parameters if p.place is Place.PATH}
+    in_path = [
+        declared.get(name) or Parameter(name, Place.PATH, {"type": "string"}, True, "simple")
+        for name in dict.fromkeys(re.findall(r"{([^{}]+)}", path))
+    ]
+    in_path = [
+        replace(p, name=name, keeps_slashes=True) if (name := p.name.strip("+*")) in several else p
+        for p in in_path
+    ]
+    return [*in_path, *(p for p in parameters if p.place is not Place.PATH)]
+
+
+def _named(parameters: Iterable[Parameter]) -> dict[str, Parameter]:
+    ordered = sorted(parameters, key=lambda parameter: list(Place).index(parameter.place))
+    taken = {parameter.name for parameter in ordered}
+    named: dict[str, Parameter] = {}
+    for parameter in ordered:
+        name = parameter.name
+        while name in named or (name != parameter.name and name in taken):
+            name = f"{parameter.place}_{name}"
+        named[name] = parameter
+    return named
+
+
+def _description(route: Route) -> str:
+    texts = [str(route.declared.get(key) or "").strip() for key in ("summary", "description")]
+    texts = [f"{text}." if text[-1:].isalnum() else text for text in texts]
+    where = f"{route} (deprecated)" if route.declared.get("deprecated") else str(route)
+    return "\n\n".join(filter(None, [*dict.fromkeys(texts), where]))
+
+
+def _with_declared_headers(
     operation: Operation, negotiated: list[Parameter], document: Document
 ) -> Operation:
-    """The operation with those values filled in. `negotiated` are its Accept and Content-Type."""
+    """The operation with the headers whose value the document gives, so that a caller need not.
+
+    `negotiated` are its Accept and Content-Type. OpenAPI says to ignore such parameters, but
+    services that declare one refuse requests without it.
+    """
     arguments, headers, body = dict(operation.arguments), dict(operation.headers), operation.body
     for name, parameter in operation.arguments.items():
         if parameter.place is Place.HEADER and parameter.required:
@@ -102,120 +218,3 @@ def _labelled(body: Body, default: str | None, choices: list[str], document: Doc
         if encoding_of(media_type, {}, document) is body.encoding:
             return replace(body, media_type=media_type)
     return body
-
-
-def read_operation(
-    route: Route, document: Document, withheld: Collection[tuple[str, str]]
-) -> Operation:
-    """Read one operation.
-
-    `withheld` has the place and lower-case name of each parameter that the config supplies.
-    """
-    listed = [*(route.item.get("parameters") or ()), *(route.declared.get("parameters") or ())]
-    declared = list({(p["in"], p["name"]): p for p in map(document.follow, listed)}.values())
-    request_body = route.declared.get("requestBody")
-    if document.is_swagger:
-        consumes = route.declared.get("consumes") or document.root.get("consumes") or []
-        declared, request_body = swagger.upgrade(declared, consumes)
-
-    path, fixed = _template(route.path, {p["name"] for p in declared if p["in"] == "query"})
-    hidden = _NOT_THE_CALLERS.union(withheld, (("query", name.lower()) for name in fixed))
-    several = {first or second for first, second in _SEGMENTS.findall(path)}
-    path = _SEGMENTS.sub(r"{\1\2}", path)
-    outside = [_parameter(p) for p in declared if (p["in"], str(p["name"]).lower()) not in hidden]
-    negotiated = [p for p in outside if p.place is Place.HEADER and p.name.lower() in NEGOTIATED]
-    outside = [p for p in outside if p not in negotiated]
-    body, fields = read_body(document.follow(request_body), document)
-    arguments = _named([*_with_whole_path(outside, path, several), *fields])
-    operation = Operation(
-        route.method,
-        path,
-        _description(route),
-        arguments,
-        body,
-        headers={"accept": accepted_type(route, document, body)},
-        answer_headers=declared_headers(route, document),
-        text_answers=text_answers(route, document),
-    )
-    return with_declared_headers(operation, negotiated, document)
-
-
-def _template(path: str, in_query: Collection[str]) -> tuple[str, list[str]]:
-    """The path to fill in, and the query parameters that it sets itself.
-
-    A document may tell operations apart by a query or a fragment in their path, and may repeat
-    its query parameters there, as `{?a,b}` or `?a={a}`.
-    """
-    path, _, query = re.sub(r"{[?&].*?}|#.*", "", path).partition("?")
-    fixed = {
-        name: pair
-        for pair in query.split("&")
-        if (name := pair.partition("=")[0]) and not (name in in_query and "{" in pair)
-    }
-    return f"{path}?{'&'.join(fixed.values())}".removesuffix("?"), list(fixed)
-
-
-def _parameter(declared: Json) -> Parameter:
-    if (place := Place(declared["in"])) in (Place.FIELD, Place.WHOLE_BODY):
-        raise DocumentError(f"its parameter {declared['name']} belongs in requestBody")
-    style = declared.get("style", "simple" if place in (Place.PATH, Place.HEADER) else "form")
-    schema = declared.get("schema") or {}
-    for media_type, media in (declared.get("content") or {}).items():
-        schema, style = media.get("schema") or {}, "json" if "json" in media_type else style
-    if style not in STYLES:
-        raise DocumentError(f"its parameter {declared['name']} has the unknown style {style}")
-    if str(declared["name"]).lower() in NEGOTIATED and "example" in declared:
-        schema = {"example": declared["example"]} | schema
-    return Parameter(
-        str(declared["name"]),
-        place,
-        schema | {key: declared[key] for key in ("description", "deprecated") if declared.get(key)},
-        required=place is Place.PATH or is_true(declared.get("required") or False),
-        style=style,
-        explode=is_true(declared.get("explode", style == "form")),
-        keeps_slashes=any(is_true(declared.get(flag) or False) for flag in _SLASH_FLAGS)
-        or (place is Place.PATH and _spans_segments(str(schema.get("pattern")))),
-    )
-
-
-def _spans_segments(pattern: str) -> bool:
-    """Whether a pattern has a slash outside brackets, as `projects/[^/]+` does."""
-    return "/" in re.sub(r"\[.*?\]|\(\?<?!.*?\)", "", pattern)
-
-
-def _with_whole_path(
-    parameters: list[Parameter], path: str, several: Collection[str]
-) -> list[Parameter]:
-    """The parameters, made to match the path, in which `several` take more than one segment.
-
-    Documents leave out some that the path has, and declare some that it lacks.
-    """
-    declared = {p.name.strip("+*"): p for p in parameters if p.place is Place.PATH}
-    in_path = [
-        declared.get(name) or Parameter(name, Place.PATH, {"type": "string"}, True, "simple")
-        for name in dict.fromkeys(re.findall(r"{([^{}]+)}", path))
-    ]
-    in_path = [
-        replace(p, name=name, keeps_slashes=True) if (name := p.name.strip("+*")) in several else p
-        for p in in_path
-    ]
-    return [*in_path, *(p for p in parameters if p.place is not Place.PATH)]
-
-
-def _named(parameters: Iterable[Parameter]) -> dict[str, Parameter]:
-    ordered = sorted(parameters, key=lambda parameter: list(Place).index(parameter.place))
-    taken = {parameter.name for parameter in ordered}
-    named: dict[str, Parameter] = {}
-    for parameter in ordered:
-        name = parameter.name
-        while name in named or (name != parameter.name and name in taken):
-            name = f"{parameter.place}_{name}"
-        named[name] = parameter
-    return named
-
-
-def _description(route: Route) -> str:
-    texts = [str(route.declared.get(key) or "").strip() for key in ("summary", "description")]
-    texts = [f"{text}." if text[-1:].isalnum() else text for text in texts]
-    where = f"{route} (deprecated)" if route.declared.get("deprecated") else str(route)
-    return "\n\n".join(filter(None, [*dict.fromkeys(texts), where]))

@@ -1,7 +1,4 @@
-"""From the bytes of a JSON or YAML file to plain values.
-
-A document that is split over files, joined into one.
-"""
+"""From a document's JSON or YAML files, of which there may be several, to one plain value."""
 
 import json
 import posixpath
@@ -18,7 +15,7 @@ from mcp_tools.tool import Json
 _TAG = "tag:yaml.org,2002:"
 _VALUE_KEYWORDS = ("enum", "const", "default", "example", "examples")
 
-MAX_FILES = 20_000
+_MAX_FILES = 20_000
 _SECTION = "x-parts"
 _INTO_A_PART = re.compile(rf"#/{_SECTION}/([^/]*)(.*)", re.DOTALL)
 _ABSOLUTE = re.compile(r"[a-z][a-z\d+.-]*:|/", re.IGNORECASE)
@@ -147,8 +144,8 @@ class Parts:
                 self._problems[path] = str(error)
             else:
                 waiting += self._localize(contents[path], path)
-            if size > MAX_BYTES or len(contents) + len(self._problems) > MAX_FILES:
-                limits = f"{MAX_BYTES // 2**20} MiB or {MAX_FILES:,} files"
+            if size > MAX_BYTES or len(contents) + len(self._problems) > _MAX_FILES:
+                limits = f"{MAX_BYTES // 2**20} MiB or {_MAX_FILES:,} files"
                 raise DocumentError(f"its parts come to more than {limits}")
         return root | {_SECTION: contents}
 

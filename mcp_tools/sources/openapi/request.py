@@ -1,7 +1,4 @@
-"""From a call's arguments to the request that the document describes.
-
-Sending a request: it never leaves its host, and its answer has a size limit.
-"""
+"""Building the request for a call, and sending it without leaving its host."""
 
 import base64
 import mimetypes

@@ -17,7 +17,7 @@ from mcp_tools.sources.openapi.request import Answer
 from mcp_tools.sources.responses import retry_after
 from mcp_tools.tool import Risk
 
-_MEND = (Code.INVALID_ARGUMENTS, "Mend the arguments as the message says, and call again.")
+_FIX_ARGUMENTS = (Code.INVALID_ARGUMENTS, "Mend the arguments as the message says, and call again.")
 _MISSING = (Code.NOT_FOUND, "Check the ids and names, with a tool that lists them.")
 _CONFLICT = (Code.CONFLICT, "Read the present state, then decide what to do.")
 _LATER = (Code.SOURCE_UNAVAILABLE, TRY_AGAIN)
@@ -25,7 +25,7 @@ _OTHER = (Code.TOOL_ERROR, "Act on the message, or tell the user what failed.")
 _CUT_OFF = (408, 502, 503, 504)
 """Some services answer 408 when their own work takes too long, and go on with it."""
 _BY_STATUS = {
-    **dict.fromkeys((400, 422), _MEND),
+    **dict.fromkeys((400, 422), _FIX_ARGUMENTS),
     401: (Code.AUTH_REQUIRED, "Tell the user that the service refused the credentials."),
     403: (Code.PERMISSION_DENIED, "Tell the user that the service does not allow it."),
     **dict.fromkeys((404, 410), _MISSING),
@@ -70,13 +70,19 @@ def failure(answer: Answer, *, may_write: bool) -> ToolError:
     if response.has_redirect_location:
         said = f"It points to {response.headers['location']}, which was not followed."
     said = f"{proxy_note(response)} {said}"
-    executed: Executed = "no" if response.is_client_error else "unknown" if may_write else "yes"
+    executed: Executed
+    if status in _CUT_OFF:
+        executed = "unknown"
+    elif response.is_client_error:
+        executed = "no"
+    else:
+        executed = "unknown" if may_write else "yes"
     return ToolError(
         code,
         f"The service answered {status} {response.reason_phrase}.{said}".strip(),
         next=step,
         retryable=code in (Code.RATE_LIMITED, Code.SOURCE_UNAVAILABLE),
-        executed="unknown" if status in _CUT_OFF else executed,
+        executed=executed,
         details={"status": status, **wait},
     )
 
@@ -129,7 +135,7 @@ def _text(answer: Answer, errors: str = "strict") -> str | None:
 
 
 def _next_link(response: httpx2.Response) -> str | None:
-    """Sentry links to a next page always, and marks it if it is empty. Others link to this one."""
+    """The link to a next page, unless it is marked empty, as by Sentry, or leads to this one."""
     link = response.links.get("next", {})
     if not link.get("url") or link.get("results", "").lower() == "false":
         return None

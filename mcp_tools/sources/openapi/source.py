@@ -1,6 +1,6 @@
-"""An HTTP service, driven by its own document.
+"""An HTTP service as a source, driven by its OpenAPI document.
 
-Where an API's credentials may go. Whoever can change its document must not choose that.
+Whoever can change the document must not choose where the credentials go.
 """
 
 from collections.abc import Mapping
@@ -41,47 +41,6 @@ _CONNECT_SECONDS = 15
 _SET_BASE_URL = "Credentials go with that request only if base_url is set to the same host. "
 
 
-def require_safe_server(settings: ApiConfig, base_url: str) -> None:
-    server = httpx2.URL(base_url)
-    is_elsewhere = isinstance(settings.spec, str) and not same_origin(
-        httpx2.URL(settings.spec), server
-    )
-    if _has_credentials(settings) and is_elsewhere and not settings.base_url:
-        raise DocumentError(f"it names {base_url}. To send credentials there, set it as base_url")
-    if server.userinfo and _has_stored_credentials(settings):
-        raise DocumentError("the password in its server's URL would replace each login or secret")
-    if uses_login(settings):
-        try:
-            secure_url(origin_of(server))
-        except ValueError as error:
-            raise DocumentError(f"to be sent an OAuth token, its server {error}") from None
-
-
-async def require_same_server(name: str, settings: ApiConfig, base_url: str, store: Store) -> None:
-    """Refuse a file that names another server than it did when the credentials were given."""
-    is_named_by_file = isinstance(settings.spec, Path) and not settings.base_url
-    if not (is_named_by_file and _has_credentials(settings)):
-        return
-    origin = origin_of(base_url)
-    try:
-        key = f"api-server:{settings.destination}/{name}"
-        first = await store.update(key, lambda known: known or origin)
-    except StoreError as error:
-        raise passing_failure(f"The service {name} needs the gateway's state. {error}") from None
-    if first != origin:
-        raise DocumentError(
-            f"it now names {origin}, and credentials were given for {first}. Set base_url"
-        )
-
-
-def _has_credentials(settings: ApiConfig) -> bool:
-    return bool(settings.headers or settings.query) or uses_login(settings)
-
-
-def _has_stored_credentials(settings: ApiConfig) -> bool:
-    return bool(settings.credential_kind) or uses_login(settings)
-
-
 class ApiSource:
     def __init__(self, name: str, settings: ApiConfig, host: Host) -> None:
         self._name = name
@@ -94,8 +53,8 @@ class ApiSource:
     async def list(self) -> Listing:
         spec = self._settings.spec
         try:
-            api = await anyio.to_thread.run_sync(self._understand, abandon_on_cancel=True)
-            await require_same_server(self._name, self._settings, api.base_url, self._host.store)
+            api = await anyio.to_thread.run_sync(self._read_api, abandon_on_cancel=True)
+            await _require_same_server(self._name, self._settings, api.base_url, self._host.store)
         except OSError as error:
             raise not_configured(f"{spec} cannot be read: {error.strerror}.") from None
         except MALFORMED as error:
@@ -119,14 +78,14 @@ class ApiSource:
     def credentials(self) -> Mapping[str, str]:
         return self._api.keys if self._api else {}
 
-    def _understand(self) -> Api:
+    def _read_api(self) -> Api:
         """Runs in a thread, since a large document takes seconds."""
         document, settings = self._open_document(), self._settings
         origin = settings.spec if isinstance(settings.spec, str) else ""
         base_url = settings.base_url or document.server(origin)
         if not base_url.startswith(("http://", "https://")):
             raise DocumentError(f"it does not name its server. Set base_url in [apis.{self._name}]")
-        require_safe_server(settings, base_url)
+        _require_safe_server(settings, base_url)
         return read_api(document, base_url, settings)
 
     def _open_document(self) -> Document:
@@ -151,14 +110,14 @@ class ApiSource:
         # Without base_url, nothing says yet that the document's host is the service's.
         if settings.base_url and same_origin(url, httpx2.URL(settings.base_url)):
             url = url.copy_merge_params(settings.query) if settings.query else url
-            request = httpx2.Request("GET", url, headers=_of_nobody(settings.headers))
+            request = httpx2.Request("GET", url, headers=_shared_headers(settings.headers))
         with anyio.move_on_after(settings.timeout):
             answer = await self._send(request)
             if not answer.response.is_success:
                 error = failure(answer, may_write=False)
                 hint = "" if settings.base_url or not _has_own_keys(settings) else _SET_BASE_URL
                 if error.code == Code.AUTH_REQUIRED:
-                    error.next = self._host.accounts.advice.how_to_mend_table(self._name, settings)
+                    error.next = self._host.accounts.advice.how_to_fix_table(self._name, settings)
                 raise error.but(message=f"Its document cannot be fetched. {hint}{error.message}")
             return answer.content
         raise self._unavailable(f"did not send its document within {settings.timeout:g} s.")
@@ -186,17 +145,59 @@ class ApiSource:
         return self._client
 
 
+def _require_safe_server(settings: ApiConfig, base_url: str) -> None:
+    """Refuse a server that the credentials must not be sent to."""
+    server = httpx2.URL(base_url)
+    is_elsewhere = isinstance(settings.spec, str) and not same_origin(
+        httpx2.URL(settings.spec), server
+    )
+    if _has_credentials(settings) and is_elsewhere and not settings.base_url:
+        raise DocumentError(f"it names {base_url}. To send credentials there, set it as base_url")
+    if server.userinfo and _has_stored_credentials(settings):
+        raise DocumentError("the password in its server's URL would replace each login or secret")
+    if uses_login(settings):
+        try:
+            secure_url(origin_of(server))
+        except ValueError as error:
+            raise DocumentError(f"to be sent an OAuth token, its server {error}") from None
+
+
+async def _require_same_server(name: str, settings: ApiConfig, base_url: str, store: Store) -> None:
+    """Refuse a file that names another server than it did when the credentials were given."""
+    is_named_by_file = isinstance(settings.spec, Path) and not settings.base_url
+    if not (is_named_by_file and _has_credentials(settings)):
+        return
+    origin = origin_of(base_url)
+    try:
+        key = f"api-server:{settings.destination}/{name}"
+        first = await store.update(key, lambda known: known or origin)
+    except StoreError as error:
+        raise passing_failure(f"The service {name} needs the gateway's state. {error}") from None
+    if first != origin:
+        raise DocumentError(
+            f"it now names {origin}, and credentials were given for {first}. Set base_url"
+        )
+
+
+def _has_credentials(settings: ApiConfig) -> bool:
+    return bool(settings.headers or settings.query) or uses_login(settings)
+
+
+def _has_stored_credentials(settings: ApiConfig) -> bool:
+    return bool(settings.credential_kind) or uses_login(settings)
+
+
 def _cause(error: Exception) -> str:
     return str(error) or type(error).__name__
 
 
-def _of_nobody(headers: Mapping[str, str]) -> dict[str, str]:
-    """The document is the same for all callers, so it is fetched as none of them."""
+def _shared_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    """The headers that name no caller. The document is fetched with these, as it is for all."""
     return {name: value for name, value in headers.items() if not caller_variables([value])}
 
 
 def _has_own_keys(settings: ApiConfig) -> bool:
-    return bool(_of_nobody(settings.headers) or settings.query)
+    return bool(_shared_headers(settings.headers) or settings.query)
 
 
 async def _close_at_the_end(client: httpx2.AsyncClient) -> None:

@@ -11,14 +11,14 @@ from mcp_tools.sources.openapi.operation import Parameter
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}
 STYLES = {"simple", "label", "matrix", "form", "deepObject", "json", *_DELIMITERS}
 
-Escape = Callable[[str], str]
+_Escape = Callable[[str], str]
 
 
 def percent(text: str) -> str:
     return quote(text, safe="")
 
 
-def percent_but_slashes(text: str) -> str:
+def _percent_but_slashes(text: str) -> str:
     """The other reserved characters stay escaped: a `?`, `&` or `:` could change the request."""
     return quote(text, safe="/")
 
@@ -31,13 +31,13 @@ def each(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def escape_for(parameter: Parameter) -> Escape:
-    return percent_but_slashes if parameter.keeps_slashes else percent
+def _escape_for(parameter: Parameter) -> _Escape:
+    return _percent_but_slashes if parameter.keeps_slashes else percent
 
 
 def pairs(parameter: Parameter, value: Any) -> list[tuple[str, str]]:
     """The `name=value` pairs of a query, a cookie or a form."""
-    name, escape = parameter.name, escape_for(parameter)
+    name, escape = parameter.name, _escape_for(parameter)
     if parameter.style == "deepObject":
         found = list(bracketed(name, value))
     elif parameter.style == "json" or not parameter.explode:
@@ -49,7 +49,7 @@ def pairs(parameter: Parameter, value: Any) -> list[tuple[str, str]]:
     return [(escape(key), escape(text(item))) for key, item in found]
 
 
-def joined(parameter: Parameter, value: Any, escape: Escape, delimiter: str = ",") -> str:
+def joined(parameter: Parameter, value: Any, escape: _Escape, delimiter: str = ",") -> str:
     """The value as one text. Each item is escaped, so a comma in one stays apart from the rest."""
     if parameter.style == "json":
         return escape(compact(value))
@@ -77,7 +77,7 @@ def in_path(parameter: Parameter, value: Any) -> str:
         return "".join(f";{name}={item}" for name, item in pairs(parameter, value))
     if parameter.style == "label":
         return "." + joined(parameter, value, percent, "." if parameter.explode else ",")
-    return joined(parameter, value, escape_for(parameter))
+    return joined(parameter, value, _escape_for(parameter))
 
 
 def bracketed(name: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -1,7 +1,4 @@
-"""Which of a document's operations become tools, and why the others do not.
-
-The operations that the config leaves out, which no other tool's path values may lead to.
-"""
+"""Which of a document's operations become tools, and why the others do not."""
 
 import re
 from collections import defaultdict
@@ -32,20 +29,23 @@ _CREDENTIAL = re.compile(
 )
 
 
-class Excluded:
-    """Where two paths fit a request, a service takes the one that spells out more of it."""
+class _Excluded:
+    """The operations that the config leaves out, which no other tool's path values may lead to.
+
+    Where two paths fit a request, a service takes the one that spells out more of it.
+    """
 
     def __init__(self, base_url: str) -> None:
         self._base = httpx2.URL(base_url).raw_path.decode().partition("?")[0].rstrip("/")
         self._paths: dict[str, list[tuple[int, re.Pattern[str]]]] = defaultdict(list)
 
     def add(self, route: Route) -> None:
-        self._paths[route.method].append((_spelt_out(route.path), _pattern(route.path)))
+        self._paths[route.method].append((_literal_length(route.path), _pattern(route.path)))
 
     def refuse(self, request: httpx2.Request, operation: Operation) -> None:
         raw = request.url.raw_path.decode().partition("?")[0].removeprefix(self._base)
         path = unquote(raw.replace("%2F", "%252F"))  # An escaped slash ends no segment.
-        own = _spelt_out(operation.path)
+        own = _literal_length(operation.path)
         for spelt_out, pattern in self._paths.get(operation.method, ()):
             if spelt_out > own and pattern.fullmatch(path):
                 raise ToolError(
@@ -55,30 +55,11 @@ class Excluded:
                 )
 
 
-def _spelt_out(template: str) -> int:
-    return sum(map(len, _literals(template)))
-
-
-def _literals(template: str) -> list[str]:
-    return _VARIABLE.split(_bare(template))
-
-
-def _bare(template: str) -> str:
-    return re.split(r"{[?&]|[?#]", template)[0].rstrip("/")
-
-
-def _pattern(template: str) -> re.Pattern[str]:
-    variables = _VARIABLE.findall(_bare(template))
-    fillers = [".+" if _TAKES_SLASHES.search(variable) else "[^/]+" for variable in variables]
-    parts = zip(_literals(template), [*fillers, "/?"], strict=True)
-    return re.compile("".join(re.escape(text) + filler for text, filler in parts), re.I | re.S)
-
-
 @dataclass(frozen=True)
 class Api:
     base_url: str
     operations: dict[str, Operation]
-    excluded: Excluded
+    excluded: _Excluded
     listing: Listing
     keys: dict[str, str]
     """The configured values that the document calls API keys, however harmless their names."""
@@ -108,7 +89,7 @@ def read_api(document: Document, base_url: str, settings: ApiConfig) -> Api:
         for place, name in supplied
     )
     bundle = Bundler(document)
-    operations, tools, excluded = {}, [], Excluded(base_url)
+    operations, tools, excluded = {}, [], _Excluded(base_url)
     skipped: dict[str, str] = {}
     for name, route in named_routes(document, skipped).items():
         try:
@@ -118,9 +99,9 @@ def read_api(document: Document, base_url: str, settings: ApiConfig) -> Api:
             if not settings.base_url:
                 _require_main_server(route, document)
             operation = read_operation(route, document, withheld)
-            operations[name] = operation = (
-                _needing_no_token(operation) if is_signed_in else operation
-            )
+            if is_signed_in:
+                operation = _needing_no_token(operation)
+            operations[name] = operation
             tools.append(
                 Tool(
                     name=name,
@@ -145,7 +126,7 @@ def explain(error: Exception) -> str:
 
 
 def _needing_no_token(operation: Operation) -> Operation:
-    """Documents such as Slack's require a `token`, though their services take it in a header too.
+    """The operation with its `token` optional, which services such as Slack take in a header too.
 
     It stays an argument, since a token may also be data, as an invitation's is.
     """
@@ -166,3 +147,22 @@ def _require_main_server(route: Route, document: Document) -> None:
         raise DocumentError(
             f"it is served from {own[0]['url']}; give it a table with that base_url"
         )
+
+
+def _literal_length(template: str) -> int:
+    return sum(map(len, _literals(template)))
+
+
+def _literals(template: str) -> list[str]:
+    return _VARIABLE.split(_bare(template))
+
+
+def _bare(template: str) -> str:
+    return re.split(r"{[?&]|[?#]", template)[0].rstrip("/")
+
+
+def _pattern(template: str) -> re.Pattern[str]:
+    variables = _VARIABLE.findall(_bare(template))
+    fillers = [".+" if _TAKES_SLASHES.search(variable) else "[^/]+" for variable in variables]
+    parts = zip(_literals(template), [*fillers, "/?"], strict=True)
+    return re.compile("".join(re.escape(text) + filler for text, filler in parts), re.I | re.S)

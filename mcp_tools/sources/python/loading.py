@@ -1,4 +1,4 @@
-"""Importing a pack from a file."""
+"""Importing packs: the installed ones, and those in files."""
 
 import hashlib
 import sys
@@ -38,8 +38,10 @@ def installed_pack_folders() -> Iterator[Path]:
 
 
 def _load(entry: EntryPoint) -> object:
-    """Packs of one package load in turn. Where two threads would deadlock over the modules that
-    they share, Python hands one of them a module that is only half run."""
+    """Load an installed pack, in turn with the others of its package.
+
+    Where two threads would deadlock over shared modules, Python hands one a half-run module.
+    """
     with _turns.setdefault(entry.module.partition(".")[0], Lock()):
         return entry.load()
 

@@ -1,7 +1,4 @@
-"""What a function returned, as a tool result.
-
-A look through what a function returned, before any copy of it is made.
-"""
+"""Turning what a function returned into a tool result, within the limit on size."""
 
 import base64
 import re
@@ -32,68 +29,16 @@ from mcp_tools.tool import Json
 
 _SMALL_BYTES = 20_000
 _ATOMS = frozenset({int, float, bool, type(None)})
-
-MAX_YIELDED = 1_000_000
-
+_MAX_YIELDED = 1_000_000
 _STREAMS = (abc.Iterator, abc.Iterable, abc.Generator, abc.AsyncIterator, abc.AsyncGenerator)
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
 _BLOCKS = get_args(types.ContentBlock)
 _MAY_BE_JSON = re.compile(r'\ufeff?\s*([-0-9"{[]|true|false|null|NaN|Infinity)')
 
 
-class Survey:
-    """Finds the files in a value, and raises as soon as its JSON is sure to be too large."""
-
-    def __init__(self, room: int = MAX_RESULT_BYTES) -> None:
-        self.files: list[bytes] = []
-        self._room = room
-
-    def add(self, value: Any) -> None:
-        with suppress(RecursionError):  # A model's own serializer may cut a cycle short.
-            self._add_all((value,))
-
-    def _add_all(self, values: abc.Iterable[Any]) -> None:
-        # The commonest types come first and cost no call, since there may be millions.
-        for value in values:
-            if type(value) in _ATOMS:
-                self._room -= len("0,")
-            elif isinstance(value, str):
-                self._room -= len(value) + len('"",')
-            elif isinstance(value, dict):
-                self._room -= sum(map(len, map(str, value))) + len('"":') * len(value)
-                self._add_all(value.values())
-            elif isinstance(value, bytes | bytearray):
-                self._room -= len(value)
-                if len(value) > INLINE_BYTES:
-                    self.files.append(bytes(value))
-            else:
-                self._room -= len("0,")
-                self._add_all(_parts(value))
-            if self._room < 0:
-                raise too_large()
-
-
-def is_small(value: Any) -> bool:
-    """Whether it is quicker to write it out than to hand it to a thread."""
-    try:
-        Survey(_SMALL_BYTES).add(value)
-    except ToolError:
-        return False
-    return not isinstance(value, abc.Iterator)
-
-
-def _parts(value: Any) -> abc.Iterable[Any]:
-    if isinstance(value, list | tuple | set | frozenset):
-        return value
-    if isinstance(value, BaseModel):
-        sent = (name for name, field in type(value).model_fields.items() if not field.exclude)
-        return [{name: getattr(value, name, None) for name in sent}]
-    if is_dataclass(value):
-        return [{field.name: getattr(value, field.name, None) for field in fields(value)}]
-    return ()
-
-
 class Returns:
+    """A function's return type, which checks each value and writes it as a result."""
+
     def __init__(self, hint: Any) -> None:
         if (get_origin(hint) or hint) in _STREAMS:
             hint = list[next(iter(get_args(hint)), Any)]  # type: ignore[misc]
@@ -103,12 +48,10 @@ class Returns:
         self._adapter: TypeAdapter[Any] = TypeAdapter(hint)
 
     def schema(self) -> Json | None:
+        if self._is_content:
+            return None
         try:
-            return (
-                None
-                if self._is_content
-                else self._adapter.json_schema(mode="serialization") or None
-            )
+            return self._adapter.json_schema(mode="serialization") or None
         except PydanticUserError:
             return None
 
@@ -119,7 +62,7 @@ class Returns:
                 yielded.add(item)
             value = yielded.items
         try:
-            survey = Survey()
+            survey = _Survey()
             survey.add(value)
             return self._as_result(self._adapter.validate_python(value), survey.files)
         except ValidationError as error:
@@ -166,13 +109,65 @@ class Yielded:
 
     def __init__(self) -> None:
         self.items: list[Any] = []
-        self._survey = Survey()
+        self._survey = _Survey()
 
     def add(self, item: Any) -> None:
-        if len(self.items) == MAX_YIELDED:
-            raise _invalid(f"has more than {MAX_YIELDED:,} items")
+        if len(self.items) == _MAX_YIELDED:
+            raise _invalid(f"has more than {_MAX_YIELDED:,} items")
         self._survey.add(item)
         self.items.append(item)
+
+
+class _Survey:
+    """Finds the files in a value, and raises as soon as its JSON is sure to be too large."""
+
+    def __init__(self, room: int = MAX_RESULT_BYTES) -> None:
+        self.files: list[bytes] = []
+        self._room = room
+
+    def add(self, value: Any) -> None:
+        with suppress(RecursionError):  # A model's own serializer may cut a cycle short.
+            self._add_all((value,))
+
+    def _add_all(self, values: abc.Iterable[Any]) -> None:
+        # The commonest types come first and cost no call, since there may be millions.
+        for value in values:
+            if type(value) in _ATOMS:
+                self._room -= len("0,")
+            elif isinstance(value, str):
+                self._room -= len(value) + len('"",')
+            elif isinstance(value, dict):
+                self._room -= sum(map(len, map(str, value))) + len('"":') * len(value)
+                self._add_all(value.values())
+            elif isinstance(value, bytes | bytearray):
+                self._room -= len(value)
+                if len(value) > INLINE_BYTES:
+                    self.files.append(bytes(value))
+            else:
+                self._room -= len("0,")
+                self._add_all(_parts(value))
+            if self._room < 0:
+                raise too_large()
+
+
+def is_small(value: Any) -> bool:
+    """Whether it is quicker to write it out than to hand it to a thread."""
+    try:
+        _Survey(_SMALL_BYTES).add(value)
+    except ToolError:
+        return False
+    return not isinstance(value, abc.Iterator)
+
+
+def _parts(value: Any) -> abc.Iterable[Any]:
+    if isinstance(value, list | tuple | set | frozenset):
+        return value
+    if isinstance(value, BaseModel):
+        sent = (name for name, field in type(value).model_fields.items() if not field.exclude)
+        return [{name: getattr(value, name, None) for name in sent}]
+    if is_dataclass(value):
+        return [{field.name: getattr(value, field.name, None) for field in fields(value)}]
+    return ()
 
 
 def _json_scalar(value: Any) -> Any:

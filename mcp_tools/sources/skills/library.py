@@ -1,7 +1,4 @@
-"""Folders of skills as a source, which follows what is on disk.
-
-One skill on disk: which files are its own, and what its SKILL.md says.
-"""
+"""Folders of skills as a source, which follows what is on disk."""
 
 import hashlib
 import json
@@ -28,13 +25,13 @@ from mcp_tools.sources.skills.tool import MANUAL, answer, root_of, skill_tool, u
 from mcp_tools.sources.source import Host, Listing
 from mcp_tools.tool import Json, Tool
 
-MAX_ENTRIES = 2_000
+_MAX_ENTRIES = 2_000
 """Files and folders in one skill."""
 MAX_BYTES = 32 * 2**20
-MAX_DESCRIPTION = 1_024
+_MAX_DESCRIPTION = 1_024
 
 _UNSERVABLE_NAME = re.compile(r"[\x00-\x1f\\\ud800-\udfff]")
-_LONGEST_MENDED = 8_000
+_LONGEST_REPAIRED = 8_000
 """Characters of frontmatter. The pattern below would be slow on a very long line."""
 _LACKS_QUOTES = re.compile(
     r"""^([\w-]+):[ \t]+([^\s"'\[{|>&*!#].*:[ \t].*?|\[.*\][ \t]+[\[<].*?)(?=\r?$)""", re.MULTILINE
@@ -42,7 +39,7 @@ _LACKS_QUOTES = re.compile(
 """As in `description: Use when: asked` and `argument-hint: [file] [line]`."""
 
 SUMMARY = "Agent Skills: instructions for particular tasks. Read one before you start its task."
-MAX_FOLDERS = 10_000
+_MAX_FOLDERS = 10_000
 """How many are searched for skills, below each path."""
 LOOK_SECONDS = 1.0
 _REST_FOR_EACH_SECOND = 50
@@ -50,11 +47,11 @@ _REST_FOR_EACH_SECOND = 50
 _LEADS_OUT = "it is a link that leads out of the skills' folders; add its target to their paths"
 
 
-class SkillError(Exception):
+class _SkillError(Exception):
     """Why a folder cannot be served. It names no path, since remote callers may read it."""
 
 
-class SkillFolder:
+class _SkillFolder:
     """A folder that holds a SKILL.md, as it is when `walk` is called.
 
     Args:
@@ -73,11 +70,11 @@ class SkillFolder:
         self._private = private
 
     def walk(self) -> None:
-        """Find the files, without reading them. Raises `SkillError` or `OSError`."""
+        """Find the files, without reading them. Raises `_SkillError` or `OSError`."""
         size = 0
         for path, real in self._entries(self.path, [self._real]):
-            if len(self.stamps) > MAX_ENTRIES:
-                raise SkillError(f"it has more than {MAX_ENTRIES:,} files and folders")
+            if len(self.stamps) > _MAX_ENTRIES:
+                raise _SkillError(f"it has more than {_MAX_ENTRIES:,} files and folders")
             name = path.relative_to(self.path).as_posix()
             if reason := self._why_left_out(path, real):
                 self.left_out[name.encode(errors="replace").decode()] = reason
@@ -85,17 +82,17 @@ class SkillFolder:
                 self.files[name] = real
                 size += real.stat().st_size
         if size > MAX_BYTES:
-            raise SkillError(f"its files come to more than {MAX_BYTES // 2**20} MiB")
+            raise _SkillError(f"its files come to more than {MAX_BYTES // 2**20} MiB")
         if MANUAL not in self.files:
             cause = self.left_out.get(MANUAL, "it must be a file, named in exactly this case")
-            raise SkillError(f"its {MANUAL} cannot be used: {cause}")
+            raise _SkillError(f"its {MANUAL} cannot be used: {cause}")
 
     def read(self, path: str) -> bytes:
         data = self.files[path].read_bytes()
-        return _mended(data, self.path.name) if path == MANUAL else data
+        return _repaired(data, self.path.name) if path == MANUAL else data
 
     def entry(self) -> Json:
-        """The skill as the extension lists it. Raises `SkillError` or `OSError`."""
+        """The skill as the extension lists it. Raises `_SkillError` or `OSError`."""
         manual = self.read(MANUAL)
         frontmatter = _frontmatter(manual)
         root = f"skill://{frontmatter['name']}"
@@ -111,7 +108,7 @@ class SkillFolder:
     def _entries(self, folder: Path, above: list[Path]) -> Iterator[tuple[Path, Path]]:
         """All that is below a folder, each with its real path."""
         self.stamps |= stamps([folder])
-        for path in sorted(path for path in folder.iterdir() if not is_ignored(path.name)):
+        for path in sorted(path for path in folder.iterdir() if not _is_ignored(path.name)):
             self.stamps |= stamps([path])
             real = Path(os.path.realpath(path))
             yield path, real
@@ -133,7 +130,7 @@ class SkillFolder:
         return None
 
 
-def is_ignored(name: str) -> bool:
+def _is_ignored(name: str) -> bool:
     """Such as `.env` and `.git`, and what running a skill's scripts leaves behind."""
     return name.startswith(".") or name in ("__pycache__", "__MACOSX", "node_modules")
 
@@ -144,28 +141,32 @@ def _frontmatter(manual: bytes) -> Json:
     try:
         fields = parse_frontmatter(manual)
     except UnicodeDecodeError:
-        raise SkillError(f"its {MANUAL} is not UTF-8") from None
+        raise _SkillError(f"its {MANUAL} is not UTF-8") from None
     except ValueError as error:
         cause = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
-        raise SkillError(f"in its {MANUAL}, {cause}") from None
+        raise _SkillError(f"in its {MANUAL}, {cause}") from None
     if not is_skill_name(fields.get("name")):
-        raise SkillError("it needs a name of up to 64 lowercase letters, digits and single hyphens")
+        raise _SkillError(
+            "it needs a name of up to 64 lowercase letters, digits and single hyphens"
+        )
     description = fields.get("description")
     if not isinstance(description, str) or not description.strip():
-        raise SkillError("it needs a description, as text")
-    if len(description) > MAX_DESCRIPTION:
-        raise SkillError(f"its description has more than {MAX_DESCRIPTION:,} characters")
+        raise _SkillError("it needs a description, as text")
+    if len(description) > _MAX_DESCRIPTION:
+        raise _SkillError(f"its description has more than {_MAX_DESCRIPTION:,} characters")
     return fields
 
 
-def _mended(manual: bytes, folder_name: str) -> bytes:
-    """Many published skills leave out their name, or quotes that YAML needs. A client must be
-    able to parse the frontmatter that it gets, so these are added to what is served."""
+def _repaired(manual: bytes, folder_name: str) -> bytes:
+    """A SKILL.md with the name, and the quotes that YAML needs, which many published ones lack.
+
+    A client must be able to parse the frontmatter that it gets.
+    """
     try:
         head, end, body = manual.decode().partition("\n---")
     except UnicodeDecodeError:
         return manual
-    if len(head) > _LONGEST_MENDED:
+    if len(head) > _LONGEST_REPAIRED:
         return manual
     if _fields(head + end) is None:
         head = _LACKS_QUOTES.sub(lambda line: _field(line[1], line[2].rstrip()), head)
@@ -186,7 +187,7 @@ def _field(key: str, text: str) -> str:
 
 @dataclass(frozen=True)
 class _Loaded:
-    folder: SkillFolder
+    folder: _SkillFolder
     outcome: Json | str
     """The skill's entry, or why it is skipped."""
 
@@ -215,20 +216,20 @@ class SkillLibrary:
         assert call.tool.skill is not None
         try:
             if not (path := self._folders.get(root_of(call.tool.skill))):
-                raise SkillError("it has been removed")
+                raise _SkillError("it has been removed")
             # Walked afresh, since a file may have become a link since it was listed.
             folder = await anyio.to_thread.run_sync(self._walk, path)
             return await answer(
                 call, folder.files, lambda file: anyio.to_thread.run_sync(folder.read, file)
             )
-        except (SkillError, OSError) as error:
+        except (_SkillError, OSError) as error:
             message = f"The skill cannot be read: {_cause(error)}."
             raise ToolError(Code.NOT_FOUND, message, next="Tell the user.") from None
 
-    def _walk(self, path: Path) -> SkillFolder:
+    def _walk(self, path: Path) -> _SkillFolder:
         if not _is_below(self._paths, path):
-            raise SkillError(_LEADS_OUT)
-        folder = SkillFolder(path, self._private())
+            raise _SkillError(_LEADS_OUT)
+        folder = _SkillFolder(path, self._private())
         folder.walk()
         return folder
 
@@ -247,7 +248,8 @@ class SkillLibrary:
             now, seconds = await anyio.to_thread.run_sync(_look, listed, abandon_on_cancel=True)
             if now != listed and now == before:
                 self._host.changed()
-            before, rest = now, (seconds * _REST_FOR_EACH_SECOND if now == listed else 0)
+            before = now
+            rest = seconds * _REST_FOR_EACH_SECOND if now == listed else 0
 
 
 class _Scan:
@@ -269,8 +271,8 @@ class _Scan:
     def run(self) -> None:
         faults: list[tuple[Path, str]] = []
         for path in self._paths:
-            for folder, fault in self._search(path):
-                if fault := fault or self._add(folder):
+            for folder, unsearchable in self._search(path):
+                if fault := unsearchable or self._add(folder):
                     faults.append((folder, fault))
         served = {tool.name for tool in self.tools}
         for folder, fault in faults:
@@ -281,7 +283,7 @@ class _Scan:
     def _search(self, top: Path) -> Iterator[tuple[Path, str | None]]:
         """The skills' folders, nearest first, and any that cannot be searched, with the reason."""
         waiting = deque([top])
-        for _ in range(MAX_FOLDERS):
+        for _ in range(_MAX_FOLDERS):
             if not waiting:
                 return
             folder = waiting.popleft()
@@ -291,7 +293,7 @@ class _Scan:
             elif (real := os.path.realpath(folder)) not in self._seen:
                 self._seen.add(real)
                 try:
-                    inside = sorted(p for p in folder.iterdir() if not is_ignored(p.name))
+                    inside = sorted(p for p in folder.iterdir() if not _is_ignored(p.name))
                     if any(p.name.casefold() == MANUAL.casefold() for p in inside):
                         yield folder, None
                     else:
@@ -299,7 +301,7 @@ class _Scan:
                 except OSError as error:
                     yield folder, f"the folder cannot be read: {_cause(error)}"
         if waiting:
-            yield top, f"only the first {MAX_FOLDERS:,} folders in it were searched for skills"
+            yield top, f"only the first {_MAX_FOLDERS:,} folders in it were searched for skills"
 
     def _add(self, path: Path) -> str | None:
         """Serve a skill, or say why not."""
@@ -318,11 +320,11 @@ class _Scan:
         earlier = self._earlier.get(path)
         if earlier and stamps(earlier.folder.stamps) == earlier.folder.stamps:
             return earlier
-        folder = SkillFolder(path, self._private)
+        folder = _SkillFolder(path, self._private)
         try:
             folder.walk()
             return _Loaded(folder, folder.entry())
-        except (SkillError, OSError) as error:
+        except (_SkillError, OSError) as error:
             return _Loaded(folder, _cause(error))
 
 

@@ -93,7 +93,8 @@ class UpstreamSkills:
         except SkillVerificationError as error:
             fault = error
         # A server need not say when a skill has changed.
-        if _entry(present := (await skills.get_skill(listed.uri)).skill) != call.tool.skill:
+        present = (await skills.get_skill(listed.uri)).skill
+        if _entry(present) != call.tool.skill:
             self._changed()
             if self._is_reviewed:
                 message = f"{call.name} has changed, and is held until a person has reviewed it."

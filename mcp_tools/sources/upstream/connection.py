@@ -1,8 +1,6 @@
-"""One lasting connection to an upstream, opened again, with back-off, when it has ended.
+"""A lasting connection to an MCP server, reopened with back-off whenever it has ended.
 
-An upstream's last words, kept for `doctor`, which runs later and in another process.
-
-The cap on one server's connections, where each caller has their own.
+Also the pool that limits such connections, and the record of a crash.
 """
 
 import logging
@@ -40,12 +38,6 @@ from mcp_tools.state import Store
 from mcp_tools.tool import Json
 from toolindex.backoff import back_off
 
-_TTL = 7 * 24 * 3600
-
-_SPARED_SECONDS = 0.25
-"""A call lists the tools and then runs one, and must not lose its connection in between."""
-_POLL_SECONDS = 0.02
-
 logger = logging.getLogger(__name__)
 
 Transport = AbstractAsyncContextManager[Any]
@@ -56,35 +48,18 @@ _STABLE_SECONDS = 30.0
 _PING_SECONDS = 5.0
 _SSE_GUESS_SECONDS = 10.0
 """A server of the newer transport may keep a stream open without a word."""
+_SPARED_SECONDS = 0.25
+"""A call lists the tools and then runs one, and must not lose its connection in between."""
+_POLL_SECONDS = 0.02
+_CRASH_TTL = 7 * 24 * 3600
 _RUN_DOCTOR = "Its command must be mended. `mcp-tools doctor` says how."
-_NEED_NO_MORE_WORDS = (
+_SELF_EXPLAINING = (
     Code.AUTH_REQUIRED,
     Code.NOT_CONFIGURED,
     Code.RATE_LIMITED,
     Code.SOURCE_UNAVAILABLE,
 )
 _CAUSE = re.compile(r"^\s*(Uncaught )?[\w.]*(Error|Exception)( \[\w+\])?: |^(panic|fatal|error): ")
-
-
-async def record_crash(
-    host: Host, name: str, settings: SourceConfig, ending: str, stderr: Iterable[str]
-) -> None:
-    crash = {
-        "at": datetime.now(UTC).isoformat(timespec="seconds"),
-        "ending": ending,
-        "stderr": host.config.secrets.mask(list(stderr)),
-    }
-    with suppress(StoreError):
-        await host.store.update(_key(name, settings), lambda _: crash, _TTL)
-
-
-async def last_crash(store: Store, name: str, settings: SourceConfig) -> Json | None:
-    crash: Json | None = await store.get(_key(name, settings))
-    return crash
-
-
-def _key(name: str, settings: SourceConfig) -> str:
-    return f"crash:{name}:{settings.identity}"
 
 
 @dataclass(eq=False)
@@ -99,7 +74,10 @@ class _Place:
 
 
 class Pool:
-    """A connection holds a place from before it opens until its socket or process has gone."""
+    """Limits the connections to a personal server.
+
+    A connection holds a place from before it opens until its socket or process has gone.
+    """
 
     def __init__(self, name: str, settings: ServerConfig) -> None:
         self._name = name
@@ -163,6 +141,13 @@ class _Session:
 
 
 class Connection:
+    """Opens a session with one server when it is needed.
+
+    Args:
+        on_open: Starts the tasks that last as long as a session.
+        credentials: Those to mask in what the server writes to stderr.
+    """
+
     def __init__(
         self,
         name: str,
@@ -192,22 +177,25 @@ class Connection:
         """The open client. Callers that arrive together share one attempt to connect."""
         session = self._session
         if session is None or session.ended.is_set():
-            if session and session.error and (wait := self._not_before - anyio.current_time()) > 0:
-                raise session.error.but(details=session.error.details | {"retry_after": _up(wait)})
+            wait = self._not_before - anyio.current_time()
+            if session and session.error and wait > 0:
+                retry_after = {"retry_after": math.ceil(wait * 100) / 100}
+                raise session.error.but(details=session.error.details | retry_after)
             session = _Session()
-            self._host.tasks.start_soon(self._own, session)
+            self._host.tasks.start_soon(self._run_session, session)
             self._session = session
-        if not session.settled.is_set():
+        if not session.settled.is_set():  # Waiting would always cost a turn of the event loop.
             await session.settled.wait()
         if session.client is None:
             raise (session.error or unavailable(self._name, "was stopped.")).but()
         return session.client
 
     def has_worked(self) -> None:
+        """Start the back-off afresh."""
         self._failures = 0
 
     async def drop_if_lost(self, client: Client, error: Exception) -> bool:
-        """End the session if a request failed because it is gone. True if so, over HTTP."""
+        """End the session if a failure shows that it is gone. True for a lost HTTP session."""
         if self._settings.command:
             if isinstance(error, ConnectionClosedError):
                 self._drop(client)
@@ -236,12 +224,15 @@ class Connection:
         if self._session and self._session.client is client:
             self._lose(self._session, "dropped the connection")
 
-    async def _own(self, session: _Session) -> None:
-        """A client must be entered and left in one task, so each session has a task of its own."""
-        place = self._pool and self._pool.place(self.requests, partial(self._rest, session))
+    async def _run_session(self, session: _Session) -> None:
+        """Open a session and hold it. The SDK's client must be entered and left in one task."""
+        place = self._pool and self._pool.place(self.requests, partial(self._close_idle, session))
         try:
             async with place or nullcontext():
-                await (self._connect if self._settings.url else self._start)(session)
+                if self._settings.url:
+                    await self._connect(session)
+                else:
+                    await self._start(session)
         except Exception as error:
             if session.client is None:
                 self._end(session, self._why_not_started(error, session))
@@ -328,8 +319,8 @@ class Connection:
         ):
             yield streams
 
-    def _rest(self, session: _Session) -> None:
-        """Nothing has failed. But from now on no news of a change can reach us."""
+    def _close_idle(self, session: _Session) -> None:
+        """Close an idle session. Its tools go stale, since no notice of a change can now arrive."""
         session.ended.set()
         self._host.mark_stale()
 
@@ -349,7 +340,9 @@ class Connection:
             now = anyio.current_time()
             pause = back_off(self._failures, _FIRST_PAUSE, _LONGEST_PAUSE)
             if session.client is None and now - session.began >= self._settings.startup_timeout:
-                pause = max(pause, self._settings.startup_timeout)  # Nobody waits twice.
+                pause = max(
+                    pause, self._settings.startup_timeout
+                )  # Or each call would wait as long.
             self._not_before = now + min(pause, _LONGEST_PAUSE)
             self._failures += 1
 
@@ -365,7 +358,7 @@ class Connection:
             reason = f"{session.ending} while starting."
         else:
             failure = explain(self._name, cause)
-            if failure.code in _NEED_NO_MORE_WORDS:
+            if failure.code in _SELF_EXPLAINING:
                 return failure.but(executed="no")
             said = failure.message.removeprefix(f"The server {self._name} ")
             reason = f"refused to connect: {said}" if said == failure.message else said
@@ -382,9 +375,27 @@ class Connection:
 
 
 def _most_telling(lines: list[str]) -> str:
-    """Node ends a crash with its version, and npm with the path of a log."""
+    """The line that names the error. Node's last is its version, and npm's the path of a log."""
     return next((line.strip() for line in reversed(lines) if _CAUSE.search(line)), lines[-1])
 
 
-def _up(seconds: float) -> float:
-    return math.ceil(seconds * 100) / 100
+async def record_crash(
+    host: Host, name: str, settings: SourceConfig, ending: str, stderr: Iterable[str]
+) -> None:
+    """Keep a server's last output for `doctor`, which runs later and in another process."""
+    crash = {
+        "at": datetime.now(UTC).isoformat(timespec="seconds"),
+        "ending": ending,
+        "stderr": host.config.secrets.mask(list(stderr)),
+    }
+    with suppress(StoreError):
+        await host.store.update(_crash_key(name, settings), lambda _: crash, _CRASH_TTL)
+
+
+async def last_crash(store: Store, name: str, settings: SourceConfig) -> Json | None:
+    crash: Json | None = await store.get(_crash_key(name, settings))
+    return crash
+
+
+def _crash_key(name: str, settings: SourceConfig) -> str:
+    return f"crash:{name}:{settings.identity}"

@@ -1,7 +1,4 @@
-"""What the SDK raises, as errors that a model can act on.
-
-What an HTTP error means: in the server's own words, and for the session and the transport.
-"""
+"""Why a request to a server failed: as an error for the model, and for the session's fate."""
 
 import re
 
@@ -21,7 +18,7 @@ from mcp_tools.sources.responses import retry_after
 from mcp_tools.sources.upstream import matching, messages
 
 IN_TRANSIT = (429, 502, 503, 504)
-"""Statuses of a moment's trouble, which may come from anything between us and the server."""
+"""Statuses of transient errors, which any proxy between us and the server may send."""
 
 _ABOUT_THE_SESSION = re.compile(r"session|not (been )?initiali[sz]ed", re.IGNORECASE)
 _MAY_HAVE_RUN = (408, 499)
@@ -30,8 +27,8 @@ _MAY_HAVE_RUN = (408, 499)
 class RequestError(PerRequestError):
     """One HTTP request failed. The SDK hands this to its caller, and stays connected.
 
-    It drops one that it meets while resuming a reply, so `executed` is never the word of a later
-    request than the call's own.
+    The SDK drops one that it meets while resuming a reply, so `executed` always describes the
+    call's own request.
     """
 
     def __init__(self, failure: ToolError, status: int | None = None) -> None:
@@ -117,13 +114,14 @@ def _is_binary(block: types.ContentBlock) -> bool:
 def refusal(
     name: str, settings: ServerConfig, advice: Advice, response: httpx2.Response
 ) -> RequestError:
-    """An HTTP error, whose body has been read, in the server's own words."""
+    """The error for an HTTP failure whose body has been read, in the server's own words."""
     return RequestError(_refusal(name, settings, advice, response), response.status_code)
 
 
 def error_in(response: httpx2.Response) -> MCPError | None:
     """The JSON-RPC error that is a response's body."""
-    match (parsed := parse(response.text)) and parsed.value:
+    parsed = parse(response.text)
+    match parsed.value if parsed else None:
         case {"jsonrpc": _, "error": {"code": int(code), "message": str(message), **more}}:
             return MCPError(code, message, more.get("data"))
     return None
@@ -150,7 +148,7 @@ def _refusal(
     if status in (401, 403) and not (error and error.code == types.URL_ELICITATION_REQUIRED):
         if status == 401 or not said:
             return advice.refused(name, settings, answer)
-        step = advice.how_to_mend(name, settings)
+        step = advice.how_to_fix(name, settings)
         step = f"Tell the user what it said. If that is about credentials: {step}"
         return ToolError(Code.AUTH_REQUIRED, f"The server {name} answered {answer}", next=step)
     if status == 429:
@@ -180,7 +178,7 @@ def was_turned_away(error: BaseException) -> bool:
 
 
 def casts_doubt_on_session(error: BaseException) -> bool:
-    """The protocol says 404 for a session that is gone, but servers answer with any status."""
+    """Whether the session may be gone. The protocol says 404, but servers use any status."""
     match cause := root_cause(error):
         case SessionNotFoundError():
             return True

@@ -1,8 +1,6 @@
 """The HTTP transports: Streamable HTTP, and the older SSE.
 
-A server that wants the gateway's own login is listed again once another process has made it.
-
-The body of an upstream's HTTP response, passed through the checks of `matching`.
+Every response's body passes through the checks of `matching` before the SDK reads it.
 """
 
 import json
@@ -37,124 +35,19 @@ from mcp_tools.sources.upstream.failures import (
 from mcp_tools.sources.upstream.matching import OwnReply, SharedReplies, unusable
 from mcp_tools.sources.upstream.messages import EndlessMessageError, prepare, quote, split
 
-_POLL_SECONDS = 1.0
-
-_watched: set[Host] = set()
-"""The sources that await a login. A watch outlives the refused connection."""
-
-_OUTDATED_HEADERS = (b"content-encoding", b"content-length")
-
-Replies = OwnReply | SharedReplies | None
+_Replies = OwnReply | SharedReplies | None
 """What a body is expected to answer."""
 
+_POLL_SECONDS = 1.0
+_OUTDATED_HEADERS = (b"content-encoding", b"content-length")
 _TIMEOUT = httpx2.Timeout(None, connect=15)  # Each call has a deadline of its own.
 _GOODBYE_TIMEOUT = httpx2.Timeout(2)
 _UNREACHABLE = (httpx2.ConnectError, httpx2.ConnectTimeout)
 _WORDS_OF_REFUSAL = "mcp_tools.words_of_refusal"
-"""An extension of a request. The login keeps the body of a refusal to itself."""
+"""The request extension that keeps a 401's body, which the SDK's login does not pass on."""
 
-
-async def list_again_after_login(login: Login, host: Host) -> None:
-    refused = None
-    with suppress(OAuthError):  # The key to them may be missing.
-        refused = await login.auth.get_tokens()
-    if host not in _watched:
-        host.tasks.keep_running(_watch, login, refused, host)
-        _watched.add(host)
-
-
-async def _watch(login: Login, refused: Tokens | None, host: Host) -> None:
-    try:
-        tokens = refused
-        while tokens in (refused, None):
-            await anyio.sleep(_POLL_SECONDS)
-            with suppress(OAuthError):
-                tokens = await login.auth.get_tokens()
-    finally:
-        _watched.discard(host)
-    host.changed()
-
-
-async def checked(response: httpx2.Response, replies: Replies) -> httpx2.Response:
-    """A response to use in its place. Raises `ToolError` for a plain body that is too large."""
-    headers = httpx2.Headers(
-        [pair for pair in response.headers.raw if pair[0].lower() not in _OUTDATED_HEADERS]
-    )
-    if response.is_success and headers.get("content-type", "").lower().startswith(
-        "text/event-stream"
-    ):
-        stream: httpx2.AsyncByteStream = _CheckedEvents(response, replies)
-    else:
-        async with aclosing(response):
-            body = await read_body(response)
-        if isinstance(replies, OwnReply) and response.is_success:
-            body = await _reply_in(body, response.status_code, replies)
-            headers["content-type"] = "application/json"
-        stream = httpx2.ByteStream(body if response.is_success else await prepare(body))
-    replacement = httpx2.Response(
-        response.status_code,
-        headers=headers,
-        stream=stream,
-        request=response.request,
-        extensions=response.extensions,
-        history=response.history,
-    )
-    replacement.next_request = response.next_request
-    return replacement
-
-
-async def _reply_in(body: bytes, status: int, expected: OwnReply) -> bytes:
-    for message in await expected.read(body):
-        if isinstance(message.parsed, types.JSONRPCResponse | types.JSONRPCError):
-            return message.data
-    said = quote(body.decode(errors="replace")) or "no body"
-    return unusable(expected.id, f"it is not MCP, but HTTP {status} with: {said}").data
-
-
-class _CheckedEvents(httpx2.AsyncByteStream):
-    def __init__(self, response: httpx2.Response, replies: Replies) -> None:
-        self._replies = replies
-        self._response = response
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        async with (
-            aclosing(self._with_plain_line_ends()) as chunks,
-            aclosing(split(chunks, b"\n\n", prefix=b"data: ")) as events,
-        ):
-            async for event in events:
-                yield await _checked_event(event, self._replies)
-
-    async def _with_plain_line_ends(self) -> AsyncGenerator[bytes]:
-        """An event's lines may end in CR, LF or both."""
-        is_after_cr = False
-        async with aclosing(self._response.aiter_bytes()) as chunks:
-            async for chunk in chunks:
-                rest = chunk.removeprefix(b"\n") if is_after_cr else chunk
-                is_after_cr = chunk.endswith(b"\r")
-                yield rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-
-    async def aclose(self) -> None:
-        await self._response.aclose()
-
-
-async def _checked_event(event: bytes, replies: Replies) -> bytes:
-    """An event for each message in this one. With none, its id still counts for resuming."""
-    lines = event.split(b"\n")
-    others = [line for line in lines if not line.startswith(b"data:")]
-    data = b"\n".join(line.removeprefix(b"data:") for line in lines if line.startswith(b"data:"))
-    kinds = [line[6:].strip() for line in others if line.startswith(b"event:")]
-    if kinds == [b"endpoint"] and isinstance(replies, OwnReply):
-        others, messages = [], [unusable(replies.id, "it opens the older SSE transport").data]
-    elif not data.strip() or kinds not in ([], [b"message"]):
-        return event + b"\n\n"
-    elif replies is None:
-        messages = [await prepare(data)]
-    else:
-        messages = [message.data for message in await replies.read(data)] or [b""]
-    return b"".join(
-        b"\n".join([*others, b"data: " + message.replace(b"\n", b"\ndata: "), b"\n"])
-        for message in messages
-    )
+_watched: set[Host] = set()
+"""The sources that await a login. A watch outlives the refused connection."""
 
 
 @asynccontextmanager
@@ -214,7 +107,9 @@ class _Client(httpx2.AsyncClient):
             sent = types.jsonrpc_message_adapter.validate_python(json.loads(await request.aread()))
         try:
             replies = self._expect(sent)
-            response = await checked(await super().send(request, stream=True, **options), replies)
+            response = await _checked_response(
+                await super().send(request, stream=True, **options), replies
+            )
             if response.is_error or not stream:
                 await response.aread()
             self._check(response, sent)
@@ -227,7 +122,7 @@ class _Client(httpx2.AsyncClient):
             raise await self._explained(error, request) from None
         return response
 
-    def _expect(self, sent: types.JSONRPCMessage | None) -> Replies:
+    def _expect(self, sent: types.JSONRPCMessage | None) -> _Replies:
         return OwnReply(sent.id) if isinstance(sent, types.JSONRPCRequest) else None
 
     def _has_failed(self, sent: types.JSONRPCMessage | None) -> None:
@@ -252,7 +147,7 @@ class _Client(httpx2.AsyncClient):
         return refusal(self._name, self._settings, self._host.accounts.advice, response)
 
     async def _before_login(self, response: httpx2.Response) -> None:
-        """Some servers answer an unknown session with 401, which no new token would cure."""
+        """Keep a 401's words, and skip the login if they only say that the session is unknown."""
         if Challenge.from_response(response, str(response.url)) is None:
             return
         await response.aread()
@@ -273,7 +168,7 @@ class _Client(httpx2.AsyncClient):
         lacks_key = isinstance(error.__cause__, VaultError)
         is_shared = self._login.caller is None  # A caller who connects gets a new source.
         if is_shared and (lacks_key or isinstance(error, AuthorizationRequiredError)):
-            await list_again_after_login(self._login, self._host)
+            await _list_again_after_login(self._login, self._host)
         failure = self._host.accounts.advice.explain(self._login, error)
         if said := request.extensions.get(_WORDS_OF_REFUSAL):
             failure.message += f" It said: {said}"
@@ -290,7 +185,7 @@ class _SseClient(_Client):
         self.on_end = on_end
         self._replies = SharedReplies()
 
-    def _expect(self, sent: types.JSONRPCMessage | None) -> Replies:
+    def _expect(self, sent: types.JSONRPCMessage | None) -> _Replies:
         if sent is None:
             return self._replies
         self._replies.expect(sent)
@@ -329,3 +224,106 @@ class _Events(httpx2.AsyncByteStream):
 
 def _is_probe(sent: types.JSONRPCMessage | None) -> bool:
     return isinstance(sent, types.JSONRPCRequest) and sent.method == "server/discover"
+
+
+async def _checked_response(response: httpx2.Response, replies: _Replies) -> httpx2.Response:
+    """A response to use in its place. Raises `ToolError` for a plain body that is too large."""
+    headers = httpx2.Headers(
+        [pair for pair in response.headers.raw if pair[0].lower() not in _OUTDATED_HEADERS]
+    )
+    is_events = headers.get("content-type", "").lower().startswith("text/event-stream")
+    if response.is_success and is_events:
+        stream: httpx2.AsyncByteStream = _CheckedEvents(response, replies)
+    else:
+        async with aclosing(response):
+            body = await read_body(response)
+        if isinstance(replies, OwnReply) and response.is_success:
+            body = await _reply_in(body, response.status_code, replies)
+            headers["content-type"] = "application/json"
+        stream = httpx2.ByteStream(body if response.is_success else await prepare(body))
+    replacement = httpx2.Response(
+        response.status_code,
+        headers=headers,
+        stream=stream,
+        request=response.request,
+        extensions=response.extensions,
+        history=response.history,
+    )
+    replacement.next_request = response.next_request
+    return replacement
+
+
+async def _reply_in(body: bytes, status: int, expected: OwnReply) -> bytes:
+    for message in await expected.read(body):
+        if isinstance(message.parsed, types.JSONRPCResponse | types.JSONRPCError):
+            return message.data
+    said = quote(body.decode(errors="replace")) or "no body"
+    return unusable(expected.id, f"it is not MCP, but HTTP {status} with: {said}").data
+
+
+class _CheckedEvents(httpx2.AsyncByteStream):
+    def __init__(self, response: httpx2.Response, replies: _Replies) -> None:
+        self._replies = replies
+        self._response = response
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async with (
+            aclosing(self._with_plain_line_ends()) as chunks,
+            aclosing(split(chunks, b"\n\n", prefix=b"data: ")) as events,
+        ):
+            async for event in events:
+                yield await _checked_event(event, self._replies)
+
+    async def _with_plain_line_ends(self) -> AsyncGenerator[bytes]:
+        """An event's lines may end in CR, LF or both."""
+        is_after_cr = False
+        async with aclosing(self._response.aiter_bytes()) as chunks:
+            async for chunk in chunks:
+                rest = chunk.removeprefix(b"\n") if is_after_cr else chunk
+                is_after_cr = chunk.endswith(b"\r")
+                yield rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+    async def aclose(self) -> None:
+        await self._response.aclose()
+
+
+async def _checked_event(event: bytes, replies: _Replies) -> bytes:
+    """An event for each message in this one. With none, its id still counts for resuming."""
+    lines = event.split(b"\n")
+    others = [line for line in lines if not line.startswith(b"data:")]
+    data = b"\n".join(line.removeprefix(b"data:") for line in lines if line.startswith(b"data:"))
+    kinds = [line[6:].strip() for line in others if line.startswith(b"event:")]
+    if kinds == [b"endpoint"] and isinstance(replies, OwnReply):
+        others, messages = [], [unusable(replies.id, "it opens the older SSE transport").data]
+    elif not data.strip() or kinds not in ([], [b"message"]):
+        return event + b"\n\n"
+    elif replies is None:
+        messages = [await prepare(data)]
+    else:
+        messages = [message.data for message in await replies.read(data)] or [b""]
+    return b"".join(
+        b"\n".join([*others, b"data: " + message.replace(b"\n", b"\ndata: "), b"\n"])
+        for message in messages
+    )
+
+
+async def _list_again_after_login(login: Login, host: Host) -> None:
+    """List the source again once another process has made the gateway's login."""
+    refused = None
+    with suppress(OAuthError):  # The key to them may be missing.
+        refused = await login.auth.get_tokens()
+    if host not in _watched:
+        host.tasks.keep_running(_await_login, login, refused, host)
+        _watched.add(host)
+
+
+async def _await_login(login: Login, refused: Tokens | None, host: Host) -> None:
+    try:
+        tokens = refused
+        while tokens in (refused, None):
+            await anyio.sleep(_POLL_SECONDS)
+            with suppress(OAuthError):
+                tokens = await login.auth.get_tokens()
+    finally:
+        _watched.discard(host)
+    host.changed()

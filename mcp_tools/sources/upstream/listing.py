@@ -1,6 +1,6 @@
-"""An upstream's tools: reading them past any broken one, and hearing when its lists change.
+"""Listing a server's tools, prompts and resources, and hearing when they change.
 
-A server's prompts and resources. They are listed beside its tools, which never wait long.
+A broken tool is skipped, and the tools never wait long for the other lists.
 """
 
 import logging
@@ -24,11 +24,6 @@ from mcp_tools.sources.upstream.failures import explain
 from mcp_tools.tool import Json, Risk, Tool
 from toolindex.backoff import back_off
 
-MAX_PAGES = 1_000
-_UNDECLARED_SECONDS = 5
-
-_page_as_sent: ContextVar[list[Any]] = ContextVar("page_as_sent")
-
 logger = logging.getLogger(__name__)
 
 LIST_CHANGES = (
@@ -38,18 +33,23 @@ LIST_CHANGES = (
 )
 """What an upstream of the older protocol sends unasked."""
 
-TOOLS_WAIT_SECONDS = 1.0
-CLIENTS_WAIT_SECONDS = 30.0
+MAX_PAGES = 1_000
+_UNDECLARED_SECONDS = 5
+_TOOLS_WAIT_SECONDS = 1.0
+_CLIENTS_WAIT_SECONDS = 30.0
 """From the start of a listing. A client that has waited this long is told when the list comes."""
-
 _GIVE_UP_SECONDS = 600
 _FIRST_PAUSE = 1.0
 _LONGEST_PAUSE = 300.0
 
+_page_as_sent: ContextVar[list[Any]] = ContextVar("page_as_sent")
+
 
 async def keep_raw_tools(message: Any, call_next: Callable[[Any], Awaitable[Json]]) -> Json:
-    """Client middleware. The SDK refuses a whole page for one malformed tool, so it gets only
-    what it needs, the input schemas, and `list_tools` reads the page as it was sent."""
+    """Client middleware that keeps a page of tools as it was sent, for `list_tools` to read.
+
+    The SDK would refuse the page for one malformed tool, so it gets only the schemas that it needs.
+    """
     page = await call_next(message)
     if message.method != "tools/list" or not isinstance(page.get("tools"), list):
         return page
@@ -78,7 +78,7 @@ async def list_tools(client: Client, default_risk: Risk | None) -> Listing:
 async def _with_tools(about: Listing, client: Client, default_risk: Risk | None) -> Listing:
     tools: dict[str, Tool] = {}
     skipped: dict[str, str] = {}
-    async for _, is_cut in pages(client.list_tools):
+    async for _, is_cut in _pages(client.list_tools):
         if is_cut:
             skipped["(the rest)"] = f"they are past page {MAX_PAGES:,} of its list"
         for sent in _page_as_sent.get():
@@ -90,7 +90,7 @@ async def _with_tools(about: Listing, client: Client, default_risk: Risk | None)
     return replace(about, tools=list(tools.values()), skipped=skipped)
 
 
-async def pages(method: Callable[..., Awaitable[Any]]) -> AsyncIterator[tuple[Any, bool]]:
+async def _pages(method: Callable[..., Awaitable[Any]]) -> AsyncIterator[tuple[Any, bool]]:
     """Each page of a list, and whether it is the last that we read of a longer one."""
     cursors: list[str | None] = [None]
     while len(cursors) <= MAX_PAGES:
@@ -132,7 +132,7 @@ def _declared_risk(hints: types.ToolAnnotations) -> Risk | None:
 
 
 async def listen_for_changes(client: Client, changed: Callable[[], None]) -> None:
-    """An upstream of the newer protocol tells only those who subscribe."""
+    """Subscribe to changes, of which a server of the newer protocol tells only subscribers."""
     offered = client.server_capabilities
     lists = (offered.tools, offered.prompts, offered.resources)
     if client.protocol_version not in MODERN_PROTOCOL_VERSIONS or not any(
@@ -157,7 +157,7 @@ async def listen_for_changes(client: Client, changed: Callable[[], None]) -> Non
 
 
 class Offers:
-    """The three lists of one server.
+    """A server's prompts, resources and resource templates.
 
     Args:
         changed: Called when a list has come after the tools stopped waiting for it.
@@ -184,13 +184,13 @@ class Offers:
 
     async def current(self) -> dict[str, list[Json]]:
         for listed in self._lists.values():
-            await listed.wait(TOOLS_WAIT_SECONDS)
+            await listed.wait(_TOOLS_WAIT_SECONDS)
         taken = {kind: listed.take() for kind, listed in self._lists.items()}
         return {kind: items for kind, items in taken.items() if items is not None}
 
     async def has_news(self, kind: str) -> bool:
         """Wait for a list that is on its way. True if `current` has not yet given it."""
-        await self._lists[kind].wait(CLIENTS_WAIT_SECONDS)
+        await self._lists[kind].wait(_CLIENTS_WAIT_SECONDS)
         return self._lists[kind].is_news
 
 
@@ -225,7 +225,8 @@ class _List:
         try:
             while True:
                 self._wanted = anyio.Event()
-                failures = 0 if await self._update(client, is_quiet=failures > 0) else failures + 1
+                is_updated = await self._update(client, is_quiet=failures > 0)
+                failures = 0 if is_updated else failures + 1
                 if not self._wanted.is_set():
                     self._fetched.set()
                 pause = back_off(failures, _FIRST_PAUSE, _LONGEST_PAUSE) if failures else None
@@ -261,7 +262,7 @@ class _List:
             return None
         items: list[Json] = []
         try:
-            async for page, is_cut in pages(method):
+            async for page, is_cut in _pages(method):
                 items += page.model_dump(mode="json", by_alias=True, exclude_none=True)[self._kind]
                 if is_cut:
                     logger.warning(

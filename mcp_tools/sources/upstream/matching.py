@@ -1,4 +1,4 @@
-"""Reading a server's messages, so that no request waits for a reply that has come in vain.
+"""Matching a server's replies to our requests.
 
 The SDK drops a reply that it cannot parse or match to a request, and the request then waits until
 it times out. Here such a reply becomes an error for its request.
@@ -153,7 +153,7 @@ async def _read(data: bytes) -> list[Message]:
         text = data.decode("utf-8-sig", "replace").strip()
     if parsed := parse(text):
         batch = parsed.value if isinstance(parsed.value, list) else [parsed.value]
-        messages = [await _mended(fields) for fields in batch if isinstance(fields, dict)]
+        messages = [await _repaired(fields) for fields in batch if isinstance(fields, dict)]
         return [message for message in messages if message]
     if looks_like_reply(data):
         why = f"it is not valid JSON, or is nested too deeply: {quote(text)}"
@@ -162,7 +162,8 @@ async def _read(data: bytes) -> list[Message]:
     return []
 
 
-async def _mended(fields: Json) -> Message | None:
+async def _repaired(fields: Json) -> Message | None:
+    """The message that these fields were meant to be, or an error in the place of a reply."""
     is_reply = "method" not in fields and bool(fields.keys() & {"result", "error"})
     is_marked = "jsonrpc" in fields or ("id" in fields and fields.keys() <= _REPLY_FIELDS)
     if not (is_marked and (is_reply or "method" in fields)):

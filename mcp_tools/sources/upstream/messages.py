@@ -1,8 +1,7 @@
-"""What is done to an upstream's messages before the SDK parses them, on any transport.
+"""Preparing a server's messages for the SDK, on any transport.
 
-The SDK would hold a message of any size, read each number as a float, and refuse half an emoji.
-
-Slips in a server's results that lose no meaning, mended before the SDK refuses the whole.
+The SDK would hold a message of any size, round long numbers, and refuse a whole reply for half an
+emoji or a harmless mistake.
 """
 
 import logging
@@ -116,12 +115,12 @@ class _Oversized:
 
 
 def _unframed(edge: bytes) -> bytes:
-    """An event may spread its JSON over several lines of data."""
+    """Without the `data:` that starts each further line of an event."""
     return edge.replace(b"\ndata:", b"")
 
 
 def looks_like_reply(message: bytes) -> bool:
-    """Judged by its start, for one that cannot be parsed. A log's line may quote a reply."""
+    """Whether a message that cannot be parsed starts as a reply. A log line may quote one."""
     head = message[:_EDGE_BYTES].lstrip()
     return head.startswith(b"{") and _REPLY_START.match(head) is not None
 
@@ -170,7 +169,8 @@ def _prepared(message: bytes) -> bytes:
 
     def read(digits: str) -> float | Decimal:
         nonlocal would_round
-        would_round |= isinstance(value := number(digits), Decimal)
+        value = number(digits)
+        would_round |= isinstance(value, Decimal)
         return value
 
     parsed = parse(message.decode(errors="replace"), read)
@@ -187,20 +187,20 @@ def _sealed(message: Any, would_round: bool) -> bytes:
         case {"result": {"taskId": _, "result": dict(result)}} | {"result": dict(result)}:
             if would_round and (structured := result.get("structuredContent")) is not None:
                 result["structuredContent"] = {"sealedBy": MARK, "json": compact(structured)}
-            _spell_out(result, "_meta")
+            _numbers_as_strings(result, "_meta")
         case {"error": dict(error)}:
-            _spell_out(error, "data")
+            _numbers_as_strings(error, "data")
     return compact(message).encode(errors="replace")
 
 
-def _spell_out(fields: dict[str, Any], key: str) -> None:
+def _numbers_as_strings(fields: dict[str, Any], key: str) -> None:
     """Outside a result's own data, a long number goes on as a string of its digits."""
     if key in fields:
         fields[key] = map_scalars(fields[key], lambda x: str(x) if isinstance(x, Decimal) else x)
 
 
-async def mend_slips(message: Any, call_next: Callable[[Any], Awaitable[Json]]) -> Json:
-    """Client middleware."""
+async def repair_results(message: Any, call_next: Callable[[Any], Awaitable[Json]]) -> Json:
+    """Client middleware that fixes the mistakes in a result whose meaning is still clear."""
     result = await call_next(message)
     if message.method == "initialize":
         return _handshake(result)
@@ -212,7 +212,8 @@ async def mend_slips(message: Any, call_next: Callable[[Any], Awaitable[Json]]) 
     if result.get("_meta") == []:
         del result["_meta"]
     if field in _ITEMS and isinstance(result[field], list):
-        result[field] = [item for sent in result[field] if (item := _item(sent, _ITEMS[field]))]
+        items = (_item(sent, _ITEMS[field]) for sent in result[field])
+        result[field] = [item for item in items if item]
     return result
 
 
@@ -227,7 +228,7 @@ def _handshake(result: Json) -> Json:
 
 
 def _item(sent: Any, model: type[BaseModel]) -> Json | None:
-    """One broken item must not cost the rest of its list."""
+    """A prompt or resource, or None for a broken one, so that the rest of its list survives."""
     item = _as_object(sent)
     if address := item.get("uri") or item.get("uriTemplate"):
         item.setdefault("name", address)

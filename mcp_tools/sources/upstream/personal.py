@@ -68,7 +68,7 @@ class PersonalServer:
             self._host.tasks.keep_running(self._sweep_homes)
 
     async def _list_as(self, account: Account) -> Listing:
-        """Its instructions, resources and skills may be the operator's own business."""
+        """Only the tools: instructions, resources and skills may be private to the operator."""
         async with background() as tasks:
             host = replace(
                 self._host,

@@ -1,6 +1,6 @@
-"""An upstream's questions, taken to the caller who caused them.
+"""Taking a server's questions to the caller who caused them.
 
-Pages that a server wants a person to open, as for a login or a payment.
+They are forms, sampling, roots, and links that a person must open, as for a login or a payment.
 """
 
 from collections.abc import Iterator
@@ -27,8 +27,30 @@ COMPLETION_SECONDS = 20.0
 """How long a refused request waits to hear that the person is done. Not every server says so."""
 
 _REMEMBERED_SECONDS = 3_600
-
 _ABANDONED_SECONDS = 600
+
+_DECLINED = types.ElicitResult(action="decline")
+_NOT_SAMPLED = types.ErrorData(
+    code=types.INVALID_REQUEST, message="The request for sampling was declined."
+)
+_NO_TOOLS = types.ErrorData(
+    code=types.INVALID_PARAMS, message="Sampling with tools is not supported."
+)
+_CANNOT_SAMPLE = types.ErrorData(
+    code=types.MISSING_REQUIRED_CLIENT_CAPABILITY,
+    message="This needs sampling, which the client does not offer.",
+    data={"requiredCapabilities": {"sampling": {}}},
+)
+
+
+def required_links(error: BaseException) -> list[types.ElicitRequestURLParams]:
+    """The pages to open before a request can run, if that is why it was refused."""
+    if not (isinstance(error, MCPError) and error.code == types.URL_ELICITATION_REQUIRED):
+        return []
+    try:
+        return types.ElicitationRequiredErrorData.model_validate(error.data).elicitations
+    except ValidationError:
+        return []
 
 
 class LinksRequiredError(ToolError):
@@ -52,6 +74,8 @@ class _Visit:
 
 
 class Links:
+    """The links that people have been shown, until the server says that each is done with."""
+
     def __init__(self) -> None:
         self._visits: TTLCache[str, _Visit] = TTLCache(10_000, _REMEMBERED_SECONDS)
 
@@ -85,16 +109,6 @@ class Links:
                 await done.wait()
 
 
-def required_links(error: BaseException) -> list[types.ElicitRequestURLParams]:
-    """The pages to open before a request can run, if that is why it was refused."""
-    if not (isinstance(error, MCPError) and error.code == types.URL_ELICITATION_REQUIRED):
-        return []
-    try:
-        return types.ElicitationRequiredErrorData.model_validate(error.data).elicitations
-    except ValidationError:
-        return []
-
-
 @dataclass(eq=False)
 class _Request:
     caller: Caller
@@ -107,6 +121,8 @@ _current: ContextVar[_Request] = ContextVar("current_request")
 
 
 class Questions:
+    """The SDK's callbacks for one server, which find the request that a question belongs to."""
+
     def __init__(self, profile: ClientProfile, links: Links) -> None:
         self._links = links
         self._profile = profile
@@ -211,17 +227,3 @@ def _without_task(question: types.InputRequest) -> types.InputRequest:
         return question
     meta = {key: value for key, value in (params.meta or {}).items() if key != RELATED_TASK}
     return question.model_copy(update={"params": params.model_copy(update={"meta": meta or None})})
-
-
-_DECLINED = types.ElicitResult(action="decline")
-_NOT_SAMPLED = types.ErrorData(
-    code=types.INVALID_REQUEST, message="The request for sampling was declined."
-)
-_NO_TOOLS = types.ErrorData(
-    code=types.INVALID_PARAMS, message="Sampling with tools is not supported."
-)
-_CANNOT_SAMPLE = types.ErrorData(
-    code=types.MISSING_REQUIRED_CLIENT_CAPABILITY,
-    message="This needs sampling, which the client does not offer.",
-    data={"requiredCapabilities": {"sampling": {}}},
-)

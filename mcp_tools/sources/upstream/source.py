@@ -38,7 +38,7 @@ from mcp_tools.sources.upstream.listing import (
     list_tools,
     listen_for_changes,
 )
-from mcp_tools.sources.upstream.messages import mend_slips, unseal_digits
+from mcp_tools.sources.upstream.messages import repair_results, unseal_digits
 from mcp_tools.sources.upstream.questions import (
     Links,
     LinksRequiredError,
@@ -77,6 +77,8 @@ class Restarts:
 
 
 class UpstreamSource:
+    """One MCP server, or one caller's own connection to a personal one."""
+
     def __init__(
         self,
         name: str,
@@ -196,7 +198,8 @@ class UpstreamSource:
         try:
             return await send(client)
         except Exception as error:
-            if isinstance(refusal := protocol_error(error), MCPError) and required_links(refusal):
+            refusal = protocol_error(error)
+            if isinstance(refusal, MCPError) and required_links(refusal):
                 raise LinksRequiredError(refusal) from None
             failure = explain(self._name, error)
             if is_repeat or not await self._connection.drop_if_lost(client, error):
@@ -223,7 +226,7 @@ class UpstreamSource:
                 *([advertise(APPS_EXTENSION, apps)] if has_apps else []),
             ],
             message_handler=self._on_message,
-            middleware=[keep_raw_tools, mend_slips, self._tasks],
+            middleware=[keep_raw_tools, repair_results, self._tasks],
             cache=None,
             # A result that breaks its own schema is still what the tool did.
             validate_tool_results=False,

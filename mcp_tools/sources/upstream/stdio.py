@@ -1,6 +1,6 @@
-"""The stdio transport. The SDK's own hides the process, and with it how and when it ended.
+"""The stdio transport, and the server's process, which leaves no child behind.
 
-An upstream's process: it gets no credential of ours, and leaves no child behind.
+The SDK's own transport hides the process, and with it how and when it ended.
 """
 
 import errno
@@ -42,6 +42,77 @@ _CLOSED = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
 
 @asynccontextmanager
+async def stdio_transport(
+    settings: ServerConfig,
+    environment: dict[str, str],
+    on_stderr: Callable[[str], None],
+    on_end: Callable[[str], None],
+) -> AsyncIterator[Any]:
+    """Run the server. `on_end` is told how its process ended."""
+    to_session, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    outgoing, from_session = anyio.create_memory_object_stream[SessionMessage]()
+    replies = SharedReplies()
+
+    async def receive(process: Process) -> None:
+        assert process.stdout is not None
+        with to_session:
+            try:
+                with suppress(*_CLOSED):
+                    await _receive(process.stdout, to_session, replies)
+            except EndlessMessageError as error:
+                on_end(str(error))
+            else:
+                with anyio.move_on_after(0.5):
+                    await process.wait()
+                on_end(_how_it_ended(process))
+
+    async def watch(process: Process) -> None:
+        await _exited(process)
+        await anyio.sleep(0.2)  # Its last reply may still be in the pipe.
+        on_end(_how_it_ended(process))
+
+    with to_session, incoming, outgoing, from_session:
+        async with (
+            _running(settings, environment, on_stderr) as process,
+            anyio.create_task_group() as tasks,
+        ):
+            assert process.stdin is not None
+            tasks.start_soon(receive, process)
+            tasks.start_soon(watch, process)
+            tasks.start_soon(_send, from_session, process.stdin, replies)
+            yield incoming, outgoing
+            tasks.cancel_scope.cancel()
+
+
+def _how_it_ended(process: Process) -> str:
+    code = process.returncode
+    return "closed its output" if code is None else f"exited with status {code}"
+
+
+async def _receive(
+    stdout: ByteReceiveStream,
+    to_session: MemoryObjectSendStream[SessionMessage | Exception],
+    replies: SharedReplies,
+) -> None:
+    async with aclosing(split(stdout, b"\n")) as lines:
+        async for line in lines:
+            for message in await replies.read(line):
+                await to_session.send(SessionMessage(message.parsed))
+
+
+async def _send(
+    from_session: MemoryObjectReceiveStream[SessionMessage],
+    stdin: ByteSendStream,
+    replies: SharedReplies,
+) -> None:
+    async for item in from_session:
+        replies.expect(item.message)
+        line = item.message.model_dump_json(by_alias=True, exclude_unset=True) + "\n"
+        with suppress(*_CLOSED):  # The receiving side reports the end.
+            await stdin.send(line.encode())
+
+
+@asynccontextmanager
 async def _running(
     settings: ServerConfig, environment: dict[str, str], on_stderr: Callable[[str], None]
 ) -> AsyncIterator[Process]:
@@ -59,7 +130,7 @@ async def _running(
     finally:
         with anyio.CancelScope(shield=True):
             await cleanup.aclose()
-            await anyio.to_thread.run_sync(reader.join, _GRACE)  # For its last words.
+            await anyio.to_thread.run_sync(reader.join, _GRACE)  # For the end of its stderr.
 
 
 def _read_lines(descriptor: int, on_line: Callable[[str], None]) -> None:
@@ -73,10 +144,10 @@ async def _ask_to_exit(process: Process) -> None:
     assert process.stdin is not None
     with anyio.move_on_after(_GRACE), suppress(OSError, anyio.BrokenResourceError):
         await process.stdin.aclose()
-        await exited(process)
+        await _exited(process)
 
 
-async def exited(process: Process) -> None:
+async def _exited(process: Process) -> None:
     # `wait` also waits for the pipes, which a grandchild may hold open.
     while process.returncode is None:
         with anyio.move_on_after(0.5):
@@ -152,73 +223,3 @@ else:
             os.killpg(leader.pid, signal.SIGKILL)
         with anyio.move_on_after(_GRACE), suppress(OSError, anyio.BrokenResourceError):
             await leader.aclose()
-
-
-@asynccontextmanager
-async def stdio_transport(
-    settings: ServerConfig,
-    environment: dict[str, str],
-    on_stderr: Callable[[str], None],
-    on_end: Callable[[str], None],
-) -> AsyncIterator[Any]:
-    to_session, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
-    outgoing, from_session = anyio.create_memory_object_stream[SessionMessage]()
-    replies = SharedReplies()
-
-    async def receive(process: Process) -> None:
-        assert process.stdout is not None
-        with to_session:
-            try:
-                with suppress(*_CLOSED):
-                    await _receive(process.stdout, to_session, replies)
-            except EndlessMessageError as error:
-                on_end(str(error))
-            else:
-                with anyio.move_on_after(0.5):
-                    await process.wait()
-                on_end(_how_it_ended(process))
-
-    async def watch(process: Process) -> None:
-        await exited(process)
-        await anyio.sleep(0.2)  # Its last reply may still be in the pipe.
-        on_end(_how_it_ended(process))
-
-    with to_session, incoming, outgoing, from_session:
-        async with (
-            _running(settings, environment, on_stderr) as process,
-            anyio.create_task_group() as tasks,
-        ):
-            assert process.stdin is not None
-            tasks.start_soon(receive, process)
-            tasks.start_soon(watch, process)
-            tasks.start_soon(_send, from_session, process.stdin, replies)
-            yield incoming, outgoing
-            tasks.cancel_scope.cancel()
-
-
-def _how_it_ended(process: Process) -> str:
-    code = process.returncode
-    return "closed its output" if code is None else f"exited with status {code}"
-
-
-async def _receive(
-    stdout: ByteReceiveStream,
-    to_session: MemoryObjectSendStream[SessionMessage | Exception],
-    replies: SharedReplies,
-) -> None:
-    async with aclosing(split(stdout, b"\n")) as lines:
-        async for line in lines:
-            for message in await replies.read(line):
-                await to_session.send(SessionMessage(message.parsed))
-
-
-async def _send(
-    from_session: MemoryObjectReceiveStream[SessionMessage],
-    stdin: ByteSendStream,
-    replies: SharedReplies,
-) -> None:
-    async for item in from_session:
-        replies.expect(item.message)
-        line = item.message.model_dump_json(by_alias=True, exclude_unset=True) + "\n"
-        with suppress(*_CLOSED):  # The receiving side reports the end.
-            await stdin.send(line.encode())

@@ -28,7 +28,7 @@ from mcp_tools.tool import Json
 logger = logging.getLogger(__name__)
 
 EXTENSION = "io.modelcontextprotocol/tasks"
-TASK_SECONDS = 3_600
+_TASK_SECONDS = 3_600
 """How long a task may take, where the config sets no `timeout`."""
 RELATED_TASK = "io.modelcontextprotocol/related-task"
 
@@ -128,7 +128,7 @@ class _Task(ABC):
 
     async def result(self) -> Json:
         """The tool's result. A task that we stop following is cancelled."""
-        self._call.raise_default_timeout(TASK_SECONDS)
+        self._call.raise_default_timeout(_TASK_SECONDS)
         try:
             return await self._follow()
         except BaseException as error:
@@ -154,7 +154,7 @@ class _Task(ABC):
         return result
 
     async def _read(self, method: str) -> Json:
-        """A task outlives a hiccup of the network, so a read is tried again."""
+        """Ask about the task, again after a transient error, since the task goes on."""
         for _ in range(_POLL_ATTEMPTS - 1):
             try:
                 return await self._request(method)
