@@ -86,10 +86,10 @@ class Relay:
 
     async def _listed(self, kind: str) -> PromptsAndResources:
         """Once the servers that are slow to give this list have given it."""
-        for pack in (await self.gateway.catalog.settle_for(self.caller)).mounts.values():
-            if isinstance(pack.source, SlowToList) and await pack.source.has_news(kind):
+        for mount in (await self.gateway.catalog.settle_for(self.caller)).mounts.values():
+            if isinstance(mount.source, SlowToList) and await mount.source.has_news(kind):
                 with anyio.move_on_after(5):  # Its tools may be slow too.
-                    await pack.wake()
+                    await mount.wake()
         return await self._offers()
 
     async def _offers(self) -> PromptsAndResources:
@@ -118,18 +118,18 @@ class Relay:
 
     async def ask(self, origin: Origin, send: Callable[[Client], Awaitable[Result]]) -> Result:
         """Send a request to the origin's server. A failure is raised as a protocol error."""
-        pack = origin.pack
-        assert isinstance(pack.source, Relaying)
+        mount = origin.pack
+        assert isinstance(mount.source, Relaying)
         try:
-            with pack.calls, anyio.move_on_after(pack.settings.timeout):
-                result = await pack.source.request(send, self.caller, self.channel)
-                return pack.credentials.hide(result)
+            with mount.calls, anyio.move_on_after(mount.settings.timeout):
+                result = await mount.source.request(send, self.caller, self.channel)
+                return mount.credentials.hide(result)
         except ToolError as raised:
-            error = self.gateway.config.secrets.mask_error(pack.credentials.mask_error(raised))
+            error = self.gateway.config.secrets.mask_error(mount.credentials.mask_error(raised))
             code = error.details.get("protocol_code", types.INTERNAL_ERROR)
             step = f" {raised.next}" if isinstance(raised, NotConnectedError) else ""
             raise MCPError(code, error.message + step, error.details.get("data")) from None
-        raise MCPError(types.INTERNAL_ERROR, f"The server {pack.name} did not answer in time.")
+        raise MCPError(types.INTERNAL_ERROR, f"The server {mount.name} did not answer in time.")
 
 
 class _UriParams(types.PaginatedRequestParams):
