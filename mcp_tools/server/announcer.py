@@ -19,7 +19,7 @@ from mcp.server.subscriptions import (
 )
 from mcp.shared.exceptions import MCPError
 
-from mcp_tools.catalog import Snapshot
+from mcp_tools.catalog import View
 from mcp_tools.catalog.prompts_and_resources import PromptsAndResources
 from mcp_tools.common.tasks import background
 from mcp_tools.errors import AccessError, StoreError
@@ -51,7 +51,7 @@ class Announcer:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._subscriptions: Counter[str] = Counter()
-        self._lists: WeakKeyDictionary[Snapshot, dict[object, _Lists]] = WeakKeyDictionary()
+        self._lists: WeakKeyDictionary[View, dict[bool, _Lists]] = WeakKeyDictionary()
 
     async def listen(
         self,
@@ -100,8 +100,9 @@ class Announcer:
                         await catalog.change_from(seen)
                     with suppress(StoreError):
                         caller = await caller.as_of_now()
-                    await catalog.settle(await catalog.own_mounts(caller))
-                    seen, before, known = catalog.snapshot, known, self._lists_of(caller, client)
+                    await catalog.view(caller, only=lambda source: bool(source.mount.account))
+                    before = known
+                    seen, known = catalog.snapshot, self._lists_of(caller, client)
                     for kind in known:
                         if known is not before and known[kind] != before[kind]:
                             await announce(kind)
@@ -110,8 +111,9 @@ class Announcer:
 
     def _lists_of(self, caller: Caller, client: types.ClientCapabilities | None) -> _Lists:
         catalog, has_apps = self._gateway.catalog, shows_apps(self._gateway, client)
-        known = self._lists.setdefault(catalog.seen_by(caller), {})
-        if (audience := (caller.role, has_apps)) not in known:
+        view = catalog.current(caller)
+        known = self._lists.setdefault(view, {})
+        if has_apps not in known:
             tools = {
                 name: (tool.description, tool.input_schema, tool.risk, presentation)
                 for name, (tool, presentation) in entries(
@@ -119,10 +121,10 @@ class Announcer:
                 ).items()
             }
             offers = PromptsAndResources(catalog, caller)
-            known[audience] = {
+            known[has_apps] = {
                 # The description of search_tools names the packs.
                 "tools": [
-                    [mount.name for mount in catalog.visible_packs(caller)],
+                    [source.name for source in view.visible_sources],
                     tools,
                     has_apps,
                     catalog.config.exact_schemas,
@@ -131,4 +133,4 @@ class Announcer:
                 "prompts": offers.prompts(),
                 "resources": offers.resources() + offers.templates(),
             }
-        return known[audience]
+        return known[has_apps]

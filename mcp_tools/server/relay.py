@@ -86,14 +86,15 @@ class Relay:
 
     async def _listed(self, kind: str) -> PromptsAndResources:
         """Once the servers that are slow to give this list have given it."""
-        for mount in (await self.gateway.catalog.settle_for(self.caller)).mounts.values():
+        view = await self.gateway.catalog.view(self.caller)
+        for mount in (source.mount for source in view.sources.values()):
             if isinstance(mount.source, SlowToList) and await mount.source.has_news(kind):
                 with anyio.move_on_after(5):  # Its tools may be slow too.
                     await mount.wake()
         return await self._offers()
 
     async def _offers(self) -> PromptsAndResources:
-        await self.gateway.catalog.settle_for(self.caller)
+        await self.gateway.catalog.view(self.caller)
         return PromptsAndResources(self.gateway.catalog, self.caller)
 
     async def _prompt(self, name: str) -> Origin:
@@ -216,7 +217,8 @@ async def _read_dynamic_directory(relay: Relay, skill: Skill, uri: str) -> types
         parse_directory_uri(own)  # It refuses a way out of the skill.
     except ValueError:
         raise _unknown("folder", uri) from None
-    origin = Origin(relay.gateway.catalog.seen_by(relay.caller).mounts[skill.tool.pack], own)
+    source = relay.gateway.catalog.current(relay.caller).sources[skill.tool.pack]
+    origin = Origin(source.mount, own)
     result = await relay.ask(origin, lambda client: SkillsClient(client).read_directory(own))
     for child in result.resources:
         child.uri = uri + child.uri.removeprefix(own)
@@ -224,7 +226,7 @@ async def _read_dynamic_directory(relay: Relay, skill: Skill, uri: str) -> types
 
 
 async def _skills(relay: Relay) -> Skills:
-    await relay.gateway.catalog.settle_for(relay.caller)
+    await relay.gateway.catalog.view(relay.caller)
     return Skills(relay.gateway.catalog, relay.caller)
 
 

@@ -58,7 +58,7 @@ class Health:
     async def ready(self, _: Request) -> Response:
         if self.drain.has_begun:
             return PlainTextResponse("stopping", 503)
-        await self.gateway.catalog.settle(patience=_WAIT_FOR_SOURCES)
+        await self.gateway.catalog.wait(patience=_WAIT_FOR_SOURCES)
         try:
             await self.gateway.store.get("ready")
         except StoreError:
