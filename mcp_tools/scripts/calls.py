@@ -22,14 +22,19 @@ from mcp_tools.errors import StoreError, ToolError, passing_failure
 from mcp_tools.results.blocks import fits
 from mcp_tools.results.pending import Pending
 from mcp_tools.scripts.failures import StopError, conflict, over_budget, script_error
-from mcp_tools.scripts.inputs import Answer
 from mcp_tools.scripts.journal import Journal
-from mcp_tools.scripts.messages import Ask, Wait
 from mcp_tools.scripts.rechecks import Rechecks
 from mcp_tools.scripts.report import Report
 from mcp_tools.scripts.sending import Planned, Sender
-from mcp_tools.scripts.trail import Entry
-from mcp_tools.scripts.values import arguments_of, error_message, result_message, value_message
+from mcp_tools.scripts.trail import Answer, Entry
+from mcp_tools.scripts.values import (
+    Ask,
+    Wait,
+    arguments_of,
+    error_message,
+    result_message,
+    value_message,
+)
 from mcp_tools.tool import Tool
 
 AT_ONCE = 32

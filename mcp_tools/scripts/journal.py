@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from itertools import groupby
 
 import anyio
@@ -16,14 +17,14 @@ from mcp.types import CallToolResult
 
 from mcp_tools.call import Request
 from mcp_tools.calls.once import KEY_SECONDS, ending_of
+from mcp_tools.common.tasks import in_thread_if
 from mcp_tools.common.text import digest
 from mcp_tools.common.waiting import Deadline
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.replies import dump_result, load_result
 from mcp_tools.scripts.failures import forgotten, is_end_of_key
-from mcp_tools.scripts.inputs import INLINE_BYTES, Answer, Inputs, load_answers
 from mcp_tools.scripts.keys import ScriptKey
-from mcp_tools.scripts.trail import Entry, Trail, Write
+from mcp_tools.scripts.trail import INLINE_BYTES, Answer, Entry, Inputs, Trail, Write, load_answers
 from mcp_tools.state.claim import Claims, renewing
 from mcp_tools.state.sealing import Sealer
 from mcp_tools.tool import Json, Risk
@@ -203,7 +204,7 @@ class Journal:
             data = await self._sealer.open(self.key.key, step.get("answers"))
         if data is None:
             raise forgotten("What this script read before its writes is no longer stored.")
-        return load_answers(data)
+        return await in_thread_if(len(data) > INLINE_BYTES, partial(load_answers, data))
 
     async def _load(self, key: ScriptKey) -> tuple[list[Json], dict[str, Write]]:
         steps: list[Json] = []

@@ -21,9 +21,9 @@ from mcp_tools.common.text import digest
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.results.value import json_of
 from mcp_tools.scripts.failures import StopError, conflict, is_end_of_key
-from mcp_tools.scripts.inputs import Answer
 from mcp_tools.scripts.journal import Journal
 from mcp_tools.scripts.sending import Planned, Sender
+from mcp_tools.scripts.trail import Answer
 from mcp_tools.state import Store
 from mcp_tools.tool import Json, Risk, Tool
 

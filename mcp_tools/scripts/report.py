@@ -22,9 +22,8 @@ from mcp_tools.results.storage import new_handle
 from mcp_tools.results.value import left_out
 from mcp_tools.scripts.failures import is_about_data, is_end_of_key
 from mcp_tools.scripts.journal import Journal
-from mcp_tools.scripts.messages import Ending
 from mcp_tools.scripts.sending import Sender
-from mcp_tools.scripts.values import as_result
+from mcp_tools.scripts.values import Ending, as_result
 from mcp_tools.tool import Json, Tool
 
 _SHOWN_CHARACTERS = 3_000

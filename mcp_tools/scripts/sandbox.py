@@ -30,7 +30,7 @@ from mcp_tools.errors import Code, ToolError
 from mcp_tools.replies import MAX_RESULT_BYTES
 from mcp_tools.scripts.failures import no_system, out_of_memory, over_budget, script_error
 from mcp_tools.scripts.image import Image, new_engine, unavailable
-from mcp_tools.scripts.messages import Ending, Failure, Wait
+from mcp_tools.scripts.values import Ending, Failure, Wait
 
 COMPUTING_AT_ONCE = 16
 """Scripts that wait, for a call, a person or a timer, are not counted."""
@@ -183,7 +183,7 @@ class _Run:
         self.answers: SimpleQueue[list[str] | None] = SimpleQueue()
         """None ends the script."""
         self._seed = str(outside.seed)
-        self._text = text
+        self._text = text.encode(errors="backslashreplace").decode()
         self._computed_before = 0.0
         self._printed = printed
         self._printed_characters = 0

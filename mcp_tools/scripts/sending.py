@@ -17,10 +17,9 @@ from mcp_tools.calls.once import Ending
 from mcp_tools.common.text import digest
 from mcp_tools.errors import TRY_AGAIN, Code, Executed, ToolError
 from mcp_tools.scripts.failures import THE_REST, StopError, conflict, over_budget, scripts_are_off
-from mcp_tools.scripts.inputs import Answer
 from mcp_tools.scripts.journal import Journal
-from mcp_tools.scripts.messages import Ask
-from mcp_tools.scripts.trail import Entry, Write
+from mcp_tools.scripts.trail import Answer, Entry, Write
+from mcp_tools.scripts.values import Ask
 from mcp_tools.tool import Risk, Tool
 
 _ENDINGS: dict[Executed, Ending | None] = {"no": None, "yes": "failed", "unknown": "unknown"}

@@ -1,7 +1,10 @@
-"""What crosses the sandbox's edge: a request's arguments, its answer, and the script's result."""
+"""What crosses the sandbox's edge: a script's requests, their answers, and its result.
+
+A script can forge any message, so each one is validated.
+"""
 
 import base64
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from mcp.types import (
     BlobResourceContents,
@@ -11,6 +14,7 @@ from mcp.types import (
     ImageContent,
     TextContent,
 )
+from pydantic import BaseModel, Field
 
 from mcp_tools.common.exact_json import dump, parse
 from mcp_tools.errors import ToolError
@@ -18,8 +22,47 @@ from mcp_tools.replies import MAX_RESULT_BYTES, split_note, text_of
 from mcp_tools.results.value import json_of
 from mcp_tools.schemas.walk import TOO_DEEP
 from mcp_tools.scripts.failures import script_error
-from mcp_tools.scripts.messages import Ask, Ending
 from mcp_tools.tool import Json, Tool
+
+
+class Ask(BaseModel):
+    """A `call`, or a `result`."""
+
+    id: int
+    line: int | None
+    name: str
+    """The tool's, or the stored result's handle."""
+    is_handle: bool = False
+    arguments: str = "{}"
+    is_full: bool = False
+    key: str | None = None
+
+
+class Wait(BaseModel):
+    """The script can do nothing more until it has an answer, or `seconds` have passed."""
+
+    requests: list[Ask]
+    cancelled: list[int]
+    seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None
+    is_sleep: bool
+    """Whether `seconds` are a sleep, after which the script goes on, and not a timeout."""
+
+
+class Failure(BaseModel):
+    message: str = ""
+    line: int | None = None
+    request: int | None = None
+    """The request whose error the script did not catch."""
+    is_out_of_memory: bool = False
+
+
+class Ending(BaseModel):
+    failure: Failure | None = None
+    form: Literal["nothing", "text", "bytes", "images"] = "nothing"
+    images: list[ImageContent] = []
+    unfinished_tasks: int = 0
+    value: str = ""
+    """Text, JSON or base64."""
 
 
 def arguments_of(request: Ask) -> Any:

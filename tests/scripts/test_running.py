@@ -439,6 +439,25 @@ await asyncio.gather(*[call("shop__ticket", ask) for ask in asks])
     assert (error(await outcome(pack, code))["code"], pack.written) == ("CONFLICT", ["a"])
 
 
+async def test_asyncio_run_cancels_the_writes_that_a_failure_leaves_behind(pack):
+    code = """
+async def main():
+    asks = [{"title": "a", "then": "refuse"}, {"title": "b"}]
+    await asyncio.gather(*[call("shop__ticket", ask) for ask in asks])
+try:
+    asyncio.run(main())
+except Exception:
+    asyncio.run(call("shop__ticket", {"title": "c"}))
+"""
+    await outcome(pack, code)
+    assert pack.written == ["c"]
+
+
+async def test_half_a_character_in_a_scripts_text_is_kept(pack):
+    async with gateway(pack) as opened:
+        assert text(await opened.run_script('hex(ord("\udc80"))')) == "0xdc80"
+
+
 async def test_a_write_that_was_cancelled_in_its_queue_never_runs(pack):
     pack.tool(name="slow")(lambda: time.sleep(0.2))
     code = """

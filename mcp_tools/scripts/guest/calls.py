@@ -211,10 +211,17 @@ class Loop(asyncio.BaseEventLoop):
         return []
 
     def run_to_end(self, work: Awaitable[Any]) -> Any:
-        """Like `run_until_complete`, but work that is left behind is a mistake."""
-        value = self.run_until_complete(work)
-        self.require_finished()
-        return value
+        """Like `asyncio.run`, which cancels what is left behind. Here that is a mistake too."""
+        try:
+            value = self.run_until_complete(work)
+            self.require_finished()
+            return value
+        finally:
+            left = asyncio.all_tasks(self)
+            for task in left:
+                task.cancel()
+            if left and not requests.mistake:
+                self.run_until_complete(asyncio.gather(*left, return_exceptions=True))
 
     def require_finished(self) -> None:
         """Tasks may be left waiting for each other, as the workers of an empty queue are."""
@@ -226,7 +233,7 @@ class Loop(asyncio.BaseEventLoop):
             if requests.has_failure and task._callbacks:  # A failure ends a gather, not its tasks.
                 requests.unfinished_tasks += 1
             else:
-                message = "The script ended while a task that it never awaited was under way."
+                message = "The script ended with a task under way, never awaited or cancelled."
                 requests.mistake = MistakeError(message, _line_of(task.get_coro()))
 
     def call_exception_handler(self, context: dict[str, Any]) -> None:

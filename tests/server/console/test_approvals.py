@@ -6,7 +6,7 @@ import pytest
 from pydantic import SecretStr
 
 from mcp_tools import Caller, ToolPack
-from mcp_tools.access.concealing import concealed
+from mcp_tools.access.approvals import concealed
 from mcp_tools.history import STREAM
 from mcp_tools.schemas import Shape
 from tests.server.console.browsing import MARKUP, shop
