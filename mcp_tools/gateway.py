@@ -125,7 +125,9 @@ class Gateway(anyio.AsyncContextManagerMixin):
             current_config=lambda: self.config,
             run=self.run,
         )
-        self.catalog = Catalog(self.config, make_host, self.tasks, self.accounts, self.is_shared)
+        self.catalog = Catalog(
+            self.config, make_host, self.store, self.tasks, self.accounts, self.is_shared
+        )
         self.searcher = Search(self.catalog, self.index, self.store)
         self.results = Results(self.store)
         self.claims = Claims(self.store, self.tasks)

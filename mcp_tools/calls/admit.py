@@ -12,8 +12,8 @@ from mcp import types
 from mcp_tools.call import Call, Request
 from mcp_tools.calls.arguments import checked_arguments, require_no_handle
 from mcp_tools.calls.deliver import learn_passwords
-from mcp_tools.catalog import Catalog, Mount, Snapshot
-from mcp_tools.catalog.snapshot import denied, only_for_pages
+from mcp_tools.catalog import Catalog, Mount
+from mcp_tools.catalog.snapshot import View, denied, only_for_pages
 from mcp_tools.common.tasks import in_thread_if
 from mcp_tools.config import Role, SourceConfig
 from mcp_tools.errors import AccessError, Code, ToolError, passing_failure
@@ -34,16 +34,16 @@ _POLL_SECONDS = 0.25
 class Admitted(Call):
     """A call, with the config and the source that it was admitted under, which it keeps."""
 
-    def __init__(self, request: Request, tool: Tool, arguments: Json, snapshot: Snapshot) -> None:
-        self.snapshot: Final = snapshot
-        self.mount: Final = snapshot.mounts[tool.pack]
-        self.limits: Final = snapshot.config.limits
+    def __init__(self, request: Request, tool: Tool, arguments: Json, view: View) -> None:
+        self.view: Final = view
+        self.mount: Final = view.sources[tool.pack].mount
+        self.limits: Final = view.config.limits
         settings = self.mount.settings
         super().__init__(
             request,
             tool,
             arguments,
-            account=snapshot.accounts.get(tool.pack),
+            account=view.accounts.get(tool.pack),
             timeout=tool.timeout or settings.timeout,
             has_default_timeout=not (tool.timeout or "timeout" in settings.model_fields_set),
         )
@@ -53,7 +53,7 @@ class Admitted(Call):
         """Whose limits it counts against. Narrowest first, so a tool's queue holds up no other."""
         return [
             (f"tool {self.tool.name}", self.tool),
-            (f"caller {self.caller.id}", self.snapshot.config.role_of(self.caller)),
+            (f"caller {self.caller.id}", self.view.role),
             (f"source {self.tool.pack}", self.mount.settings),
         ]
 
@@ -80,8 +80,8 @@ class Admission:
         return tool
 
     async def admit(self, request: Request, tool: Tool) -> Admitted:
-        snapshot = self.catalog.seen_by(request.caller)
-        mount = snapshot.mounts[tool.pack]
+        view = self.catalog.current(request.caller)
+        mount = view.sources[tool.pack].mount
         learn_passwords(request, tool)
         request.attempt.scrubber.add_source(lambda: mount.credentials)
         if tool.is_helper and not request.is_from_page:
@@ -93,13 +93,13 @@ class Admission:
                 next=f"Ask the user to {self.how_to_approve(mount.name)}.",
             )
         if mount.settings.is_personal:
-            if mount.name not in snapshot.accounts:
+            if mount.name not in view.accounts:
                 raise self.accounts.not_connected(mount.name)
-            request.attempt.scrubber.add_login(snapshot.accounts[mount.name].secret)
+            request.attempt.scrubber.add_login(view.accounts[mount.name].secret)
         _require_within_ceiling(request, tool)
-        await require_no_handle(request, tool, self.pending, snapshot.config)
+        await require_no_handle(request, tool, self.pending, view.config)
         arguments = await in_thread_if(request.is_large, partial(checked_arguments, request, tool))
-        return Admitted(request, tool, arguments, snapshot)
+        return Admitted(request, tool, arguments, view)
 
     async def require_still_allowed(self, call: Admitted, *, is_approved: bool) -> None:
         """Judge a call once more as it is sent, since access may have narrowed while it waited."""
@@ -107,16 +107,16 @@ class Admission:
         if call.request.parent or time.monotonic() - call.attempt.began > _FRESH_SECONDS:
             caller = await _as_of_now(caller)
             if call.account:
-                await self.catalog.meet(caller)
-        now = self.catalog.seen_by(caller)
-        if caller == call.caller and now is call.snapshot:
+                await self.catalog.read_accounts(caller)
+        now = self.catalog.current(caller)
+        if now is call.view:
             return
         source = call.tool.pack
-        if source not in now.mounts:
+        if source not in now.sources:
             message = f"{source} was removed while this call waited."
             raise ToolError(Code.TOOL_NOT_FOUND, message, next="Tell the user.")
         # A call may finish on a source that was replaced, but a person's yes can come much later.
-        if is_approved and now.mounts[source] is not call.mount:
+        if is_approved and now.sources[source].mount is not call.mount:
             raise _changed(f"The settings of {source} changed while this call waited.")
         _require_same_rules(call, caller, now, is_approved)
         if now.accounts.get(source) != call.account:
@@ -136,7 +136,7 @@ class Admission:
 
     async def _connect(self, request: Request, refusal: NotConnectedError) -> None:
         source, caller = refusal.source, request.caller
-        refused = self.catalog.seen_by(caller).accounts.get(source)
+        refused = self.catalog.current(caller).accounts.get(source)
         link = types.ElicitRequestURLParams(
             message=f"Connect your own account to {source}.", url=refusal.details["url"]
         )
@@ -152,7 +152,7 @@ class Admission:
         raise refusal
 
     def _mount_of(self, tool: Tool, caller: Caller) -> Mount:
-        return self.catalog.seen_by(caller).mounts[tool.pack]
+        return self.catalog.current(caller).sources[tool.pack].mount
 
 
 def _require_within_ceiling(request: Request, tool: Tool) -> None:
@@ -189,10 +189,10 @@ async def _as_of_now(caller: Caller) -> Caller:
         raise ToolError(Code.PERMISSION_DENIED, str(error), next="Tell the user.") from None
 
 
-def _require_same_rules(call: Call, caller: Caller, now: Snapshot, is_approved: bool) -> None:
+def _require_same_rules(call: Call, caller: Caller, now: View, is_approved: bool) -> None:
     tool = now.tools.get(call.tool.name)
     is_enabled = now.config.overrides(*call.tool.spellings).get("enabled", True)
-    if not (is_enabled and now.config.role_of(caller).permits(tool or call.tool)):
+    if not (is_enabled and now.role.permits(tool or call.tool)):
         raise denied(call.name, caller)
     if tool is None:
         raise _changed(f"{call.name} left the catalog while this call waited.")

@@ -111,8 +111,8 @@ def pack_of(name: str, snapshot: Snapshot) -> str | None:
     """The source that a call of this name is meant for, even one that has listed no tools."""
     if tool := snapshot.tools.get(name):
         return tool.pack
-    owners = [m for m in snapshot.mounts.values() if m.prefix and may_own(m.prefix, name)]
-    return max(owners, key=lambda mount: len(mount.prefix)).name if owners else None
+    owners = [s for s in snapshot.sources.values() if s.prefix and may_own(s.prefix, name)]
+    return max(owners, key=lambda source: len(source.prefix)).name if owners else None
 
 
 def _end_of(entry: Json) -> float:

@@ -12,6 +12,8 @@ from mcp.types import CallToolResult, TextContent
 from mcp_tools.call import Call
 from mcp_tools.calls.admit import Admitted
 from mcp_tools.catalog import Catalog
+from mcp_tools.catalog.admission import may_own
+from mcp_tools.catalog.mount import SourceView
 from mcp_tools.common.exact_json import scalars
 from mcp_tools.common.text import digest, shorten
 from mcp_tools.errors import Code, StoreError, ToolError
@@ -40,23 +42,25 @@ class Provenance:
 
     async def remember(self, call: Admitted, result: CallToolResult) -> None:
         """Keep a result that may vouch for ids."""
-        if call.tool.name in call.snapshot.toolset.id_origins and not call.request.is_recheck:
+        if call.tool.name in call.view.toolset.id_origins and not call.request.is_recheck:
             try:
                 await self._remember(call, result)
             except StoreError as error:
                 logger.warning("The ids from %s were not recorded: %s", call.name, error)
 
-    async def _check(self, call: Call, parameter: str, origins: tuple[str, ...]) -> None:
+    async def _check(self, call: Admitted, parameter: str, origins: tuple[str, ...]) -> None:
         unseen = set(_possible_ids(call.arguments.get(parameter)))
-        await self._catalog.own_mounts(call.caller)
-        for origin in origins:
-            await self._catalog.wait(self._catalog.owners(origin, call.caller))
-            if tool := self._catalog.seen_by(call.caller).tools.get(origin):
-                for key in await self._store.get(self._key(call, tool)) or ():
-                    if unseen and (data := await self._store.get_blob(key)):
-                        unseen = await anyio.to_thread.run_sync(_not_in, data, unseen)
+
+        def may_have_an_origin(source: SourceView) -> bool:
+            return any(may_own(source.prefix, origin) for origin in origins)
+
+        view = await self._catalog.view(call.caller, patience=None, only=may_have_an_origin)
+        for tool in filter(None, map(view.tools.get, origins)):
+            for key in await self._store.get(self._key(call, tool)) or ():
+                if unseen and (data := await self._store.get_blob(key)):
+                    unseen = await anyio.to_thread.run_sync(_not_in, data, unseen)
         if unseen:
-            usable = [name for name in origins if name in self._catalog.visible(call.caller)]
+            usable = [name for name in origins if name in view.visible]
             raise ToolError(
                 Code.UNVERIFIED_ID,
                 f"{parameter} {shorten(min(unseen), 80)} was not in any result that you got.",

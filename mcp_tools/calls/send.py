@@ -16,7 +16,7 @@ from mcp_tools.access.approvals import Approval, Approvals
 from mcp_tools.calls.admit import Admission, Admitted
 from mcp_tools.calls.deliver import without_credentials
 from mcp_tools.catalog.faults import without_setup_advice
-from mcp_tools.catalog.mount import Circuit
+from mcp_tools.catalog.health import Circuit
 from mcp_tools.config import Rate
 from mcp_tools.errors import Code, ToolError, passing_failure
 from mcp_tools.state import Store

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 import anyio
 from rapidfuzz import fuzz, process, utils
@@ -40,7 +39,8 @@ class Catalog:
     def __init__(
         self,
         config: Config,
-        make_host: partial[Host],
+        make_host: Callable[..., Host],
+        store: Store,
         tasks: Supervisor,
         accounts: Accounts,
         is_shared: bool,
@@ -52,7 +52,7 @@ class Catalog:
         self.is_shared = is_shared
         self._accounts = accounts
         self._make_host = make_host
-        self._store: Store = make_host.keywords["store"]
+        self._store = store
         self._tasks = tasks
         self._is_started = False
         self._generation = 0

@@ -11,8 +11,7 @@ import anyio.lowlevel
 import anyio.to_thread
 
 from mcp_tools.catalog.admission import checked, named, redacted, with_shared_tools
-from mcp_tools.catalog.health import Circuit as Circuit
-from mcp_tools.catalog.health import Health, OutageRecord
+from mcp_tools.catalog.health import Circuit, Health, OutageRecord
 from mcp_tools.catalog.renames import History, Rename, confirming, record_listing, report
 from mcp_tools.common.tasks import Activity, Supervisor, Work, supervised
 from mcp_tools.config import Config, SourceConfig, stamps

@@ -21,6 +21,7 @@ from mcp_tools.state.store import MAX_BLOB_BYTES, MAX_STREAM_ENTRIES, Change, ma
 T = TypeVar("T")
 
 _BUSY_SECONDS = 30
+_TRY_SECONDS = 0.25
 _SWEEP_SECONDS = 1
 _SYNC_SECONDS = 0.2
 _QUICK_COMMIT_SECONDS = 0.002
@@ -201,20 +202,19 @@ class SqliteStore:
     ) -> Any:
         """Commit a change. Those that wait together share a commit, so the queue stays short.
 
-        Never cancelled half-way: a caller that leaves must know what it has written.
+        It is never cancelled half-way, since a caller that leaves must know what it has written.
+        It can be cancelled between its tries, while another process has the file locked.
         """
-        await anyio.lowlevel.checkpoint_if_cancelled()
-        write = _Write(change)
-        if not (is_small and self._commit_here(write)):
-            batch = self._waiting
-            batch.append(write)
-            with anyio.CancelScope(shield=True):
-                async with self._committing:
-                    if batch is self._waiting:
-                        await self._commit_waiting()
-        if write.error:
-            raise write.error
-        return write.result
+        gives_up_at = anyio.current_time() + _BUSY_SECONDS
+        while True:
+            await anyio.lowlevel.checkpoint_if_cancelled()
+            write = _Write(change)
+            if not (is_small and self._commit_here(write)):
+                await self._commit_in_a_batch(write)
+            if write.error is None:
+                return write.result
+            if not _is_locked(write.error) or anyio.current_time() > gives_up_at:
+                raise write.error
 
     def _commit_here(self, write: _Write) -> bool:
         """Commit on the event loop, which on a quick disk beats a thread. False if it must wait."""
@@ -255,22 +255,31 @@ class SqliteStore:
             if self._connection:
                 self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
-    async def _commit_waiting(self) -> None:
-        batch, self._waiting = self._waiting, []
-        try:
-            await self._run(partial(self._commit, batch))
-        except BaseException as error:
-            for write in batch:
-                write.error = StoreError(str(error) or "The write was interrupted.")
-            raise
+    async def _commit_in_a_batch(self, write: _Write) -> None:
+        batch = self._waiting
+        batch.append(write)
+        with anyio.CancelScope(shield=True):
+            async with self._committing:
+                if batch is not self._waiting:  # An earlier writer has committed it.
+                    return
+                self._waiting = []
+                try:
+                    await self._run(partial(self._commit, batch), busy_seconds=_TRY_SECONDS)
+                except StoreError as error:
+                    _fail_all(batch, error)
+                except BaseException:
+                    _fail_all(batch, StoreError("The write was interrupted."))
+                    raise
 
-    async def _run(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    async def _run(
+        self, work: Callable[[sqlite3.Connection], T], busy_seconds: float = _BUSY_SECONDS
+    ) -> T:
         def locked() -> T:
             with self._lock:
                 db = self._connection = self._connection or _connect(self._path)
                 self._reader = self._reader or _connect_to_read(self._path)
                 # Only in a thread may the connection wait for another process.
-                db.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1_000}")
+                db.execute(f"PRAGMA busy_timeout = {busy_seconds * 1_000:.0f}")
                 try:
                     return work(db)
                 finally:
@@ -285,6 +294,15 @@ class SqliteStore:
             yield
         except (sqlite3.Error, OSError) as error:
             raise StoreError(f"Cannot use the state file {self._path.name}: {error}") from error
+
+
+def _fail_all(writes: Sequence[_Write], error: StoreError) -> None:
+    for write in writes:
+        write.error = error
+
+
+def _is_locked(error: Exception) -> bool:
+    return getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
 
 
 def _get(db: sqlite3.Connection, key: str) -> Any:

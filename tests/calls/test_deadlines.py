@@ -104,7 +104,8 @@ async def test_a_key_whose_holder_is_asking_a_person(pack):
 async def test_a_store_that_a_stopped_process_has_locked(kind, pack, home):
     pack.let_go.set()
     async with calling(kind, "shop__order", pack, **QUICKLY) as (opened, make):
-        await opened.store.get("opens the file")
+        await opened.ready()
+        await opened.run_script("1")
         [file] = (home / "state").glob("*.db")
         with closing(sqlite3.connect(file, isolation_level=None)) as stopped:
             stopped.execute("BEGIN IMMEDIATE")
