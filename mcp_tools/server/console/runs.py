@@ -1,11 +1,12 @@
-"""A run from the console goes on in the background, and has an address of its own.
+"""A run of a tool from the console. It goes on in the background, and has an address of its own.
 
 So Back and Reload only look at it, and any replica can show it or take an answer to its question.
-What is stored of it may hold a password, so it is encrypted under the session's cookie.
+Its form and result may hold a password, so they are encrypted under the session's cookie.
 """
 
 import base64
 import json
+import secrets
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,10 +22,12 @@ from mcp_tools.replies import dump_result, failure, load_result
 from mcp_tools.results.pending import interrupted
 from mcp_tools.server.console.output import Output
 from mcp_tools.server.console.visit import Visit
-from mcp_tools.state.claim import POLL_SECONDS, has_lapsed, new_lease
-from mcp_tools.tool import Json
+from mcp_tools.state.claim import POLL_SECONDS, Claim, has_lapsed
+from mcp_tools.tool import Json, Tool
 
 _KEPT_SECONDS = 12 * 3600
+_CLAIM = "console-running:"
+_CLAIM_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -46,41 +49,73 @@ class Run:
         return None if self.output else self.question
 
 
-class RunRecord:
-    """One run in the store: a small state that changes, and blobs for its form and its result."""
+class _AlreadyRunningError(Exception):
+    pass
 
-    def __init__(self, visit: Visit, tool: str, id: str) -> None:
+
+class RunRecord:
+    """One run in the store.
+
+    It is a small state that changes, blobs for its form and its result, and a claim while it runs.
+    The claim is not encrypted, since other operators see what is running.
+    """
+
+    def __init__(self, visit: Visit, tool: Tool, id: str) -> None:
         self._store = visit.gateway.store
         self._owner = visit.caller.id
-        self._name = f"console-run:{digest(visit.cookie, tool, id)}"
+        self._facts = {
+            "id": id,
+            "session": visit.session_id,
+            "caller": visit.caller.id,
+            "tool": tool.name,
+            "pack": tool.pack,
+            "risk": tool.risk,
+        }
+        name = digest(visit.cookie, tool.name, id)
+        self._name = f"console-run:{name}"
+        self.claim = Claim(
+            visit.gateway.claims, _CLAIM + name, _CLAIM_SECONDS, secrets.token_hex(8)
+        )
         secret = bytes.fromhex(digest("run", visit.cookie))
         self._cipher = Fernet(base64.urlsafe_b64encode(secret))
 
     async def begin(self, form: dict[str, str], key: str) -> bool:
-        """False if this run is under way already, as after a double click."""
-        fresh = {"key": key, "began": time.time(), "lease": new_lease()}
-        await self._put("form", json.dumps(form))
-        return await self._change(lambda old: old if _is_running(old) else fresh) == fresh
+        """Claim the run. False if it is under way already, as after a double click."""
+        began = time.time()
 
-    async def renew(self) -> None:
-        await self.note(lease=new_lease())
+        def opening(claim: Json) -> Json:
+            if _is_live(claim):
+                raise _AlreadyRunningError
+            return self._facts | {"began": began}
+
+        await self._put("form", json.dumps(form))
+        try:
+            await self.claim.take(opening)
+        except _AlreadyRunningError:
+            return False
+        await self._change(lambda _: {"key": key, "began": began})
+        return True
 
     async def note(self, **fields: Any) -> None:
         await self._change(lambda old: old | fields)
 
     async def end(self, result: CallToolResult, confirmation: Json | None) -> None:
-        await self._put("result", dump_result(result))
-        await self._put("confirmation", json.dumps(confirmation))
-        await self.note(has_ended=True)
+        async def store_outcome() -> None:
+            await self._put("result", dump_result(result))
+            await self._put("confirmation", json.dumps(confirmation))
+            await self.note(has_ended=True)
+
+        await self.claim.settle(lambda _: None, first=store_outcome)
 
     async def answer(self, form: dict[str, str]) -> None:
         """Only the first answer to the question that is open is taken."""
 
         def take(old: Json) -> Json:
-            is_open = _is_running(old) and _open_question(old).get("id") == form.get("question", "")
+            is_open = _open_question(old).get("id") == form.get("question", "")
             return old | {"answer": form} if is_open else old
 
-        await self._change(take)
+        if await self._is_running():
+            await self._change(take)
 
     async def state(self) -> Json:
         return self._opened(await self._store.get(self._name))
@@ -88,30 +123,38 @@ class RunRecord:
     async def wait(self, seconds: float) -> Run | None:
         """The run, once it has ended or has a question, or after so long. None if it is gone."""
         deadline = anyio.current_time() + seconds
-        while _is_running(state := await self.state()) and not _open_question(state):
-            if anyio.current_time() > deadline:
+        while True:
+            is_running = await self._is_running()
+            state = await self.state()
+            if not is_running or _open_question(state) or anyio.current_time() > deadline:
                 break
             await anyio.sleep(POLL_SECONDS)
-        if not state or (form := await self._get("form")) is None:
+        form = await self._get("form")
+        if not state or form is None:
             return None
         output = confirmation = None
-        if state.get("has_ended"):
-            if (result := await self._get("result")) is None:
+        if not is_running and state.get("has_ended"):
+            result = await self._get("result")
+            if result is None:
                 return None
             output = Output.of(load_result(result))
             confirmation = json.loads(await self._get("confirmation") or "null")
-        elif has_lapsed(state["lease"]):
+        elif not is_running:
             # Under its own code, the page would offer a retry, for which there is no key.
             output = Output.of(failure(interrupted().but(code=Code.INTERNAL)))
         question = _open_question(state) or None
         return Run(json.loads(form), state["key"], state["began"], output, question, confirmation)
 
-    async def _change(self, change: Callable[[Json], Json]) -> Json:
+    async def _is_running(self) -> bool:
+        return _is_live(await self._store.get(self.claim.key))
+
+    async def _change(self, change: Callable[[Json], Json]) -> None:
         def change_sealed(sealed: str | None) -> str | None:
-            new = change(old := self._opened(sealed))
+            old = self._opened(sealed)
+            new = change(old)
             return sealed if new == old else self._cipher.encrypt(json.dumps(new).encode()).decode()
 
-        return self._opened(await self._store.update(self._name, change_sealed, _KEPT_SECONDS))
+        await self._store.update(self._name, change_sealed, _KEPT_SECONDS)
 
     def _opened(self, sealed: str | None) -> Json:
         state: Json = json.loads(self._cipher.decrypt(sealed)) if sealed else {}
@@ -126,8 +169,15 @@ class RunRecord:
         return self._cipher.decrypt(sealed).decode() if sealed else None
 
 
-def _is_running(state: Json) -> bool:
-    return bool(state) and not state.get("has_ended") and not has_lapsed(state["lease"])
+async def runs_under_way(visit: Visit) -> list[Json]:
+    """The claims of every operator's runs that the visitor may see, newest first."""
+    claims = filter(_is_live, (await visit.gateway.store.scan(_CLAIM)).values())
+    seen = [run for run in claims if visit.may_see(run["tool"], run["risk"], run["pack"])]
+    return sorted(seen, key=lambda run: run["began"], reverse=True)
+
+
+def _is_live(claim: Json | None) -> bool:
+    return not has_lapsed(claim["lease"]) if claim else False
 
 
 def _open_question(state: Json) -> Json:

@@ -58,6 +58,11 @@ class Visit:
         return digest("csrf", self.cookie)
 
     @property
+    def session_id(self) -> str:
+        """It stands for the session in stored records, and does not give the cookie away."""
+        return digest("session", self.cookie)
+
+    @property
     def site(self) -> str:
         """The address of the folder that holds both areas, as the request names it."""
         return mounted_at(self.request).removesuffix(f"/{self.area.name}")

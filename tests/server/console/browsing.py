@@ -20,6 +20,7 @@ class Page(BeautifulSoup):
 class Browser:
     def __init__(self, client, base):
         self.client, self.base = client, base
+        self.waits_for_runs = True
 
     async def open(self, path="", **query):
         return _page(await self.client.get(self.base + path, params=query or None))
@@ -28,7 +29,10 @@ class Browser:
         element = page.select_one(form)
         hidden = {i["name"]: i["value"] for i in element.select("input[type=hidden]")}
         url = page.response.url.join(element["action"]) if element.get("action") else page.url
-        return _page(await self.client.post(url, data=hidden | (fields or {}), headers=headers))
+        page = _page(await self.client.post(url, data=hidden | (fields or {}), headers=headers))
+        while self.waits_for_runs and page.select("form[inert]"):  # Such a page reloads itself.
+            page = _page(await self.client.get(page.url))
+        return page
 
     async def follow(self, page, selector):
         return _page(await self.client.get(page.url.join(page.select_one(selector)["href"])))

@@ -98,7 +98,8 @@ async def test_run_does_not_repeat_a_write_that_is_still_running_or_has_failed()
         await finish.wait()
         raise ToolError("BOUNCED", "The payment bounced.", executed="yes")
 
-    async with logged_in(pack, limits={"pending_after": 0.2}) as visitor:
+    async with logged_in(pack) as visitor:
+        visitor.waits_for_runs = False
         page = await visitor.send(await visitor.run("bank__pay"))
         assert "Still running" in page.said("#result")
         finish.set()
@@ -166,23 +167,6 @@ async def test_a_result_is_shown_whole_and_with_its_own_digits():
         for text in ['{"price":1.10}', *like_the_gateways]:
             page = await visitor.run("raw__echo", text=text)
             assert page.said("#result > pre").replace(" ", "") == text
-
-
-async def test_a_slow_call_is_waited_for():
-    pack, finish = ToolPack("slow", "Slow."), anyio.Event()
-
-    @pack.tool(risk="read")
-    async def wait() -> str:
-        await finish.wait()
-        return "finished"
-
-    async with logged_in(pack, limits={"pending_after": 0.4}) as visitor:
-        page = await visitor.run("slow__wait")
-        assert "Still running" in page.said("#result")
-        finish.set()
-        while page.select("#result a"):
-            page = await visitor.follow(page, "#result a")
-        assert page.said("#result > pre") == "finished"
 
 
 async def test_a_role_bounds_what_is_seen_run_and_approved():

@@ -13,6 +13,7 @@ from mcp_tools import ToolPack
 from mcp_tools.history import STREAM
 from tests.server.console.browsing import shop
 from tests.server.console.chromium import (
+    button,
     field,
     fill,
     follow,
@@ -20,8 +21,9 @@ from tests.server.console.chromium import (
     run,
     said,
     shares_chromium,
+    signed_in,
 )
-from tests.support import mock, serving, team_server
+from tests.support import eventually, mock, serving, team_server
 
 pytestmark = shares_chromium
 
@@ -241,3 +243,37 @@ async def test_a_selection_of_nothing_says_so(operator):
             await page.get_by_label("Select").fill(select)
             await press(page, "Narrow")
             assert (await said(page, "#result")).startswith("Nothing was selected from")
+
+
+async def test_a_slow_write_shows_as_running_until_its_result_is_there(operator, chromium):
+    pack, may_end, posted = ToolPack("bank", "Payments."), anyio.Event(), []
+
+    @pack.tool()
+    async def post(entry: str) -> str:
+        posted.append(entry)
+        await may_end.wait()
+        return "posted"
+
+    roles = {"lead": {"console": True, "allow": ["shop__*"]}}
+    async with operator(pack, roles=roles) as (page, team):
+        other_tab = await page.context.new_page()
+        await fill(page, "bank__post", entry="rent")
+        await button(page, "Run").press("Enter", no_wait_after=True)
+        await eventually(lambda: posted)
+        await other_tab.goto("tool?name=bank__post")  # As a Reload before the next page has come.
+        assert "still running" in await said(other_tab)
+        await expect(page.locator("#result")).to_contain_text("Still running")
+        await page.reload()
+        await expect(field(page, "entry")).to_have_value("rent")
+
+        await other_tab.goto("calls")
+        assert "token:operator bank__post running" in await said(other_tab, "#running")
+        async with signed_in(chromium, team, "lead", "lead") as narrow:
+            await narrow.goto("calls")
+            assert "bank__post" not in await narrow.content()
+
+        may_end.set()
+        await expect(page.locator("#result pre")).to_have_text("posted", timeout=20_000)
+        await other_tab.reload()
+        assert not await other_tab.locator("#running").count()
+        assert posted == ["rent"]

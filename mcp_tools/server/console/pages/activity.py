@@ -18,6 +18,7 @@ from mcp_tools.server.console.filters import (
 )
 from mcp_tools.server.console.pages.approvals import waiting_for
 from mcp_tools.server.console.pages.catalog import sources_in
+from mcp_tools.server.console.runs import runs_under_way
 from mcp_tools.server.console.traffic import WINDOWS, Traffic
 from mcp_tools.server.console.visit import Pager, Visit
 from mcp_tools.tool import Tool
@@ -86,6 +87,7 @@ async def calls(visit: Visit) -> Response:
         choices=choices,
         outcomes={kind.outcome for kind in log.sources} | {outcome},
         entries=await log.entries(roots[pager.rows]),
+        running=await runs_under_way(visit),
         pager=pager,
     )
 

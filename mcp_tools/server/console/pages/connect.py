@@ -10,7 +10,7 @@ from urllib.parse import quote
 from starlette.responses import Response
 
 from mcp_tools.common.http import origin_of
-from mcp_tools.common.text import digest, shorten
+from mcp_tools.common.text import shorten
 from mcp_tools.config.sources import ApiConfig, ServerConfig, SourceConfig
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.history import BATCH, Row
@@ -90,14 +90,14 @@ async def _begin_login(visit: Visit, name: str) -> Response:
         # The browser would come back to an address at which it has no session.
         message = f"Logins to sources come back to {site}, so connect at {accounts.address(name)}."
         return visit.problem(409, message)
-    url = await accounts.begin_login(visit.caller.id, name, session_id=_session_id(visit))
+    url = await accounts.begin_login(visit.caller.id, name, session_id=visit.session_id)
     return visit.leave_for(url)
 
 
 async def come_back(visit: Visit) -> Response:
     """Where a source's issuer sends the browser."""
     name = await visit.gateway.accounts.finish_login(
-        visit.caller.id, str(visit.request.url), session_id=_session_id(visit)
+        visit.caller.id, str(visit.request.url), session_id=visit.session_id
     )
     return visit.go_to("", changed=name)
 
@@ -167,7 +167,3 @@ async def _named(visit: Visit) -> Connection:
         f"There is no source named {shorten(name, 100)} that you can connect to. If you expected "
         "one, check who you are logged in as, or ask whoever runs this server.",
     )
-
-
-def _session_id(visit: Visit) -> str:
-    return digest("session", visit.cookie)

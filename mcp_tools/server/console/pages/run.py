@@ -1,6 +1,5 @@
 """A tool's definition, the form that runs it, and what became of a run."""
 
-import logging
 import secrets
 from collections.abc import Mapping
 from urllib.parse import urlencode
@@ -15,28 +14,33 @@ from mcp_tools.errors import ToolError
 from mcp_tools.server.console.forms import digest_of, fields_of, values_in
 from mcp_tools.server.console.questions import PageChannel
 from mcp_tools.server.console.rendering import redirect
-from mcp_tools.server.console.runs import RunRecord
+from mcp_tools.server.console.runs import RunRecord, runs_under_way
 from mcp_tools.server.console.visit import Visit
 from mcp_tools.state.claim import renewing
 from mcp_tools.tool import Tool
 
-logger = logging.getLogger(__name__)
+_WAIT_SECONDS = 1
+"""Until a run's page has come, the browser still shows the form, and Reload would empty it."""
 
 
 async def show(visit: Visit) -> Response:
     try:
         tool = await _tool(visit)
     except ToolError:
-        if pack := _unusable_owner(visit):
-            return redirect(f"pack?{urlencode({'name': pack})}")
+        if pack := await _unusable_owner(visit):
+            return visit.go_to("pack", name=pack)
         raise
-    run = None
-    if id := visit.query("run"):
-        run = await RunRecord(visit, tool.name, id).wait(visit.gateway.pending.patience)
+    id, run, running = visit.query("run"), None, []
+    if id:
+        run = await RunRecord(visit, tool, id).wait(_WAIT_SECONDS)
+    else:
+        running = [each for each in await runs_under_way(visit) if each["tool"] == tool.name]
     question = run and run.open_question
     return visit.render(
         "tool",
         tool=tool,
+        pack=(await visit.view()).sources.get(tool.pack),
+        running=running,
         fields=fields_of(tool.input_schema),
         key=f"console-{secrets.token_hex(16)}",
         run=run,
@@ -52,7 +56,7 @@ async def run(visit: Visit) -> Response:
     if not (key := _key_for(visit.form, filled)):
         return visit.problem(400, "The form has no key. Nothing ran.")
     id = digest(key, filled)[:20]
-    record = RunRecord(visit, tool.name, id)
+    record = RunRecord(visit, tool, id)
     if await record.begin(visit.form, key):
         visit.gateway.tasks.start_soon(_carry_out, visit, tool, key, record)
     return _to_run(tool, id)
@@ -61,7 +65,7 @@ async def run(visit: Visit) -> Response:
 async def answer(visit: Visit) -> Response:
     """Pass a person's answer to the run that waits for it, on whichever replica."""
     tool, id = await _tool(visit), visit.query("run")
-    await RunRecord(visit, tool.name, id).answer(visit.form)
+    await RunRecord(visit, tool, id).answer(visit.form)
     return _to_run(tool, id)
 
 
@@ -89,26 +93,21 @@ async def _carry_out(visit: Visit, tool: Tool, key: str, record: RunRecord) -> N
             channel.request = None
 
     with gateway.activity:
-        try:
-            async with renewing(record.renew):
-                fitted = await gateway.deliver(work, visit.caller)
-                await record.end(fitted, channel.confirmation)
-        except Exception as error:  # Its lease lapses, which tells the page.
-            logger.warning("The result of a run in the console was not stored: %s", error)
+        async with renewing(record.claim.renew):
+            await record.end(await gateway.deliver(work, visit.caller), channel.confirmation)
 
 
 async def _tool(visit: Visit) -> Tool:
     return await visit.gateway.catalog.find(visit.query("name"), visit.caller)
 
 
-def _unusable_owner(visit: Visit) -> str | None:
+async def _unusable_owner(visit: Visit) -> str | None:
     """The source that would have the tool, were it up and connected. Its page says what to do."""
-    catalog = visit.gateway.catalog
-    visible = catalog.visible_packs(visit.caller)
-    for mount in catalog.owners(visit.query("name"), visit.caller):
-        is_unusable = mount.is_broken or mount.state is State.NOT_CONNECTED
-        if is_unusable and mount.prefix and mount in visible:
-            return mount.name
+    view = await visit.view()
+    for source in view.owners(visit.query("name")):
+        is_unusable = source.is_broken or source.state is State.NOT_CONNECTED
+        if is_unusable and source.prefix and view.shows(source):
+            return source.name
     return None
 
 
