@@ -28,8 +28,7 @@ from mcp_tools.server.console.pages import (
     search,
     searches,
 )
-from mcp_tools.server.console.rendering import redirect, render
-from mcp_tools.server.console.visit import Visit
+from mcp_tools.server.console.visit import Visit, redirect, render
 from mcp_tools.sources.accounts import reached_at
 from mcp_tools.tool import Caller
 
@@ -45,7 +44,7 @@ _STYLE = Path(__file__).with_name("console.css")
 
 @dataclass(frozen=True)
 class Access:
-    """Wraps one area's pages in those checks.
+    """Wraps one area's pages in the checks of the session, the rate limit and the CSRF token.
 
     Args:
         throttle: Counts someone's request, and returns how many seconds they must wait.

@@ -75,7 +75,9 @@ class Field:
     @property
     def default(self) -> str:
         value = self.shape.keyword("default")
-        return "" if value is None else value if isinstance(value, str) else compact(value)
+        if value is None:
+            return ""
+        return value if isinstance(value, str) else compact(value)
 
     def text_in(self, form: Mapping[str, str]) -> str:
         """What was typed, without the Enter that people press after one line.
@@ -118,7 +120,8 @@ def values_in(form: Mapping[str, str], schema: Json) -> Json:
     """The values in a filled form. Empty fields are left out, and `more` adds others as JSON."""
     text = form.get("more", "").rstrip() or "{}"
     _require_json(text, "More arguments", "It takes one JSON object.")
-    if not isinstance(more := _decoded(text, frozenset({"object"})), dict):
+    more = _decoded(text, frozenset({"object"}))
+    if not isinstance(more, dict):
         raise ToolError(
             Code.INVALID_ARGUMENTS,
             "More arguments must be one JSON object.",

@@ -1,7 +1,8 @@
-"""A run of a tool from the console. It goes on in the background, and has an address of its own.
+"""A run of a tool from the console: its record in the store, and its questions to the operator.
 
-So Back and Reload only look at it, and any replica can show it or take an answer to its question.
-Its form and result may hold a password, so they are encrypted under the session's cookie.
+It goes on in the background, and has an address of its own. So Back and Reload only look at it, and
+any replica can show it or take an answer. Its form and result may hold a password, so they are
+encrypted under the session's cookie.
 """
 
 import base64
@@ -14,13 +15,17 @@ from typing import Any
 
 import anyio
 from cryptography.fernet import Fernet
+from mcp import types
 from mcp.types import CallToolResult
 
+from mcp_tools.call import Call, Request, Unattended
 from mcp_tools.common.text import digest
-from mcp_tools.errors import Code
+from mcp_tools.errors import Code, ToolError
 from mcp_tools.replies import dump_result, failure, load_result
 from mcp_tools.results.pending import interrupted
-from mcp_tools.server.console.output import Output
+from mcp_tools.schemas import SchemaError, normalize
+from mcp_tools.schemas.checker import Checker
+from mcp_tools.server.console.forms import defaults_of, values_in
 from mcp_tools.server.console.visit import Visit
 from mcp_tools.state.claim import POLL_SECONDS, Claim, has_lapsed
 from mcp_tools.tool import Json, Tool
@@ -38,7 +43,7 @@ class Run:
     key: str
     """Its idempotency key."""
     began: float
-    output: Output | None
+    result: CallToolResult | None
     """None while it is running."""
     question: Json | None
     """The server's question, until a person has answered it."""
@@ -46,7 +51,7 @@ class Run:
 
     @property
     def open_question(self) -> Json | None:
-        return None if self.output else self.question
+        return None if self.result else self.question
 
 
 class _AlreadyRunningError(Exception):
@@ -132,18 +137,18 @@ class RunRecord:
         form = await self._get("form")
         if not state or form is None:
             return None
-        output = confirmation = None
+        result = confirmation = None
         if not is_running and state.get("has_ended"):
-            result = await self._get("result")
-            if result is None:
+            stored = await self._get("result")
+            if stored is None:
                 return None
-            output = Output.of(load_result(result))
+            result = load_result(stored)
             confirmation = json.loads(await self._get("confirmation") or "null")
         elif not is_running:
             # Under its own code, the page would offer a retry, for which there is no key.
-            output = Output.of(failure(interrupted().but(code=Code.INTERNAL)))
+            result = failure(interrupted().but(code=Code.INTERNAL))
         question = _open_question(state) or None
-        return Run(json.loads(form), state["key"], state["began"], output, question, confirmation)
+        return Run(json.loads(form), state["key"], state["began"], result, question, confirmation)
 
     async def _is_running(self) -> bool:
         return _is_live(await self._store.get(self.claim.key))
@@ -182,3 +187,82 @@ def _is_live(claim: Json | None) -> bool:
 
 def _open_question(state: Json) -> Json:
     return {} if state.get("answer") else state.get("question") or {}
+
+
+class PageChannel(Unattended):
+    """Leaves each question where the run's page finds it.
+
+    Args:
+        confirmed: The request that the form said yes to. It confirms no other.
+    """
+
+    def __init__(self, record: RunRecord, confirmed: str | None) -> None:
+        self.confirmation: Json | None = None
+        """What the person must confirm before the call can start."""
+        self.request: Request | None = None
+        """The call, while it runs."""
+        self._record = record
+        self._confirmed = confirmed
+        self._turn = anyio.Lock()
+
+    async def confirm(self, call: Call, question: str, token: str) -> bool | None:
+        if self._confirmed == digest(token):
+            return True
+        self.confirmation = {"request": digest(token), "question": question}
+        call.attempt.waiting.outlasts_request = not call.request.parent
+        return None
+
+    def can_answer(self, question: types.InputRequest) -> bool:
+        return isinstance(question, types.ElicitRequest)
+
+    async def ask(self, key: str, question: types.InputRequest) -> types.InputResponse | None:
+        if not isinstance(question, types.ElicitRequest):
+            return None
+        async with self._turn:  # A page shows one question at a time.
+            if isinstance(params := question.params, types.ElicitRequestFormParams):
+                return await self._fill_in(params)
+            form = await self._show(message=params.message, url=params.url)
+            return _answer_in(form) if form else None
+
+    async def _fill_in(self, params: types.ElicitRequestFormParams) -> types.ElicitResult | None:
+        """Ask until the answer fits, since the server would fail the whole call for a typo."""
+        try:
+            schema = normalize(params.requested_schema)
+            checker = Checker(schema)
+        except SchemaError as error:
+            await self._show(message=params.message, fault=f"Its form cannot be shown: {error}")
+            return None
+        typed, fault = defaults_of(schema), ""
+        while form := await self._show(
+            message=params.message, schema=schema, typed=typed, fault=fault
+        ):
+            if form.get("action") != "accept":
+                return _answer_in(form)
+            try:
+                return _answer_in(form, checker.check(values_in(form, schema)).arguments)
+            except ToolError as error:
+                typed, fault = form, error.message
+            except ValueError:
+                typed, fault = form, "An answer can hold only text, numbers, and lists of text."
+        return None
+
+    async def _show(self, **shown: object) -> dict[str, str] | None:
+        """The form that answers a question. None if the call ends first."""
+        if self.request is None:
+            return None
+        until = time.time() + self.request.attempt.waiting.until - anyio.current_time()
+        question = {"id": secrets.token_hex(8), "until": until, **shown}
+        await self._record.note(
+            question=self.request.attempt.scrubber.credentials.hide(question), answer=None
+        )
+        while self.request:
+            form: dict[str, str] | None = (await self._record.state()).get("answer")
+            if form:
+                return form
+            await anyio.sleep(POLL_SECONDS)
+        return None
+
+
+def _answer_in(form: dict[str, str], content: Json | None = None) -> types.ElicitResult:
+    is_yes = form.get("action") == "accept"
+    return types.ElicitResult(action="accept" if is_yes else "decline", content=content)

@@ -48,9 +48,9 @@ class Timeline:
 
     def step_of(self, timestamp: float) -> int | None:
         """None before the window. After it, the last step: another replica's clock may be ahead."""
-        return (
-            min(self._last, int(timestamp // self._seconds)) if timestamp >= self._start else None
-        )
+        if timestamp < self._start:
+            return None
+        return min(self._last, int(timestamp // self._seconds))
 
     def _start_of(self, step: int) -> datetime:
         return max(self.start, datetime.fromtimestamp(step * self._seconds, UTC))
@@ -88,6 +88,8 @@ class Bar(NamedTuple):
 
 
 class Traffic:
+    """The calls in a window, tallied in all, by source and by bar of the chart."""
+
     def __init__(
         self, rows: Iterable[Row], source_of: Callable[[Kind], str], window: Window, now: float
     ) -> None:

@@ -39,7 +39,8 @@ async def decide(visit: Visit) -> Response:
     An approval applies only to the request that was shown. A refusal also applies to a later
     request for the same call.
     """
-    if (is_yes := _ANSWERS.get(visit.form.get("answer", ""))) is None:
+    is_yes = _ANSWERS.get(visit.form.get("answer", ""))
+    if is_yes is None:
         return visit.problem(400, "The form says neither approve nor decline.")
     gateway, id = visit.gateway, visit.form.get("id", "")
     decisions = Decisions(gateway.log, gateway.config, visit.caller.id)
@@ -116,7 +117,8 @@ async def _review(visit: Visit) -> Review:
 
 def _may_review(visit: Visit, review: Review) -> bool:
     """A server's changes are approved together, and one of them may lower a tool's risk."""
-    if (mount := visit.gateway.catalog.mounts.get(review.server)) is None:
+    mount = visit.gateway.catalog.mounts.get(review.server)
+    if mount is None:
         return False
     role, tools = visit.gateway.config.role_of(visit.caller), mount.listing.tools
     listed = {SERVER, *(tool.own_name for tool in tools)}

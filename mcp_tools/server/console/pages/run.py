@@ -12,10 +12,9 @@ from mcp_tools.catalog import State
 from mcp_tools.common.text import digest
 from mcp_tools.errors import ToolError
 from mcp_tools.server.console.forms import digest_of, fields_of, values_in
-from mcp_tools.server.console.questions import PageChannel
-from mcp_tools.server.console.rendering import redirect
-from mcp_tools.server.console.runs import RunRecord, runs_under_way
-from mcp_tools.server.console.visit import Visit
+from mcp_tools.server.console.pages.result import Output
+from mcp_tools.server.console.runs import PageChannel, RunRecord, runs_under_way
+from mcp_tools.server.console.visit import Visit, redirect
 from mcp_tools.state.claim import renewing
 from mcp_tools.tool import Tool
 
@@ -44,6 +43,7 @@ async def show(visit: Visit) -> Response:
         fields=fields_of(tool.input_schema),
         key=f"console-{secrets.token_hex(16)}",
         run=run,
+        output=Output.of(run.result) if run and run.result else None,
         filled=run and digest_of(run.form, tool.input_schema),
         is_forgotten=id and not run,
         question_fields=fields_of(question.get("schema", {})) if question else [],
