@@ -234,6 +234,19 @@ async def test_a_slow_call_counts_from_its_start(wait):
         assert await logged(opened) == [("create issue", [CREATE])]
 
 
+async def test_a_failed_call_and_one_of_another_tool_are_logged_but_not_learned():
+    async with ready() as opened:
+        await opened.search(BUG, limit=10)
+        assert (await opened.call(CREATE, {"fail": True})).is_error
+        await opened.search(BUG, limit=1, caller=ANN)
+        await opened.call(CREATE, caller=ANN)
+        await opened.ready()
+        assert await outcomes(opened) == ["failed", "unlisted"]
+        assert await signals(opened, BUG) == await signals(opened, BUG, ANN) == {}
+        await opened.call(CREATE)
+        assert await outcomes(opened) == ["called", "unlisted"]
+
+
 async def test_only_the_next_call_marks_a_miss_and_a_hit_that_follows_clears_it():
     async with gateway(work()) as opened:
         for query in ("list issues", "weather"):

@@ -2,9 +2,10 @@
 
 import pytest
 
+from mcp_tools.tool import Caller
 from tests.server.console.browsing import MARKUP, shop
-from tests.server.console.chromium import follow, press, said, shares_chromium, signed_in
-from tests.support import over_http, scripted, value
+from tests.server.console.chromium import follow, press, run, said, shares_chromium, signed_in
+from tests.support import call, over_http, scripted, value
 
 pytestmark = [pytest.mark.slow, shares_chromium]
 
@@ -15,6 +16,40 @@ async def search(client, query, **options):
 
 async def texts(page, selector):
     return [" ".join(text.split()) for text in await page.locator(selector).all_inner_texts()]
+
+
+async def test_an_operators_run_is_not_the_outcome_of_their_search(operator):
+    async with operator(shop()[0]) as (page, team):
+        await team.gateway.search("numbered lines", caller=Caller("token:operator", "admin"))
+        await run(page, "shop__lines", count=1)
+        await page.goto("searches")
+        assert await texts(page, ".log td:last-child") == ["no call"]
+
+
+async def test_a_failed_call_and_a_tool_that_was_no_hit_are_told_from_no_call(operator):
+    async with operator(shop()[0]) as (page, team):
+        async with over_http(team.url, await team.token("ann", "admin")) as client:
+            await search(client, "numbered lines")
+            assert (await call(client, "shop__lines", count="many")).is_error
+            await search(client, "my identity")
+            await call(client, "shop__whoami")
+            for _ in range(2):
+                await search(client, "jazz")
+        await page.goto("searches")
+        assert await texts(page, ".log td:last-child") == [
+            "no call",
+            "no call",
+            "called, not among the hits shop__whoami",
+            "called, failed hit 1 shop__lines",
+        ]
+        assert await texts(page, "#misses .ranked a") == ["my identity", "jazz"]
+        assert [await said(page, tile) for tile in ("#rate", "#unlisted", "#missed")] == [
+            "50%",
+            "1",
+            "2",
+        ]
+        await follow(page, "Called, not among the hits")
+        assert await texts(page, ".log .wide a") == ["my identity"]
 
 
 async def test_a_logged_search_shows_what_its_caller_got(operator, tmp_path):
