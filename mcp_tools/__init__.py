@@ -1,12 +1,6 @@
 """One MCP server in front of thousands of tools.
 
-The files here are the vocabulary, and `gateway.py`, which wires the folders together. Each folder
-imports only from those listed below it.
-
-ways in     cli · authoring, doctor · agent, clients, server · meta
-            gateway.py
-the work    scripts · calls · access, catalog, results · sources
-its means   config, pack, state · schemas · secrets · common
+`gateway.py` wires the folders together, and docs/architecture.md says what each one does.
 """
 
 from importlib import import_module

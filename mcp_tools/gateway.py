@@ -112,7 +112,11 @@ class Gateway(anyio.AsyncContextManagerMixin):
     def _wire(self, closing: AsyncExitStack) -> None:
         self.vault = Vault(self.store, self.config.state, self.home)
         self.accounts = Accounts(
-            self.vault, lambda: self.config, self.is_shared, Tokens(self.store).is_revoked
+            self.vault,
+            lambda: self.config,
+            self.is_shared,
+            Tokens(self.store).is_revoked,
+            self.home,
         )
         make_host = partial(
             Host,

@@ -37,7 +37,7 @@ async def _rows(
         enter = stack.enter_async_context
         gateway = await enter(open_gateway(documents, options.cache, roles))
         whole = await enter(connect(gateway))
-        if len(gateway.catalog.visible(_RESTRICTED)) > len(documents) - len(hidden):
+        if len(gateway.catalog.current(_RESTRICTED).visible) > len(documents) - len(hidden):
             raise RuntimeError("The role sees tools that it should not.")
         engines = {
             ("ours", "none"): whole,

@@ -109,9 +109,9 @@ class Loop:
         self._system = system
         self._models = [agent.model, *filter(None, [agent.fallback])]
         caller = agent.caller or agent.gateway.caller
-        seen = agent.gateway.catalog.seen_by(caller)
+        view = agent.gateway.catalog.current(caller)
         self._definitions: dict[Model, list[Json]] = {
-            model: define(tools, find_format(model.format), strict=agent.strict, catalog=seen)
+            model: define(tools, find_format(model.format), strict=agent.strict, catalog=view)
             for model in self._models
         }
         self._runner = Runner(agent.gateway, caller, agent.confirm, strict=agent.strict)

@@ -11,7 +11,7 @@ from mcp_tools.agent.formats.openai_chat import OpenAIChat
 from mcp_tools.agent.running import Confirm, Runner
 from mcp_tools.agent.strict import strict_schemas
 from mcp_tools.agent.turn import Turn
-from mcp_tools.catalog import Snapshot
+from mcp_tools.catalog import View
 from mcp_tools.gateway import Gateway
 from mcp_tools.meta.definitions import listed, meta_tools
 from mcp_tools.meta.listing import listed_names
@@ -59,9 +59,9 @@ class Toolbox:
 
     async def all_definitions(self) -> list[Json]:
         """Every tool that the caller may use."""
-        seen = await self._gateway.catalog.wait_for(self._caller)
-        names = sorted(seen.for_models(self._caller))
-        return self._define([listed(seen.tools[name]) for name in names])
+        view = await self._gateway.catalog.view(self._caller, patience=None)
+        names = sorted(view.for_models)
+        return self._define([listed(view.tools[name]) for name in names])
 
     def choice(self, choice: str = "auto", *, parallel: bool = True) -> Json:
         """The request's fields for "auto", "none", "required", or the name of one tool."""
@@ -89,14 +89,14 @@ class Toolbox:
         return [sendable(message) for message in (*turn.messages, *results)]
 
     def _define(self, tools: Sequence[types.Tool]) -> list[Json]:
-        seen = self._gateway.catalog.seen_by(self._caller)
-        return define(tools, self._format, strict=self._strict, catalog=seen)
+        view = self._gateway.catalog.current(self._caller)
+        return define(tools, self._format, strict=self._strict, catalog=view)
 
 
 async def tools_for_search(gateway: Gateway, caller: Caller) -> list[types.Tool]:
     """What `tools/list` gives: the meta-tools, and those that config pins."""
-    seen = await gateway.catalog.wait_for(caller)
-    pinned = (listed(seen.tools[name]) for name in listed_names(gateway, caller))
+    view = await gateway.catalog.view(caller, patience=None)
+    pinned = (listed(view.tools[name]) for name in listed_names(gateway, caller))
     return [*meta_tools(gateway.catalog, caller), *pinned]
 
 
@@ -104,18 +104,18 @@ async def tools_for_request(
     gateway: Gateway, caller: Caller, request: str, k: int
 ) -> list[types.Tool]:
     """The `k` best tools for this request, and `read_result` for their large results."""
-    await gateway.catalog.wait_for(caller)
+    await gateway.catalog.view(caller, patience=None)
     await gateway.ready()
     hits = await gateway.search(request[:_RETRIEVAL_CHARACTERS], limit=k, caller=caller)
     names = dict.fromkeys(
         [*(hit["name"] for hit in hits.get("tools", ())), *listed_names(gateway, caller)]
     )
     reader = [tool for tool in meta_tools(gateway.catalog, caller) if tool.name == "read_result"]
-    return [*(listed(gateway.catalog.seen_by(caller).tools[name]) for name in names), *reader]
+    return [*(listed(gateway.catalog.current(caller).tools[name]) for name in names), *reader]
 
 
 def define(
-    tools: Sequence[types.Tool], format: Format, *, strict: bool, catalog: Snapshot
+    tools: Sequence[types.Tool], format: Format, *, strict: bool, catalog: View
 ) -> list[Json]:
     """The tools as the format's API takes them.
 

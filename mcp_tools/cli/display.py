@@ -83,9 +83,9 @@ async def wait_for_sources(gateway: "Gateway", pack: str | None = None) -> None:
     import anyio
 
     with anyio.move_on_after(None if pack else SOURCE_PATIENCE):
-        await gateway.catalog.own_mounts(gateway.caller)
-        mounts = gateway.catalog.seen_by(gateway.caller).mounts.values()
-        await gateway.catalog.wait(mount for mount in mounts if pack in (None, mount.name))
+        await gateway.catalog.view(
+            gateway.caller, patience=None, only=lambda source: pack in (None, source.name)
+        )
 
 
 async def wait_until_ready(gateway: "Gateway", pack: str | None = None) -> None:

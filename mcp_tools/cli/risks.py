@@ -56,14 +56,16 @@ def risks(
 
 
 async def _tools_without_risk(name: str, gateway: "Gateway") -> list[Tool]:
-    await gateway.catalog.meet(gateway.caller)
-    mounts, config = gateway.catalog.seen_by(gateway.caller).mounts, gateway.config
-    if name not in mounts:
-        raise ConfigError(f"No source named {name} is turned on.{did_you_mean(name, mounts)}")
-    await mounts[name].wake()
-    if error := gateway.catalog.fault(mounts[name]):
+    catalog, config = gateway.catalog, gateway.config
+    await catalog.read_accounts(gateway.caller)
+    sources = catalog.current(gateway.caller).sources
+    if name not in sources:
+        raise ConfigError(f"No source named {name} is turned on.{did_you_mean(name, sources)}")
+    await sources[name].mount.wake()
+    source = sources[name].mount.view()
+    if error := catalog.fault(source):
         raise error
-    tools = mounts[name].listing.tools
+    tools = source.listing.tools
     return [tool for tool in tools if tool.risk_is_assumed and not config.sets_risk_of(tool)]
 
 

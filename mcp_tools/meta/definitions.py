@@ -89,7 +89,7 @@ _HOW_TO_SEARCH = (
 
 def _packs(catalog: Catalog, caller: Caller) -> str:
     return enumerate_within(
-        (pack.name for pack in catalog.visible_packs(caller)), _PACK_NAMES_BYTES
+        (source.name for source in catalog.current(caller).visible_sources), _PACK_NAMES_BYTES
     )
 
 

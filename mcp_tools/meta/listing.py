@@ -1,11 +1,14 @@
 """`tools/list`: the meta-tools, then the pinned tools or the whole catalog, and any apps' tools."""
 
 from bisect import bisect_right
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import NamedTuple
 
 from mcp import types
 
+from mcp_tools.catalog import SourceView
 from mcp_tools.catalog.admission import may_own
 from mcp_tools.catalog.apps import may_have_app
 from mcp_tools.catalog.prompts_and_resources import PromptsAndResources
@@ -33,11 +36,10 @@ async def list_tools(
     gateway: Gateway, caller: Caller, cursor: str | None, *, shows_apps: bool = False
 ) -> types.ListToolsResult:
     first = [] if cursor else meta_tools(gateway.catalog, caller)
-    await gateway.catalog.own_mounts(caller)
-    await _wait_for_owners(gateway, caller)
+    may_list = partial(_may_have_listed_tools, gateway.config.listed.patterns)
+    await gateway.catalog.view(caller, patience=_WAIT_FOR_SOURCES, only=may_list)
     if shows_apps:
-        servers = filter(may_have_app, gateway.catalog.seen_by(caller).mounts.values())
-        await gateway.catalog.settle(servers, patience=_WAIT_FOR_APPS)
+        await gateway.catalog.view(caller, patience=_WAIT_FOR_APPS, only=may_have_app)
         # To the host we are one server, so any page could otherwise call all that we hold.
         first = [_presented(tool, only_for("model", {})) for tool in first]
     found = entries(gateway, caller, shows_apps=shows_apps)
@@ -53,13 +55,13 @@ async def list_tools(
 
 def entries(gateway: Gateway, caller: Caller, *, shows_apps: bool) -> dict[str, Entry]:
     """What is listed beside the meta-tools, by listed name."""
-    tools = (gateway.catalog.seen_by(caller).tools[name] for name in listed_names(gateway, caller))
+    tools = (gateway.catalog.current(caller).tools[name] for name in listed_names(gateway, caller))
     plain = {tool.name: Entry(tool, without_app(tool.presentation)) for tool in tools}
     return _with_apps(plain, gateway, caller) if shows_apps else plain
 
 
 def listed_names(gateway: Gateway, caller: Caller) -> list[str]:
-    names = gateway.catalog.for_models(caller) if gateway.config.listed.patterns else ()
+    names = gateway.catalog.current(caller).for_models if gateway.config.listed.patterns else ()
     return sorted(name for name in names if is_listed(gateway, name))
 
 
@@ -70,7 +72,7 @@ def is_listed(gateway: Gateway, name: str) -> bool:
 def _with_apps(plain: dict[str, Entry], gateway: Gateway, caller: Caller) -> dict[str, Entry]:
     """Tools with an interface under their catalog names, and pages' tools under their own."""
     catalog = gateway.catalog
-    apps, visible = catalog.apps_for(caller), catalog.visible(caller)
+    apps, visible = catalog.apps_for(caller), catalog.current(caller).visible
     resources = PromptsAndResources(catalog, caller)
 
     def with_its_page(tool: Tool) -> Json:
@@ -110,14 +112,8 @@ def _presented(tool: types.Tool, presentation: Json) -> types.Tool:
     return types.Tool.model_validate(fields | presentation | {"annotations": annotations})
 
 
-async def _wait_for_owners(gateway: Gateway, caller: Caller) -> None:
-    if patterns := gateway.config.listed.patterns:
-        owners = (
-            pack
-            for pack in gateway.catalog.seen_by(caller).mounts.values()
-            if any(
-                may_own(pack.prefix, p) or fnmatchcase(pack.name, p.partition("__")[0])
-                for p in patterns
-            )
-        )
-        await gateway.catalog.settle(owners, patience=_WAIT_FOR_SOURCES)
+def _may_have_listed_tools(patterns: Iterable[str], source: SourceView) -> bool:
+    return any(
+        may_own(source.prefix, pattern) or fnmatchcase(source.name, pattern.partition("__")[0])
+        for pattern in patterns
+    )

@@ -25,21 +25,21 @@ async def call_app_tool(
     catalog, name = gateway.catalog, params.name
     if name in META_TOOL_NAMES:
         return None
-    seen = catalog.seen_by(caller)
-    if name not in seen.tools and name not in seen.apps.for_pages:
-        await catalog.settle_for(caller)  # A page may outlive the gateway that served it.
+    view = catalog.current(caller)
+    if name not in view.tools and name not in view.apps.for_pages:
+        view = await catalog.view(caller)  # A page may outlive the gateway that served it.
     apps = catalog.apps_for(caller)
     tool = apps.for_pages.get(name)
-    is_for_models_too = name in catalog.for_models(caller)
+    is_for_models_too = name in view.for_models
     if tool and not is_for_models_too:
-        if tool.name not in catalog.visible(caller):
+        if tool.name not in view.visible:
             return None  # The caller learns nothing of a server that it may not use.
         request = Request(tool.name, params.arguments, caller, channel=channel, is_from_page=True)
         return await _for_page(gateway, request)
     if tool or name in apps.interfaces:
         request = Request(name, params.arguments, caller, channel=channel)
         return await _for_page_and_model(gateway, request)
-    if name in apps.clashes and name not in catalog.seen_by(caller).tools:
+    if name in apps.clashes and name not in view.tools:
         message = f"Several servers have a tool named {name}. The gateway's log says which."
         raise MCPError(types.INVALID_PARAMS, message)
     return None

@@ -136,7 +136,7 @@ async def test_search_by_meaning_ranks_each_callers_own_definitions(remote):
     table = {"url": remote.url, "headers": OWN_HEADERS}
     async with gateway(servers={"notes": table}, search={}) as opened:
         await connect(opened, ANN, BOB)
-        await opened.catalog.wait_for(ANN)
+        await opened.catalog.view(ANN, patience=None)
         await opened.ready()
         for caller in (ANN, BOB):
             name = caller.id.removeprefix("token:")

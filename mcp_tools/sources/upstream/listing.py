@@ -87,6 +87,7 @@ async def _with_tools(about: Listing, client: Client, default_risk: Risk | None)
                 skipped[str(sent.get("name") if isinstance(sent, dict) else sent)[:100]] = tool
             else:
                 tools.setdefault(tool.name, tool)
+    _page_as_sent.set([])  # The task that lists a server lasts as long as the server does.
     return replace(about, tools=list(tools.values()), skipped=skipped)
 
 
