@@ -55,10 +55,10 @@ async def test_a_key_is_saved_until_it_has_worked_or_been_refused(operator):
     me = Caller("token:operator", "admin")
 
     async def paste(key):
-        await anyio.sleep(1)  # An account's age is known to the second.
         await page.goto("../connect/notes")
         await page.get_by_label("Your key").fill(key)
         await press(page, "Connect")
+        await anyio.sleep(1)  # An account's age may be known only to the second.
 
     async def status():
         await page.goto("../connect/notes")

@@ -155,7 +155,9 @@ async def _status(visit: Visit, name: str, account: Account | None, rows: Sequen
 
 
 def _start_of(account: Account) -> float:
-    return datetime.fromisoformat(account.since).timestamp()
+    """The time after which a call has surely used this credential, and not an earlier one."""
+    since = datetime.fromisoformat(account.since)
+    return since.timestamp() + (0 if since.microsecond else 1)  # It may be cut to the second.
 
 
 async def _named(visit: Visit) -> Connection:
