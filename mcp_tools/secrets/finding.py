@@ -69,7 +69,7 @@ _PASSWORD_OPTIONS = {
     # For each program, the option that takes its password. A space means that the password may
     # also be the next word.
     r"mysql|mariadb|7z[az]?\b|unrar\b": "-p",
-    r"sshpass|mongo(?:sh|dump|restore|import|export)?\b|cqlsh|cypher-shell": "-p ",
+    r"sshpass|mongo(?:sh|dump|restore|import|export)?(?![\w/-])|cqlsh|cypher-shell": "-p ",
     r"""(?:docker|podman|az|oc|registry)["', ]{1,4}login\b""": "-p ",
     r"sqlcmd|bcp\b|ipmitool|mosquitto_[ps]ub|(?:un)?zip\b": "-P ",
     r"(?:redis|valkey)-cli": "-a ",
@@ -80,7 +80,7 @@ _PROGRAM = re.compile(r"\b(?:" + "|".join(f"({name})" for name in _PASSWORD_OPTI
 _END_OF_COMMAND = re.compile(r'(?<!\\)\n|[ "](?:\|\|?|&&)[ "]')
 _OPTION = re.compile(
     # As items of a list, then as words of a shell.
-    r"""(?<![^\s\[,])(["'])-\w(?P<next_item>\1, *\1)?(?P<item>(?:\\.|(?!\1).)+)\1"""
+    r"""(?<![^\s\[,])(["'])-\w(?P<next_item>\1, *\1)?(?P<item>(?:\\.|(?!\1)[^\\])++)\1"""
     r"""|(?<!\S)-\w(?P<next_word> +(?!-))?"""
     r"""(?P<word>"[^"]+"|'[^']+'|[^\s"';|&]+)"""
 )
@@ -157,8 +157,12 @@ def named_secrets(settings: Any, name: str = "") -> Iterator[_Named]:
 
 def secrets_in_arguments(arguments: Any) -> list[str]:
     """The secrets in a call's arguments, or in a script given as `{"script": text}`."""
-    found = _in_value(arguments, "", is_secret_argument, 0)
-    return [secret for _, secret in islice(found, _MAX_IN_ARGUMENTS)]
+    found: set[str] = set()
+    for _, secret in _in_value(arguments, "", is_secret_argument, 0):
+        found.add(secret)
+        if len(found) == _MAX_IN_ARGUMENTS:
+            break
+    return sorted(found)
 
 
 def _in_value(value: Any, name: str, is_secret: _Judge, depth: int) -> Iterator[_Named]:

@@ -1,5 +1,6 @@
 """Passwords that no name marks: in a command's short option, or in a script's variable."""
 
+import time
 from contextlib import suppress
 
 import pytest
@@ -19,7 +20,7 @@ def run(command: str = "", args: list[str] | None = None) -> str:
 
 
 @shell.tool(risk="read")
-def fail() -> str:
+def fail(args: list[str] | None = None) -> str:
     """Quote a password."""
     raise RuntimeError(f"Access denied for {SECRET}.")
 
@@ -72,11 +73,26 @@ async def test_a_password_in_a_short_option_is_masked(command):
         "ffmpeg -pix_fmt yuv420p -preset veryslow",
         "mkdir -p /srv/Backup2024",
         "sshpass -e ssh -p 2222 db",
+        "npx mcp-mongo-server -p 3001",
+        "/srv/mongo/start -p production_eu",
     ],
 )
 async def test_other_short_options_are_left(command):
     assert "***" not in await log_of({"command": command})
     assert "***" not in await log_of({"args": command.split()})
+
+
+async def test_an_unclosed_quote_with_backslashes_is_read_quickly():
+    started = time.process_time()
+    await log_of({"command": 'mysql "-p' + "\\" * 38})
+    assert time.process_time() - started < 5
+
+
+async def test_a_secret_that_is_repeated_does_not_crowd_out_the_next():
+    commands = ["redis-cli -a the-first ping"] * 100 + [f"mysql -p{SECRET}"]
+    async with gateway(shell) as opened:
+        failed = await opened.call("shell__fail", {"args": commands})
+    assert "Access denied for ***" in error(failed)["message"]
 
 
 async def test_a_password_in_a_servers_args_is_masked():
