@@ -5,6 +5,8 @@ import json
 import logging
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import combinations
+from typing import Any
 from weakref import WeakValueDictionary
 
 from mcp_tools.common.text import digest, shorten
@@ -25,8 +27,8 @@ SERVER = "(the server itself)"
 
 _DAY_SECONDS = 24 * 3600
 _OWN_SECONDS = 30 * _DAY_SECONDS
-_EARLIER_KEPT = 2
-"""Records from before a change of credential. Another config or replica may still use one."""
+_RECORDS_KEPT = 3
+"""Each change of credential makes a new record, and a replica may still use an earlier one."""
 _UNREVIEWED = {"description": "New, and held until a person has reviewed it.", "input_schema": {}}
 
 Entries = dict[str, Json]
@@ -61,9 +63,7 @@ class Definitions:
         self._review = settings.review_changes
         self._store = store
         self._key = f"definitions:{name}:{settings.identity}"
-        place = f"{name}:{_without_credentials(settings)}"
-        self._latest_key = f"definitions-latest:{place}"
-        self._earlier_key = f"definitions-earlier:{place}"
+        self._settings = settings
         self._record: Json | None = None
         self._is_personal = account is not None
         if account:
@@ -159,22 +159,42 @@ class Definitions:
             return self._merged(before, live)
 
         # A rotated credential makes another source, but must not wave its changes through.
-        latest = await self._store.get(self._latest_key)
-        inherited = await self._store.get(latest) if latest not in (None, self._key) else None
+        latest_key = next(self._latest_keys())
+        # Configs share the store. Each lists its own records, the newest first.
+        config = digest(latest_key, str(self._settings.cwd), self._review)
+        recent_key = f"definitions-recent:{config}"
+        recent = await self._store.get(recent_key) or []
+        inherited = None if recent[:1] == [self._key] else await self._predecessor(recent)
         record: Json = await self._store.update(self._key, merge)
-        await self._store.update(self._latest_key, lambda _: self._key)
+        await self._store.update(latest_key, lambda _: self._key)
         await self._record_changes(before, record)
-        if inherited:
-            await self._retire(latest)
+
+        recent = list(dict.fromkeys([self._key, *recent]))
+        for obsolete in recent[_RECORDS_KEPT:]:
+            await self._store.update(obsolete, lambda _: None)
+        await self._store.update(recent_key, lambda _: recent[:_RECORDS_KEPT])
         return record
 
-    async def _retire(self, key: str) -> None:
-        """Note that a record has been succeeded by ours, and delete those from long before."""
-        earlier = [key, *(await self._store.get(self._earlier_key) or [])]
-        earlier = [each for each in dict.fromkeys(earlier) if each != self._key]
-        for obsolete in earlier[_EARLIER_KEPT:]:
-            await self._store.update(obsolete, lambda _: None)
-        await self._store.update(self._earlier_key, lambda _: earlier[:_EARLIER_KEPT])
+    async def _predecessor(self, recent: list[str]) -> Any:
+        """This config's last record of the server, or else the last that any config made."""
+        if recent and (record := await self._store.get(recent[0])):
+            return record
+        for key in self._latest_keys():
+            if latest := await self._store.get(key):
+                return await self._store.get(latest)
+        return None
+
+    def _latest_keys(self) -> Iterator[str]:
+        """Where the key of the server's last record is, whatever its credentials.
+
+        The first is ours. The others are those of earlier versions, which found fewer secrets.
+        """
+        where = [self._settings.command, self._settings.args, self._settings.url]
+        secrets = set(find_secrets(where))
+        for count in range(3):
+            for missed in combinations(secrets, count):
+                masked = Secrets(secrets.difference(missed)).mask(where)
+                yield f"definitions-latest:{self._name}:{digest(masked)}"
 
     def _approved(self, record: Json) -> Entries:
         approved: Entries = (self._review and record["approved"]) or record["seen"]
@@ -267,11 +287,6 @@ def _is_bare(entry: Json) -> bool:
 
 def _before_changes(record: Json) -> Entries:
     return {name: old["entry"] for name, old in record.get("before", {}).items()}
-
-
-def _without_credentials(settings: ServerConfig) -> str:
-    where = [settings.command, settings.args, settings.url]
-    return digest(Secrets(find_secrets(where)).mask(where))
 
 
 def _entry(tool: Tool) -> Json:

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from mcp_tools import Gateway
+from mcp_tools.common.text import digest
 from tests.server.console.browsing import logged_in
 from tests.support import (
     at_terminal,
@@ -80,12 +81,45 @@ async def test_under_review_a_changed_tool_is_held_until_a_person_approves(tmp_p
         assert "Ignore" in str(await opened.describe(["up__extra"]))
 
 
+async def is_held(folder, tool, token, *options, **table):
+    """Whether a gateway that is started with this token holds the tool."""
+    table = scripted(folder, tool, table={"review_changes": True, "env": {"TOKEN": token}} | table)
+    table["args"] += options
+    async with gateway(servers={"up": table}) as opened:
+        await opened.ready()
+        return opened.catalog.tools["up__send"].held
+
+
+async def stored(prefix):
+    async with gateway() as opened:
+        return await opened.store.scan(prefix)
+
+
 async def test_a_rotated_credential_does_not_wave_a_change_through(tmp_path):
-    for token, tool, is_held in (("first-token", OLD, False), ("second-token", NEW, True)):
-        table = scripted(tmp_path, tool, table={"review_changes": True, "env": {"TOKEN": token}})
-        async with gateway(servers={"up": table}) as opened:
-            result = await opened.call("up__send")
-        assert (result.is_error and error(result)["code"] == "TOOL_CHANGED") == is_held
+    assert not await is_held(tmp_path, OLD, "first-token")
+    assert await is_held(tmp_path, NEW, "second-token")
+
+
+async def test_nor_does_it_after_an_upgrade_that_finds_more_secrets_in_the_command(tmp_path):
+    options = ["--token=always-found", "-pHunter2xyz"]
+    assert not await is_held(tmp_path, OLD, "first-token", *options)
+    table = scripted(tmp_path)
+    as_in_0_2 = digest([table["command"], [*table["args"], "--token=***", "-pHunter2xyz"], None])
+    (record,) = await stored("definitions:")
+    async with gateway() as opened:
+        for key in await opened.store.scan("definitions-"):
+            await opened.store.update(key, lambda _: None)
+        await opened.store.update(f"definitions-latest:up:{as_in_0_2}", lambda _: record)
+    assert await is_held(tmp_path, NEW, "second-token", *options)
+
+
+async def test_old_records_go_but_not_those_of_another_config(tmp_path):
+    assert not await is_held(tmp_path, OLD, "reviewed-token")
+    for number in range(5):
+        await is_held(tmp_path, NEW, f"other-token-{number}", review_changes=False)
+    assert len(await stored("definitions:")) == 1 + 3
+    assert await is_held(tmp_path, NEW, "rotated-token")
+    assert await is_held(tmp_path, NEW, "reviewed-token")
 
 
 async def test_a_reworded_tool_is_marked_until_a_person_has_seen_the_change(tmp_path):
