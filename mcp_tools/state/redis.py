@@ -46,13 +46,16 @@ _TIMEOUT = 3.0
 """Shorter than a lease, so that a stalled renewal ends before the lease does."""
 
 # Takes the value that was read, the new one, and milliseconds. An empty text stands for none.
+# With a fourth argument, the record expires later than it did, whatever the clock says.
 # Returns when the record expires, or nothing if it is no longer the one that was read.
 _SWAP = """
 if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return false end
+local expiry = redis.call('PEXPIRETIME', KEYS[1])
 if ARGV[2] == '' then redis.call('DEL', KEYS[1])
 elseif ARGV[2] == 'null' then redis.call('SET', KEYS[1], ARGV[2], 'KEEPTTL')
 elseif ARGV[3] == '' then redis.call('SET', KEYS[1], ARGV[2])
 else redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[3]) end
+if ARGV[4] and expiry > 0 then redis.call('PEXPIREAT', KEYS[1], expiry + 1, 'GT') end
 return redis.call('PEXPIRETIME', KEYS[1])
 """
 # Indexes: when each blob ends; its "size owner"; each owner's bytes; each owner's blobs by age.
@@ -227,7 +230,8 @@ class RedisStore:
         deleted = TOMBSTONE if is_protected else b""
         encoded = deleted if new is None else json.dumps(new).encode()
         lifetime = "" if ttl is None else _milliseconds(ttl)
-        expiry = await self._swap([name], [stored or "", encoded, lifetime])
+        later = ["later"] if is_protected else []
+        expiry = await self._swap([name], [stored or "", encoded, lifetime, *later])
         if expiry and is_protected:
             self._protected.remember(name, encoded, expiry)
         return bool(expiry)

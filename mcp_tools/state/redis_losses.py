@@ -2,7 +2,7 @@
 
 Each process remembers those that it has read or written, and puts them back if they go. Nothing
 else can look like a loss: a deleted record leaves a tombstone, and Redis's own clock says whether
-one has expired. No update may make such a record expire sooner, so its expiry is also its version.
+one has expired. Each update makes such a record expire later, so its expiry is also its version.
 """
 
 import asyncio

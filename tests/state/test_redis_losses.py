@@ -122,6 +122,23 @@ async def test_what_expired_or_another_replica_deleted_is_no_loss(url, caplog):
     assert "lost" not in caplog.text
 
 
+async def test_an_update_that_would_expire_sooner_is_no_loss(url):
+    """As when Redis's clock is set back."""
+    async with replica(url) as one, replica(url) as other:
+        await one.update("key:a", lambda _: "running", 600)
+        await other.update("key:a", lambda _: "done", 590)
+        assert await one.get("key:a") == "done"
+
+
+async def test_a_key_that_another_replica_freed_stays_free_after_a_loss(url, redis):
+    async with replica(url) as one, replica(url) as other:
+        await one.update("key:a", lambda _: "running", 600)
+        await other.update("key:a", lambda _: None, 600)
+        redis.flushall()
+        await one.get("key:a")
+        assert await other.get("key:a") is None
+
+
 async def test_a_lost_record_whose_value_was_not_kept_is_refused_by_every_replica(
     url, redis, monkeypatch
 ):
