@@ -63,6 +63,7 @@ _RUNNER_SETTINGS = (
     # Without these, a private package's name would be looked up in the public registry.
     *(".npmrc", ".config/uv/uv.toml", ".config/pip/pip.conf", ".pip/pip.conf", ".tool-versions"),
     *("AppData/Roaming/uv/uv.toml", "AppData/Roaming/pip/pip.ini"),
+    "Library/Application Support/pip/pip.conf",
 )
 _USER_IN_URL = re.compile(r"(?<=://)[^\s/]*@")
 _LONGEST_TEMPORARY_PATH = 55
@@ -134,8 +135,10 @@ def _runners(home: Path, shared: Path) -> dict[str, str]:
         installed = Path(os.environ.get(name) or Path.home() / default)
         if installed.exists():
             places[name] = installed
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     for file in _RUNNER_SETTINGS:
-        _copy_without_logins(Path.home() / file, home / file)
+        folder = config if file.startswith(".config/") else Path.home()
+        _copy_without_logins(folder / file.removeprefix(".config/"), home / file)
 
     # These two also hold what servers write: packages that npx has unpacked, and browser profiles.
     npm = places["npm_config_cache"] = _made(home / ".npm")

@@ -104,6 +104,8 @@ async def test_downloads_and_toolchains_are_shared_but_no_login(operators_home, 
         folder.mkdir(parents=True)
     monkeypatch.setenv("PLAYWRIGHT_BROWSERS_PATH", str(browsers))
     monkeypatch.delenv("PYENV_ROOT", raising=False)
+    (operators_home / "settings/uv").mkdir(parents=True)
+    (operators_home / "settings/uv/uv.toml").write_text('index-url = "https://pypi.example"')
     (operators_home / ".npmrc").write_text(
         "@shop:registry=https://ops:hunter2@npm.example/\n//npm.example/:_authToken=abc\n"
     )
@@ -120,6 +122,7 @@ async def test_downloads_and_toolchains_are_shared_but_no_login(operators_home, 
         "chromium-1200"
     ]
     assert Path(anns["HOME"], ".npmrc").read_text() == "@shop:registry=https://npm.example/\n"
+    assert "pypi.example" in Path(anns["HOME"], ".config/uv/uv.toml").read_text()
     assert "KUBECONFIG" not in anns
 
 
