@@ -105,17 +105,18 @@ class ApiSource:
             raise DocumentError(error.message) from None
 
     async def _fetch(self, url: httpx2.URL) -> bytes:
-        settings = self._settings
+        settings, headers = self._settings, _shared_headers(self._settings.headers)
         request = httpx2.Request("GET", url)
         # Without base_url, nothing says yet that the document's host is the service's.
         if settings.base_url and same_origin(url, httpx2.URL(settings.base_url)):
             url = url.copy_merge_params(settings.query) if settings.query else url
-            request = httpx2.Request("GET", url, headers=_shared_headers(settings.headers))
+            request = httpx2.Request("GET", url, headers=headers)
         with anyio.move_on_after(settings.timeout):
             answer = await self._send(request)
             if not answer.response.is_success:
                 error = failure(answer, may_write=False)
-                hint = "" if settings.base_url or not _has_own_keys(settings) else _SET_BASE_URL
+                has_keys = headers or settings.query
+                hint = _SET_BASE_URL if has_keys and not settings.base_url else ""
                 if error.code == Code.AUTH_REQUIRED:
                     error.next = self._host.accounts.advice.how_to_fix_table(self._name, settings)
                 raise error.but(message=f"Its document cannot be fetched. {hint}{error.message}")
@@ -153,7 +154,7 @@ def _require_safe_server(settings: ApiConfig, base_url: str) -> None:
     )
     if _has_credentials(settings) and is_elsewhere and not settings.base_url:
         raise DocumentError(f"it names {base_url}. To send credentials there, set it as base_url")
-    if server.userinfo and _has_stored_credentials(settings):
+    if server.userinfo and (settings.credential_kind or uses_login(settings)):
         raise DocumentError("the password in its server's URL would replace each login or secret")
     if uses_login(settings):
         try:
@@ -183,10 +184,6 @@ def _has_credentials(settings: ApiConfig) -> bool:
     return bool(settings.headers or settings.query) or uses_login(settings)
 
 
-def _has_stored_credentials(settings: ApiConfig) -> bool:
-    return bool(settings.credential_kind) or uses_login(settings)
-
-
 def _cause(error: Exception) -> str:
     return str(error) or type(error).__name__
 
@@ -194,10 +191,6 @@ def _cause(error: Exception) -> str:
 def _shared_headers(headers: Mapping[str, str]) -> dict[str, str]:
     """The headers that name no caller. The document is fetched with these, as it is for all."""
     return {name: value for name, value in headers.items() if not caller_variables([value])}
-
-
-def _has_own_keys(settings: ApiConfig) -> bool:
-    return bool(_shared_headers(settings.headers) or settings.query)
 
 
 async def _close_at_the_end(client: httpx2.AsyncClient) -> None:

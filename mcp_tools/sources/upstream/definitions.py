@@ -98,12 +98,14 @@ class Definitions:
         record = await self._store.get(self._key)
         if record is None:
             return {}, ""
-        accepted = (self._review and record["approved"]) or record["seen"] | _before_changes(record)
+        before = {name: old["entry"] for name, old in record.get("before", {}).items()}
+        accepted = (self._review and record["approved"]) or record["seen"] | before
         in_force = {
             name: entry | ({"risk": record["risks"][name]} if name != SERVER else {})
             for name, entry in accepted.items()
         }
-        in_force = _completed(in_force, {n: e for n, e in record["seen"].items() if _is_bare(e)})
+        bare = {n: entry for n, entry in record["seen"].items() if not entry.get("presentation")}
+        in_force = _completed(in_force, bare)
         waiting = {n: entry for n, entry in record["seen"].items() if in_force.get(n) != entry}
         return waiting, "\n".join(_diff(n, in_force.get(n), entry) for n, entry in waiting.items())
 
@@ -167,7 +169,9 @@ class Definitions:
         inherited = None if recent[:1] == [self._key] else await self._predecessor(recent)
         record: Json = await self._store.update(self._key, merge)
         await self._store.update(latest_key, lambda _: self._key)
-        await self._record_changes(before, record)
+        if before and (changes := list(self._changes(before["seen"], record["seen"]))):
+            logger.info("%s changed its definitions. See: mcp-tools changes", self._name)
+            await self._store.append(CHANGES, changes)
 
         recent = list(dict.fromkeys([self._key, *recent]))
         for obsolete in recent[_RECORDS_KEPT:]:
@@ -241,11 +245,6 @@ class Definitions:
             tools, **approved[SERVER], skipped=record["skipped"], offers=record["offers"]
         )
 
-    async def _record_changes(self, before: Json | None, after: Json) -> None:
-        if before and (changes := list(self._changes(before["seen"], after["seen"]))):
-            logger.info("%s changed its definitions. See: mcp-tools changes", self._name)
-            await self._store.append(CHANGES, changes)
-
     def _changes(self, old: Entries, new: Entries) -> Iterator[Json]:
         old = _completed(old, new)
         for name in old | new:
@@ -279,14 +278,6 @@ def _with_changes(record: Json, seen: Entries) -> Entries:
 def _completed(entries: Entries, later: Entries) -> Entries:
     """Each entry, with any field that it lacks taken from a later listing."""
     return {name: later.get(name, {}) | entry for name, entry in entries.items()}
-
-
-def _is_bare(entry: Json) -> bool:
-    return not entry.get("presentation")
-
-
-def _before_changes(record: Json) -> Entries:
-    return {name: old["entry"] for name, old in record.get("before", {}).items()}
 
 
 def _entry(tool: Tool) -> Json:

@@ -75,9 +75,11 @@ async def environment_for(
     name: str, settings: ServerConfig, host: Host
 ) -> AsyncIterator[dict[str, str]]:
     """The whole environment of one process, valid while it runs. The table's `env` wins."""
+    passed = {key: value for key, value in os.environ.items() if _is_passed(key, value)}
+    inherited = get_default_environment() | passed
     account = host.account
     if account is None:
-        yield _inherited() | settings.env_for(None)
+        yield inherited | settings.env_for(None)
         return
     try:
         id = await host.accounts.lasting_id(account)
@@ -92,13 +94,8 @@ async def environment_for(
 
     with ExitStack() as cleanup:
         own = await anyio.to_thread.run_sync(prepare)
-        inherited = {k: v for k, v in _inherited().items() if not _is_among(k, _OPERATORS_OWN)}
+        inherited = {k: v for k, v in inherited.items() if not _is_among(k, _OPERATORS_OWN)}
         yield inherited | own | settings.env_for(account)
-
-
-def _inherited() -> dict[str, str]:
-    passed = {name: value for name, value in os.environ.items() if _is_passed(name, value)}
-    return get_default_environment() | passed
 
 
 def _is_passed(name: str, value: str) -> bool:
