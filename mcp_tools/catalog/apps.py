@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from mcp_tools.catalog.mount import Mount, SourceView
+from mcp_tools.catalog.mount import SourceView
 from mcp_tools.config import ServerConfig
 from mcp_tools.presentation import is_visible_to, page_of
 from mcp_tools.sources import Listing
@@ -48,7 +48,7 @@ class Apps:
         )
 
 
-def may_have_app(source: SourceView | Mount) -> bool:
+def may_have_app(source: SourceView) -> bool:
     return isinstance(source.settings, ServerConfig) and source.settings.apps
 
 

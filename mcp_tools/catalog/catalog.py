@@ -107,7 +107,7 @@ class Catalog:
 
     def current(self, caller: Caller) -> View:
         """The caller's view at this instant, with their accounts as they were last read."""
-        return self.seen_by(caller).view(caller)
+        return self.personal.seen_by(caller, self.snapshot).view(caller)
 
     async def read_accounts(self, caller: Caller) -> None:
         """Look up what a caller is connected to, which any process may have changed.
@@ -175,9 +175,8 @@ class Catalog:
         self._reported_clashes.update(apps.clashes)
         return apps
 
-    def fault(self, source: SourceView | Mount) -> ToolError | None:
+    def fault(self, source: SourceView) -> ToolError | None:
         """Why a caller cannot use a source, as they are told."""
-        source = _as_view(source)
         if source.state is State.NOT_CONNECTED:
             return self._accounts.not_connected(source.name)
         if source.error and self.is_shared:
@@ -185,9 +184,9 @@ class Catalog:
             return for_a_member(source, source.error, connect_again)
         return source.error
 
-    def diagnose(self, source: SourceView | Mount, operator: Caller) -> Diagnosis | None:
+    def diagnose(self, source: SourceView, operator: Caller) -> Diagnosis | None:
         """Why a source is off or down, for someone who may be able to fix it."""
-        return for_an_operator(_as_view(source), self.config, self.config.role_of(operator))
+        return for_an_operator(source, self.config, self.config.role_of(operator))
 
     def apply(self, config: Config, recipes: Mapping[str, Recipe]) -> None:
         """Serve these sources from now on, in one step. Those that are unchanged go on running."""
@@ -275,44 +274,6 @@ class Catalog:
         if near:
             step = f"If you meant {' or '.join(near)}, use that name. Otherwise use search_tools."
         return ToolError(Code.TOOL_NOT_FOUND, message, next=step, details={"near": near})
-
-    # `view`, `current`, `read_accounts` and `wait` replace the rest of this class.
-
-    meet = read_accounts
-
-    def seen_by(self, caller: Caller) -> Snapshot:
-        return self.personal.seen_by(caller, self.snapshot)
-
-    def visible(self, caller: Caller) -> Collection[str]:
-        return self.current(caller).visible
-
-    def for_models(self, caller: Caller) -> Collection[str]:
-        return self.current(caller).for_models
-
-    def visible_packs(self, caller: Caller) -> Sequence[Mount]:
-        return self.seen_by(caller).visible_packs(caller)
-
-    def owners(self, name: str, caller: Caller) -> list[Mount]:
-        return [source.mount for source in self.current(caller).owners(name)]
-
-    async def own_mounts(self, caller: Caller) -> Collection[Mount]:
-        await self.view(caller, patience=0)
-        return self.personal.of(caller)
-
-    async def wait_for(self, caller: Caller) -> Snapshot:
-        await self.view(caller, patience=None)
-        return self.seen_by(caller)
-
-    async def settle(self, mounts: Iterable[Mount] | None = None, patience: float = 3) -> None:
-        await self.wait(mounts, patience)
-
-    async def settle_for(self, caller: Caller) -> Snapshot:
-        await self.view(caller)
-        return self.seen_by(caller)
-
-
-def _as_view(source: SourceView | Mount) -> SourceView:
-    return source.view() if isinstance(source, Mount) else source
 
 
 def _started(mounts: Iterable[Mount]) -> list[Mount]:

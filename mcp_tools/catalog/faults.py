@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
-from mcp_tools.catalog.mount import Mount, SourceView
+from mcp_tools.catalog.mount import SourceView
 from mcp_tools.config import ApiConfig, Config, Role, ServerConfig
 from mcp_tools.config.sources import ServiceConfig
 from mcp_tools.errors import Code, ToolError, passing_failure
@@ -67,7 +67,7 @@ def for_an_operator(source: SourceView, config: Config, role: Role) -> Diagnosis
     return Diagnosis(source.error.message, advice(source, config), lines)
 
 
-def advice(source: SourceView | Mount, config: Config) -> str:
+def advice(source: SourceView, config: Config) -> str:
     """What the operator should do about a source that has failed or does not answer."""
     settings = source.settings
     code = source.error.code if source.error else None
@@ -82,7 +82,7 @@ def advice(source: SourceView | Mount, config: Config) -> str:
     return f"{_what_to_check(source, config)} To do without it, set enabled = false."
 
 
-def _what_to_check(source: SourceView | Mount, config: Config) -> str:
+def _what_to_check(source: SourceView, config: Config) -> str:
     match source.settings:
         case ServerConfig(command=str(command)):
             program = config.secrets.mask(PurePath(command).name)

@@ -158,25 +158,6 @@ class Snapshot:
             )
         return self._views[caller.role]
 
-    # `View` replaces the rest of this class.
-
-    @cached_property
-    def mounts(self) -> Mapping[str, Mount]:
-        return {name: source.mount for name, source in self.sources.items()}
-
-    @property
-    def apps(self) -> Apps:
-        return self.toolset.apps
-
-    def visible(self, caller: Caller) -> Collection[str]:
-        return self.view(caller).visible
-
-    def for_models(self, caller: Caller) -> Collection[str]:
-        return self.view(caller).for_models
-
-    def visible_packs(self, caller: Caller) -> Sequence[Mount]:
-        return [source.mount for source in self.view(caller).visible_sources]
-
 
 def _is_served(source: SourceView) -> bool:
     return source.state is not State.NOT_CONFIGURED

@@ -53,7 +53,7 @@ async def test_one_members_failed_call_is_not_quoted_to_another():
             await opened.search("salary", caller=BOB),
             error(await opened.call("payroll__misspelt", caller=BOB)),
         ]
-        diagnosis = opened.catalog.diagnose(opened.catalog.mounts["payroll"], opened.caller)
+        diagnosis = opened.catalog.diagnose(opened.catalog.mounts["payroll"].view(), opened.caller)
     assert ["keep failing" in json.dumps(reply) for reply in told] == [True] * 3
     assert "Carla" not in json.dumps(told)
     assert diagnosis.cause == "No reply about Carla 4 with ***."

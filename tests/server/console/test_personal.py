@@ -15,7 +15,7 @@ ANN = Caller("token:ann", "user")
 
 async def search_then_call(gateway, caller, query, tool):
     await gateway.accounts.store_secret(caller.id, "notes", key_of(caller.id.partition(":")[2]))
-    await gateway.catalog.wait_for(caller)
+    await gateway.catalog.view(caller, patience=None)
     await gateway.search(query, caller=caller)
     assert not (await gateway.call(tool, caller=caller)).is_error
 
@@ -37,7 +37,7 @@ async def test_the_overview_shows_the_visitors_own_connection(operator):
         await page.goto("./")
         assert await said(page, "#sources .badge") == "not connected"
         await team.gateway.accounts.store_secret("token:operator", "notes", key_of("operator"))
-        await team.gateway.catalog.wait_for(Caller("token:operator", "admin"))
+        await team.gateway.catalog.view(Caller("token:operator", "admin"), patience=None)
         await page.goto("./")
         assert await said(page, "#sources .badge") == "ready"
 
@@ -80,7 +80,7 @@ async def test_a_key_is_saved_until_it_has_worked_or_been_refused(operator):
             assert "connected" not in await said(page, ".notice")
             assert await status() == "saved"
             await team.gateway.search("notes", caller=me)  # Only the listing is refused.
-            await team.gateway.catalog.wait_for(me)
+            await team.gateway.catalog.view(me, patience=None)
             assert await status() == "refused"
 
             await paste(key_of("operator"))
