@@ -224,7 +224,7 @@ class Accounts:
     ) -> None:
         entry = {
             "id": secrets.token_hex(8),
-            "since": datetime.now(UTC).isoformat(timespec="seconds"),
+            "since": datetime.now(UTC).isoformat(timespec="milliseconds"),
             "destination": settings.destination,
             "secret": secret,
         }

@@ -78,6 +78,8 @@ def test_there_are_enough_snippets():
 
 @pytest.mark.parametrize("topic", TOPICS, ids=lambda topic: topic.name.partition(".")[0])
 async def test_the_sandbox_agrees_with_cpython(topic):
+    if sys.platform == "win32" and topic.name.startswith(("dates", "integers")):
+        pytest.skip("Windows' own CPython has no %-d, and no time before 1970")
     snippets = snippets_in(topic)
     expected = in_cpython(snippets)
     async with gateway() as opened:
