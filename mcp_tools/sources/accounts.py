@@ -106,6 +106,11 @@ class Accounts:
         key, new = _IMPLICIT_KEY + account.caller, secrets.token_hex(8)
         return str(await self._vault.store.update(key, lambda known: known or new))
 
+    async def store_id(self) -> str:
+        """An id that tells this store from any other, and from itself once it has been emptied."""
+        new = secrets.token_hex(8)
+        return str(await self._vault.store.update("store-id", lambda known: known or new))
+
     async def exists(self, caller_id: str, name: str, lasting_id: str) -> bool:
         """Whether an account is still stored, whatever the config says. Raises `StoreError`."""
         if lasting_id == await self._vault.store.get(_IMPLICIT_KEY + caller_id):

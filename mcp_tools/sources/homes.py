@@ -14,6 +14,7 @@ from mcp_tools.common.text import digest
 from mcp_tools.config.home import Home
 
 _OWNER_FILE = "caller"
+_STORE_FILE = "store"
 
 
 class Found(NamedTuple):
@@ -21,6 +22,8 @@ class Found(NamedTuple):
     caller: str | None
     """None where a process has made its folder again after that was deleted."""
     account: str
+    store: str | None
+    """The id of the store that has the account. Configs with different stores share the root."""
 
 
 class Homes:
@@ -29,7 +32,7 @@ class Homes:
     def __init__(self, home: Home) -> None:
         self._root = home.callers
 
-    def create(self, caller: str, source: str, destination: str, account: str) -> Path:
+    def create(self, caller: str, source: str, destination: str, account: str, store: str) -> Path:
         """The account's folder, which only the gateway's user can enter."""
         callers = self._root / _short(caller)
         folder = callers / f"{_short(source)}-{_short(destination)}-{account}"
@@ -37,15 +40,14 @@ class Homes:
         callers.mkdir(mode=0o700, exist_ok=True)
         write_private(callers / _OWNER_FILE, caller)
         folder.mkdir(mode=0o700, exist_ok=True)
+        write_private(folder / _STORE_FILE, store)
         return folder
 
     def of_source(self, source: str, destination: str) -> list[Found]:
         found = []
         for folder in self._root.glob(f"*/{_short(source)}-{_short(destination)}-*"):
-            caller = None
-            with suppress(FileNotFoundError):
-                caller = (folder.parent / _OWNER_FILE).read_text("utf-8")
-            found.append(Found(folder, caller, folder.name.rpartition("-")[2]))
+            caller, store = _read(folder.parent / _OWNER_FILE), _read(folder / _STORE_FILE)
+            found.append(Found(folder, caller, folder.name.rpartition("-")[2], store))
         return found
 
     def delete_caller(self, caller: str) -> None:
@@ -82,6 +84,13 @@ def delete_folder(folder: Path) -> None:
                 if not Path(parent, name).is_symlink():
                     Path(parent, name).chmod(0o700)
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _read(file: Path) -> str | None:
+    try:
+        return file.read_text("utf-8")
+    except FileNotFoundError:
+        return None
 
 
 def _short(name: str) -> str:

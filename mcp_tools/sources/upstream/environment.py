@@ -82,12 +82,12 @@ async def environment_for(
         yield inherited | settings.env_for(None)
         return
     try:
-        id = await host.accounts.lasting_id(account)
+        id, store = await host.accounts.lasting_id(account), await host.accounts.store_id()
     except StoreError as error:
         raise passing_failure(f"The server {name} needs the gateway's state. {error}") from None
 
     def prepare() -> dict[str, str]:
-        folder = Homes(host.home).create(account.caller, name, settings.destination, id)
+        folder = Homes(host.home).create(account.caller, name, settings.destination, id, store)
         temporary = _shortened(_made(folder / "tmp"), cleanup)
         own = _own_folders(_made(folder / "home"), temporary)
         return own | _runners(folder / "home", host.home.cache / "packages")

@@ -103,7 +103,9 @@ class PersonalServer:
                 homes.of_source, name, self._settings.destination
             )
             with suppress(StoreError):
-                for folder, caller, account in found:
+                for folder, caller, account, store in found:
+                    if store and store != await self._host.accounts.store_id():
+                        continue
                     if not (caller and await self._host.accounts.exists(caller, name, account)):
                         await anyio.to_thread.run_sync(delete_folder, folder)
             await anyio.sleep(_SWEEP_SECONDS)

@@ -4,11 +4,21 @@ import shutil
 import stat
 from pathlib import Path
 
+import anyio
 import pytest
 
 from mcp_tools.sources.upstream import personal
 from mcp_tools.tool import Caller
-from tests.support import cli, eventually, gateway, mock, value, write_config
+from tests.support import (
+    cli,
+    eventually,
+    free_port,
+    gateway,
+    mock,
+    redis_server,
+    value,
+    write_config,
+)
 
 ANN, BOB = (Caller(f"token:{name}", "admin") for name in ("ann", "bob"))
 SERVERS = {
@@ -91,6 +101,17 @@ async def test_a_home_ends_when_another_machine_deletes_its_account(source, tmp_
         await opened.ready()
         await eventually(lambda: not anns.exists())
     assert bobs.exists()
+
+
+async def test_a_gateway_with_another_store_deletes_no_home(tmp_path):
+    async with gateway(servers=SERVERS) as opened:
+        anns = await log_in(opened, "mail")
+    port = free_port()
+    other = gateway(servers=SERVERS, state={"url": f"redis://127.0.0.1:{port}"})
+    async with redis_server(port, tmp_path), other:
+        await other.ready()
+        await anyio.sleep(1)
+    assert anns.exists()
 
 
 async def test_downloads_and_toolchains_are_shared_but_no_login(operators_home, monkeypatch):
