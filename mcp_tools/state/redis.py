@@ -181,8 +181,8 @@ class RedisStore:
         found: dict[int, Any] = {}
         for start in range(0, len(numbers), _BATCH):
             async with self._session(), self._redis.pipeline(transaction=False) as requests:
-                for number in numbers[start : start + _BATCH]:
-                    requests.xrange(_name("stream", stream), f"0-{number}", f"0-{number}")
+                for first, last in _runs(numbers[start : start + _BATCH]):
+                    requests.xrange(_name("stream", stream), f"0-{first}", f"0-{last}")
                 found |= dict(map(_numbered, chain.from_iterable(await requests.execute())))
         return found
 
@@ -295,6 +295,17 @@ def _name(kind: str, key: str) -> bytes:
 def _add_to(transaction: Any, stream: bytes, entries: Sequence[Any]) -> None:
     for entry in entries:
         transaction.xadd(stream, {"json": json.dumps(entry)}, id="0-*")  # 0-1, 0-2 and on.
+
+
+def _runs(numbers: Sequence[int]) -> list[list[int]]:
+    """The first and last of each run of consecutive numbers, which one command can read."""
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and number == runs[-1][1] + 1:
+            runs[-1][1] = number
+        else:
+            runs.append([number, number])
+    return runs
 
 
 def _numbered(stored: tuple[bytes, dict[bytes, bytes]]) -> tuple[int, Any]:
