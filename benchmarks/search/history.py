@@ -11,7 +11,7 @@ from benchmarks.harness import Options, Table, median_ms
 from benchmarks.search.engines import Engine, connect, open_gateway
 from benchmarks.search.learning import split
 from mcp_tools.gateway import Gateway
-from mcp_tools.search.log import MAX_SEARCHES, Sought
+from mcp_tools.search.log import MAX_SEARCHES, LoggedSearch
 from mcp_tools.tool import Caller
 from toolindex.usage import sketch
 
@@ -43,7 +43,7 @@ async def _speed(dataset: Dataset, options: Options) -> Table:
     return Table("Warm search on metatool, median ms", header, [row], note)
 
 
-def _long_history(gateway: Gateway, dataset: Dataset) -> list[Sought]:
+def _long_history(gateway: Gateway, dataset: Dataset) -> list[LoggedSearch]:
     """A full log. Its vectors are those of real queries, changed a little to set them apart."""
     model, names, chance = gateway.index.model, _names(gateway), random.Random(1)
     assert model
@@ -81,9 +81,9 @@ async def _steering(dataset: Dataset, options: Options) -> Table:
     return Table(f"First hits that differ after {_FALSE_PAIRS:,} false pairs", header, rows)
 
 
-def _answered(caller: str, query: str, tool: str) -> Sought:
+def _answered(caller: str, query: str, tool: str) -> LoggedSearch:
     now = time.time()
-    return Sought(now, caller, query, [tool], called={tool: now})
+    return LoggedSearch(now, caller, query, [tool], called={tool: now})
 
 
 async def _add(gateway: Gateway, caller: str, pairs: Sequence[tuple[str, str]]) -> None:

@@ -13,7 +13,7 @@ from mcp_tools.tool import Json
 
 if TYPE_CHECKING:
     from mcp_tools.gateway import Gateway
-    from mcp_tools.search.log import Sought
+    from mcp_tools.search.log import LoggedSearch
 
 app = typer.Typer()
 
@@ -38,7 +38,7 @@ def searches(
     if export and export.exists():
         raise typer.BadParameter(f"{export} exists. Name a new file.", param_hint="--export")
 
-    async def work(gateway: "Gateway") -> "list[Sought]":
+    async def work(gateway: "Gateway") -> "list[LoggedSearch]":
         log = gateway.searcher.log
         found = [
             search
@@ -61,7 +61,7 @@ def searches(
         print_note(_summary(found))
 
 
-def _as_json(search: "Sought") -> Json:
+def _as_json(search: "LoggedSearch") -> Json:
     return {
         "at": search.time.isoformat(timespec="milliseconds"),
         "caller": search.caller,
@@ -75,13 +75,13 @@ def _as_json(search: "Sought") -> Json:
     }
 
 
-def _as_line(search: "Sought") -> str:
+def _as_line(search: "LoggedSearch") -> str:
     weak = " [weak]" if search.weak else ""
     at = search.time.astimezone()
     return f'{at:%Y-%m-%d %H:%M:%S}  {search.caller}  "{search.query}"{weak}  → {_outcome(search)}'
 
 
-def _outcome(search: "Sought") -> str:
+def _outcome(search: "LoggedSearch") -> str:
     if not search.is_miss:
         failed = "" if search.called else ", failed"
         return ", ".join(f"{tool} (hit {search.place_of(tool)}{failed})" for tool in search.tools)
@@ -90,7 +90,7 @@ def _outcome(search: "Sought") -> str:
     return f"no call; first hit {search.shown[0]}" if search.shown else "no hit"
 
 
-def _summary(found: "Sequence[Sought]") -> str:
+def _summary(found: "Sequence[LoggedSearch]") -> str:
     from mcp_tools.search.log import first_hit_rate
 
     if not found:
@@ -100,7 +100,7 @@ def _summary(found: "Sequence[Sought]") -> str:
     return counts if rate is None else f"{counts} Of the rest, {rate:.0%} led to the first hit."
 
 
-async def _export(gateway: "Gateway", found: "Sequence[Sought]", file: Path) -> None:
+async def _export(gateway: "Gateway", found: "Sequence[LoggedSearch]", file: Path) -> None:
     """Write each query once, with its latest outcome, and only as much as `eval` accepts."""
     from toolindex.evaluation.cases import MAX_BYTES, MAX_ROWS
 

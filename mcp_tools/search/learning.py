@@ -21,8 +21,8 @@ from mcp_tools.common.tasks import WriteBehind
 from mcp_tools.common.text import shorten
 from mcp_tools.errors import StoreError
 from mcp_tools.search.log import (
+    LoggedSearch,
     SearchLog,
-    Sought,
     for_each,
     from_records,
     newest_first,
@@ -67,7 +67,7 @@ _SKETCHES_AT_ONCE = 64
 
 
 class _Searched(NamedTuple):
-    search: Sought
+    search: LoggedSearch
     is_later_page: bool
 
 
@@ -97,7 +97,7 @@ class Pairing:
         """Recent queries' vectors, as ranking made them, so that learning need not embed again."""
 
     def note_search(
-        self, caller: Caller, search: Sought, ranking: Ranking, *, is_later_page: bool
+        self, caller: Caller, search: LoggedSearch, ranking: Ranking, *, is_later_page: bool
     ) -> None:
         if not self._is_on:
             return
@@ -146,10 +146,12 @@ class Pairing:
         with syncing_later():
             await for_each(events, pair_for)
 
-    async def _update_open_searches(self, caller: str, events: Sequence[_Event]) -> list[Sought]:
+    async def _update_open_searches(
+        self, caller: str, events: Sequence[_Event]
+    ) -> list[LoggedSearch]:
         """Apply events to a caller's last searches, and return the searches that changed."""
         key = open_searches_key(caller)
-        changed: list[Sought] = []
+        changed: list[LoggedSearch] = []
 
         def apply(stored: list[Json] | None) -> list[Json] | None:
             searches = from_records(stored or ())
@@ -170,7 +172,7 @@ class Pairing:
             apply(None)
         return changed
 
-    def _with_sketches(self, search: Sought) -> Sought:
+    def _with_sketches(self, search: LoggedSearch) -> LoggedSearch:
         if search.called and search.query in self._sketches:
             return replace(search, sketches=self._sketches[search.query])
         return search
@@ -190,7 +192,7 @@ def _masked(event: _Event, known: Sequence[Secrets]) -> _Event:
     return _Searched(search, event.is_later_page)
 
 
-def _apply(events: Sequence[_Event], searches: dict[str, Sought]) -> list[Sought]:
+def _apply(events: Sequence[_Event], searches: dict[str, LoggedSearch]) -> list[LoggedSearch]:
     """Update one caller's searches, which are oldest first, and return those that changed."""
     changed = {}
     for event in events:
@@ -201,7 +203,7 @@ def _apply(events: Sequence[_Event], searches: dict[str, Sought]) -> list[Sought
     return list(changed.values())
 
 
-def _added(event: _Searched, latest: Sequence[Sought]) -> Sought:
+def _added(event: _Searched, latest: Sequence[LoggedSearch]) -> LoggedSearch:
     """The new search or, for a later page, the one that it continues."""
     search = event.search
     if event.is_later_page:
@@ -214,7 +216,7 @@ def _added(event: _Searched, latest: Sequence[Sought]) -> Sought:
     return search
 
 
-def _credited(call: _Called, latest: Sequence[Sought]) -> Sought | None:
+def _credited(call: _Called, latest: Sequence[LoggedSearch]) -> LoggedSearch | None:
     """The search that led to a call, with the call added. None if no search changes."""
     search = _search_behind(call, latest)
     if search is None or call.tool in search.called:
@@ -228,7 +230,7 @@ def _credited(call: _Called, latest: Sequence[Sought]) -> Sought | None:
     return None
 
 
-def _search_behind(call: _Called, latest: Sequence[Sought]) -> Sought | None:
+def _search_behind(call: _Called, latest: Sequence[LoggedSearch]) -> LoggedSearch | None:
     """The search that led to a call, of a caller's latest, which are newest first."""
     recent = [search for search in latest if 0 <= call.at - search.at <= _CALL_SECONDS]
     last_call = max((at for search in latest for at in _calls_of(search).values()), default=0)
@@ -252,16 +254,16 @@ def _search_behind(call: _Called, latest: Sequence[Sought]) -> Sought | None:
     return _ranks_highest(call.tool, [*unanswered, *answered])
 
 
-def _calls_of(search: Sought) -> dict[str, float]:
+def _calls_of(search: LoggedSearch) -> dict[str, float]:
     return {**search.unlisted, **search.failed, **search.called}
 
 
-def _ranks_highest(tool: str, searches: Sequence[Sought]) -> Sought | None:
+def _ranks_highest(tool: str, searches: Sequence[LoggedSearch]) -> LoggedSearch | None:
     showing = [search for search in searches if tool in search.shown]
     return min(showing, key=lambda search: search.place_of(tool), default=None)
 
 
-def _also_led_to(search: Sought, call: _Called) -> bool:
+def _also_led_to(search: LoggedSearch, call: _Called) -> bool:
     """Whether a search that has led to a call also accounts for this one.
 
     It does if they were made together, or if this hit ranks higher: a model often looks up an id
@@ -320,7 +322,7 @@ class Learner:
         self.usage = await in_thread(_usage, self._log.unsorted(), model)
 
 
-def _lessons(searches: Sequence[Sought]) -> Iterator[tuple[Sought, Sought]]:
+def _lessons(searches: Sequence[LoggedSearch]) -> Iterator[tuple[LoggedSearch, LoggedSearch]]:
     """Each search to learn from, with the one that led to the call: itself, or its rewording."""
     unanswered = {search.id: search for search in searches if not search.called}
     for search in searches:
@@ -330,13 +332,15 @@ def _lessons(searches: Sequence[Sought]) -> Iterator[tuple[Sought, Sought]]:
                 yield unanswered[search.follows], search
 
 
-def _unsketched(searches: Sequence[Sought], model: str) -> list[Sought]:
+def _unsketched(searches: Sequence[LoggedSearch], model: str) -> list[LoggedSearch]:
     lessons = _lessons(newest_first(searches))
     found = {search.id: search for search, _ in lessons if model not in search.sketches}
     return list(found.values())
 
 
-def _sketched(searches: Sequence[Sought], model: "Embedder") -> list[tuple[Sought, str]]:
+def _sketched(
+    searches: Sequence[LoggedSearch], model: "Embedder"
+) -> list[tuple[LoggedSearch, str]]:
     from toolindex.usage import sketch
 
     sketches = []
@@ -348,13 +352,13 @@ def _sketched(searches: Sequence[Sought], model: "Embedder") -> list[tuple[Sough
     return sketches
 
 
-def _usage(searches: Sequence[Sought], model: "Embedder") -> "Usage | None":
+def _usage(searches: Sequence[LoggedSearch], model: "Embedder") -> "Usage | None":
     from toolindex.usage import Usage
 
     return Usage(model, _pairs(newest_first(searches), model.identity)) if searches else None
 
 
-def _pairs(searches: Sequence[Sought], model: str) -> Iterator[Pair]:
+def _pairs(searches: Sequence[LoggedSearch], model: str) -> Iterator[Pair]:
     for search, answered in _lessons(searches):
         if model in search.sketches and model in answered.sketches:
             reworded = None if answered is search else answered.sketches[model]

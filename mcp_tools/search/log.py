@@ -53,7 +53,7 @@ class Outcome(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Sought:
+class LoggedSearch:
     """One logged search. Its query is masked, and each tool has the time of its first call."""
 
     at: float
@@ -116,12 +116,12 @@ class Sought:
         return record
 
 
-def from_records(records: Iterable[Any]) -> dict[str, Sought]:
+def from_records(records: Iterable[Any]) -> dict[str, LoggedSearch]:
     """Stored searches by id. A damaged one is skipped."""
     searches = {}
     for record in records:
         try:
-            search = Sought(**_compact(record))
+            search = LoggedSearch(**_compact(record))
         except (AttributeError, KeyError, TypeError) as error:
             logger.debug("A logged search cannot be read: %r", error)
         else:
@@ -141,13 +141,13 @@ def _compact(record: Json) -> Json:
     return record | shared
 
 
-def first_hit_rate(searches: Iterable[Sought]) -> float | None:
+def first_hit_rate(searches: Iterable[LoggedSearch]) -> float | None:
     """Of the searches that led to a call, the share whose first hit was called."""
     firsts = [search.is_first_hit for search in searches if search.outcome is not Outcome.NONE]
     return sum(firsts) / len(firsts) if firsts else None
 
 
-def newest_first(searches: Iterable[Sought]) -> list[Sought]:
+def newest_first(searches: Iterable[LoggedSearch]) -> list[LoggedSearch]:
     """The searches that have not expired, in order."""
     oldest = time.time() - KEPT_SECONDS
     return sorted((s for s in searches if s.at > oldest), key=lambda search: -search.at)
@@ -165,20 +165,20 @@ class SearchLog:
         self.version = 0
         """Rises whenever the copy changes in a way that learning depends on."""
         self._store = store
-        self._copy: dict[str, Sought] = {}
+        self._copy: dict[str, LoggedSearch] = {}
         self._last_change: int | None = None
         self._reading = anyio.Lock()
 
-    async def read(self) -> list[Sought]:
+    async def read(self) -> list[LoggedSearch]:
         """Every search, newest first."""
         await self.catch_up()
         return await anyio.to_thread.run_sync(newest_first, self.unsorted())
 
-    async def get(self, id: str) -> Sought | None:
+    async def get(self, id: str) -> LoggedSearch | None:
         record = await self._store.get(_key(id))
         return from_records([record]).get(id) if record else None
 
-    def unsorted(self) -> list[Sought]:
+    def unsorted(self) -> list[LoggedSearch]:
         """The copy as of the last `catch_up`. Some of its searches may have expired."""
         return list(self._copy.values())
 
@@ -196,19 +196,19 @@ class SearchLog:
             if len(self._copy) > MAX_SEARCHES:
                 await self._delete(await anyio.to_thread.run_sync(_excess, self.unsorted()))
 
-    async def write(self, searches: Sequence[Sought]) -> None:
+    async def write(self, searches: Sequence[LoggedSearch]) -> None:
         """Add these searches, or add to them. Of two versions of one, the later is written."""
 
-        async def write_one(search: Sought) -> None:
+        async def write_one(search: LoggedSearch) -> None:
             await self._store.update(_key(search.id), partial(_merged, search), _lifetime(search))
 
         latest = {search.id: search for search in searches}
         await self._change(latest.values(), write_one, list(latest))
 
-    async def add_sketches(self, model: str, sketches: Sequence[tuple[Sought, str]]) -> None:
+    async def add_sketches(self, model: str, sketches: Sequence[tuple[LoggedSearch, str]]) -> None:
         """Store the queries' vectors. A search that has been forgotten meanwhile stays so."""
 
-        async def add_one(pair: tuple[Sought, str]) -> None:
+        async def add_one(pair: tuple[LoggedSearch, str]) -> None:
             search, sketch = pair
 
             def sketched(old: Json | None) -> Json | None:
@@ -218,7 +218,7 @@ class SearchLog:
 
         await self._change(sketches, add_one, [search.id for search, _ in sketches])
 
-    async def forget(self, searches: Sequence[Sought]) -> None:
+    async def forget(self, searches: Sequence[LoggedSearch]) -> None:
         for caller in {search.caller for search in searches}:
             await self._store.update(open_searches_key(caller), lambda _: None)
         await self._delete([search.id for search in searches])
@@ -254,7 +254,7 @@ class SearchLog:
     async def _read_again(self, id: str) -> None:
         self._set(id, await self.get(id))
 
-    def _set(self, id: str, search: Sought | None) -> None:
+    def _set(self, id: str, search: LoggedSearch | None) -> None:
         old = self._copy.pop(id, None)
         if search:
             self._copy[search.id] = search
@@ -288,7 +288,7 @@ async def for_each(items: Collection[T], work: Callable[[T], Awaitable[None]]) -
         raise errors[0]
 
 
-def _merged(search: Sought, stored: Json | None) -> Json:
+def _merged(search: LoggedSearch, stored: Json | None) -> Json:
     """The record to store. Replicas write in any order, so nothing that is stored is dropped."""
     record = search.to_record()
     if stored:
@@ -299,7 +299,7 @@ def _merged(search: Sought, stored: Json | None) -> Json:
     return record
 
 
-def _excess(searches: Sequence[Sought]) -> list[str]:
+def _excess(searches: Sequence[LoggedSearch]) -> list[str]:
     """The ids to delete from a full log: those that expired, then the busiest callers' oldest.
 
     A fiftieth goes at a time, so that this is seldom needed.
@@ -322,5 +322,5 @@ def _key(id: str) -> str:
     return f"search:{id}"
 
 
-def _lifetime(search: Sought) -> float:
+def _lifetime(search: LoggedSearch) -> float:
     return search.at + KEPT_SECONDS - time.time()

@@ -25,7 +25,7 @@ from mcp_tools.common.tasks import supervised
 from mcp_tools.common.text import did_you_mean, digest, enumerate_within, shorten
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.search.learning import Learner, Pairing
-from mcp_tools.search.log import SearchLog, Sought
+from mcp_tools.search.log import LoggedSearch, SearchLog
 from mcp_tools.sources import Listing, Previewing
 from mcp_tools.state import Store
 from mcp_tools.tool import Caller, Json, Risk, Tool
@@ -88,7 +88,7 @@ class Search:
 
         best = self._unavailable(view, ranking, tools) if page == 1 and query.strip() else None
         if query.strip():
-            logged = Sought(
+            logged = LoggedSearch(
                 time.time(),
                 caller.id,
                 query,

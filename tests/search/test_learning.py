@@ -9,7 +9,7 @@ from mcp import Client
 from mcp_tools import Context, ToolPack
 from mcp_tools.errors import StoreError
 from mcp_tools.search import log as searches
-from mcp_tools.search.log import Sought
+from mcp_tools.search.log import LoggedSearch
 from mcp_tools.server.app import create_server
 from mcp_tools.tool import OWNER, Caller
 from tests.support import call, free_port, gateway, redis_server, value
@@ -336,7 +336,7 @@ async def test_a_query_that_the_model_fails_on_costs_no_other_search(monkeypatch
     async with ready() as opened:
         real = opened.index.model.embed_queries
         monkeypatch.setattr(opened.index.model, "embed_queries", embed_queries)
-        poison = Sought(time.time(), BOB.id, "poison", [CREATE], called={CREATE: 0})
+        poison = LoggedSearch(time.time(), BOB.id, "poison", [CREATE], called={CREATE: 0})
         await opened.searcher.log.write([poison])
         await use(opened, f"{BUG} \ud83d", CREATE)
         assert await first(opened, BUG) == CREATE
@@ -383,14 +383,14 @@ async def test_a_search_expires():
     async with gateway(work()) as opened:
         ages = {"old": searches.KEPT_SECONDS + 1, "recent": searches.KEPT_SECONDS - 600}
         log = opened.searcher.log
-        await log.write([Sought(time.time() - age, "ann", q, []) for q, age in ages.items()])
+        await log.write([LoggedSearch(time.time() - age, "ann", q, []) for q, age in ages.items()])
         assert await logged(opened) == [("recent", [])]
         assert len(await opened.store.scan("search:")) == 1
 
 
 async def test_the_vectors_of_another_model_are_made_again():
     async with ready() as opened:
-        old = Sought(
+        old = LoggedSearch(
             time.time(), OWNER.id, BUG, [CREATE], called={CREATE: 0}, sketches={"other": "AAAA"}
         )
         await opened.searcher.log.write([old])

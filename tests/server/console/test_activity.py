@@ -11,7 +11,7 @@ from mcp.types import ElicitResult
 from mcp_tools import Caller, Context, ToolError, ToolPack
 from mcp_tools.call import Unattended
 from mcp_tools.history import STREAM, History
-from mcp_tools.search.log import Sought
+from mcp_tools.search.log import LoggedSearch
 from mcp_tools.server.app import create_server
 from mcp_tools.state import open_store
 from tests.history.logs import count_reads, entry
@@ -310,7 +310,7 @@ async def test_a_wait_for_approval_is_no_error(chromium):
 async def test_searches_have_exact_windows_and_are_filtered_by_field(chromium):
     def sought(caller, query, hours_ago, *called):
         at = time.time() - 3_600 * hours_ago
-        return Sought(at, caller, query, ["shop__lines"], called=dict.fromkeys(called, at))
+        return LoggedSearch(at, caller, query, ["shop__lines"], called=dict.fromkeys(called, at))
 
     async with console(chromium, shop()[0]) as tab:
         await tab.gateway.searcher.log.write(

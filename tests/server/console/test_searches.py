@@ -1,6 +1,6 @@
 import time
 
-from mcp_tools.search.log import Sought
+from mcp_tools.search.log import LoggedSearch
 from mcp_tools.tool import Caller
 from tests.server.console.browsing import MARKUP, logged_in, shop
 
@@ -10,7 +10,7 @@ SHOWN = ["shop__lines", "shop__whoami"]
 
 def sought(query, called=None, days_ago=0, caller="ann"):
     at = time.time() - days_ago * DAY
-    return Sought(at, caller, query, SHOWN, called={called: at} if called else {})
+    return LoggedSearch(at, caller, query, SHOWN, called={called: at} if called else {})
 
 
 async def test_the_page_counts_charts_and_filters_searches():

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from starlette.responses import Response
 
-from mcp_tools.search.log import Outcome, Sought, first_hit_rate
+from mcp_tools.search.log import LoggedSearch, Outcome, first_hit_rate
 from mcp_tools.server.console.filters import matching
 from mcp_tools.server.console.traffic import Timeline, Window
 from mcp_tools.server.console.visit import Pager, Visit
@@ -18,7 +18,7 @@ _WINDOWS = {
     "30d": Window("Last 30 days", 30, 86_400, 5, "%d %b"),
     "90d": Window("Last 90 days", 30, 3 * 86_400, 5, "%d %b"),
 }
-_OUTCOME_FILTERS: dict[str, Callable[[Sought], bool]] = {
+_OUTCOME_FILTERS: dict[str, Callable[[LoggedSearch], bool]] = {
     "": lambda search: True,
     "called": lambda search: search.outcome is Outcome.CALLED,
     "failed": lambda search: search.outcome is Outcome.FAILED,
@@ -33,7 +33,7 @@ class _Point(NamedTuple):
 
     start: datetime
     is_labelled: bool
-    searches: list[Sought]
+    searches: list[LoggedSearch]
 
     @property
     def rate(self) -> float | None:
@@ -45,7 +45,7 @@ class _Point(NamedTuple):
 
 
 class _Miss(NamedTuple):
-    latest: Sought
+    latest: LoggedSearch
     times: int
 
 
@@ -83,9 +83,9 @@ async def searches(visit: Visit) -> Response:
     )
 
 
-def _worst_misses(searches: Sequence[Sought]) -> list[_Miss]:
+def _worst_misses(searches: Sequence[LoggedSearch]) -> list[_Miss]:
     """The five commonest misses. Those where another tool was called come first: it was there."""
-    groups: dict[tuple[str, Outcome], list[Sought]] = defaultdict(list)
+    groups: dict[tuple[str, Outcome], list[LoggedSearch]] = defaultdict(list)
     for search in searches:
         if search.is_miss:
             groups[search.query, search.outcome].append(search)
@@ -94,8 +94,8 @@ def _worst_misses(searches: Sequence[Sought]) -> list[_Miss]:
 
 
 def _filtered(
-    searches: Sequence[Sought], visit: Visit, choices: Mapping[str, Collection[str]]
-) -> list[Sought]:
+    searches: Sequence[LoggedSearch], visit: Visit, choices: Mapping[str, Collection[str]]
+) -> list[LoggedSearch]:
     callers = matching(visit.query("caller"), choices["caller"])
     tools = matching(visit.query("tool"), choices["tool"])
     words = visit.query("query").strip().casefold()
@@ -109,7 +109,7 @@ def _filtered(
     ]
 
 
-def _over_time(logged: Sequence[Sought], timeline: Timeline) -> list[_Point]:
+def _over_time(logged: Sequence[LoggedSearch], timeline: Timeline) -> list[_Point]:
     points = {number: _Point(*step, []) for number, step in timeline.steps.items()}
     for search in logged:
         if step := timeline.step_of(search.at):
