@@ -107,8 +107,9 @@ class Claim:
 
         def take(record: Json) -> Json:
             nonlocal is_waiting
-            opened = opening(record)
+            # In this order, since a lease may lapse between the two, and `opening` must see that.
             is_waiting = self._is_held(record)
+            opened = opening(record)
             return record if is_waiting or opened is None else self._leased(opened)
 
         while True:

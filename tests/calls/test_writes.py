@@ -9,6 +9,7 @@ import pytest
 from mcp.shared.exceptions import MCPError
 
 from mcp_tools import Caller, Context, ToolError, ToolPack
+from tests.calls.flaky import Flaky, dropped
 from tests.support import (
     call,
     connected,
@@ -213,3 +214,14 @@ async def test_a_rotated_credential_does_not_lift_the_hold_on_an_unknown_outcome
         async with gateway(pack, packs={"bank": {"token": token}}) as opened:
             assert error(await opened.call("bank__pay"))["code"] == "OUTCOME_UNKNOWN"
     assert paid == [1]
+
+
+async def test_a_lease_that_lapses_while_it_is_looked_at_still_holds_the_write(monkeypatch):
+    source = Flaky(dropped())
+    async with gateway(sources={"s": source}) as opened:
+        await opened.call("s__write")
+        looks = iter([False])
+        monkeypatch.setattr("mcp_tools.calls.once.has_lapsed", lambda _: next(looks, True))
+        again = await opened.call("s__write")
+    assert source.attempts == 1
+    assert error(again)["code"] == "OUTCOME_UNKNOWN"
