@@ -4,7 +4,7 @@ import base64
 import html
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache, cached_property
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus
@@ -88,7 +88,7 @@ class Credentials(Secrets):
 _NO_CREDENTIALS = Credentials("", {})
 
 
-class Scrubber:
+class Scrubber(Secrets):
     """Every secret that one call touches. Whatever leaves the call goes through it.
 
     Errors and logs hide them all, with `mask`. A result hides only its source's credentials.
@@ -98,10 +98,11 @@ class Scrubber:
     """
 
     def __init__(self, outer: "Scrubber | None" = None) -> None:
+        super().__init__()
         self.configured = Secrets()
         self._outer = outer
         self._passed: set[str] = set()
-        self._passed_secrets: Secrets | None = None
+        self._passed_secrets = Secrets()
         self._source: Callable[[], Credentials] = lambda: _NO_CREDENTIALS
         self._logins: list[str] = []
 
@@ -109,7 +110,7 @@ class Scrubber:
         """Those that are in the call's arguments."""
         if not self._passed.issuperset(secrets):
             self._passed.update(secrets)
-            self._passed_secrets = None
+            self._passed_secrets = Secrets(self._passed)  # Not lazily: a thread may be masking.
             if self._outer:
                 self._outer.add(secrets)
 
@@ -127,23 +128,9 @@ class Scrubber:
         return self._source().joined_by(self._logins)
 
     def mask(self, value: Any) -> Any:
-        for secrets in self._all():
+        for secrets in (self.credentials, self.configured, self._passed_secrets):
             value = secrets.mask(value)
-        return value
-
-    def mask_error(self, error: ToolError) -> ToolError:
-        for secrets in self._all():
-            error = secrets.mask_error(error)
-        return error
-
-    def _all(self) -> Iterator[Secrets]:
-        yield self.credentials
-        yield self.configured
-        if self._passed:
-            self._passed_secrets = self._passed_secrets or Secrets(self._passed)
-            yield self._passed_secrets
-        if self._outer:
-            yield from self._outer._all()
+        return self._outer.mask(value) if self._outer else value
 
 
 def has_marker(text: str) -> bool:
@@ -187,10 +174,15 @@ def _as_whole_word(form: str) -> str:
 
 
 def _spellings(value: str) -> list[str]:
-    """As JSON, Python, a URL and a web page write it."""
+    """As JSON, Python, a URL and a web page write it, and each of those inside a JSON string."""
     data, in_json = value.encode(errors="replace"), json.dumps(value)[1:-1]
     escaped = [in_json, in_json.replace("/", r"\/"), repr(value)[1:-1], html.escape(value)]
-    return [value, *escaped, quote(data, safe=""), quote_plus(data)]
+    forms = {value, _in_json(value), *escaped, quote(data, safe=""), quote_plus(data)}
+    return [*forms, *map(_in_json, forms)]
+
+
+def _in_json(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)[1:-1]
 
 
 def _map_text(value: Any, change: Callable[[str], str]) -> Any:

@@ -1,6 +1,7 @@
 """No credential or password is in an error or a log line, or is stored in clear."""
 
 import base64
+import json
 import logging
 
 import anyio
@@ -94,6 +95,16 @@ async def test_a_keyed_result_that_holds_a_password_is_encrypted_and_replayed(ho
         await call(client, "bank__echo", key="k", password=PASSWORD)
         again = await call(client, "bank__echo", key="k", password=PASSWORD)
     assert again.content[1].text == f"Set to {PASSWORD}."
+    assert leaks(stored=everything_stored(home)) == []
+
+
+@pytest.mark.parametrize("start", ['a"', 'ä"', "a\\"])
+@pytest.mark.parametrize("is_ascii", [True, False])
+async def test_so_is_one_whose_password_is_escaped_in_json_text(start, is_ascii, home):
+    pack = bank()
+    pack.tool(name="set")(lambda password: "Set " + json.dumps([password], ensure_ascii=is_ascii))
+    async with connected(pack) as client:
+        await call(client, "bank__set", key="k", password=start + PASSWORD)
     assert leaks(stored=everything_stored(home)) == []
 
 
