@@ -15,6 +15,7 @@ from typing import Any, Literal, NamedTuple, Self, TypedDict
 
 from mcp_tools.call import Call
 from mcp_tools.common.exact_json import compact, loads
+from mcp_tools.common.tasks import in_thread_if
 from mcp_tools.common.text import spelt
 from mcp_tools.schemas import Shape
 from mcp_tools.secrets import MASK, MIN_LENGTH, is_secret_argument, secrets_in_arguments
@@ -36,6 +37,7 @@ _EVENTS_KEPT = 6
 State = Literal["waiting", "approved", "spent", "declined"]
 Verdict = Literal["approved", "declined", "withdrawn"]
 Act = Verdict | Literal["sent"]
+_STATE_AFTER: dict[Act, State] = {"approved": "approved", "sent": "spent"}
 
 
 def concealed(value: Any, shape: Shape, names: tuple[str, ...] = ()) -> Any:
@@ -145,10 +147,9 @@ class Approval:
         """For showing to someone other than its caller."""
         return replace(self, arguments=concealed(self.arguments, Shape.of(self.input_schema)))
 
-    def after(self, act: Act, by: str) -> Self:
-        state: State = "approved" if act == "approved" else "spent" if act == "sent" else "declined"
-        history = [*self.history, Event(act=act, by=by, at=time.time())]
-        return replace(self, state=state, history=history[-_EVENTS_KEPT:])
+    def after(self, event: Event) -> Self:
+        history = [*self.history, event][-_EVENTS_KEPT:]
+        return replace(self, state=_STATE_AFTER.get(event["act"], "declined"), history=history)
 
     def to_record(self) -> Json:
         return asdict(replace(self, arguments=self.masked) if self.masked else self)
@@ -176,11 +177,7 @@ class Approvals:
             expires=time.time() + self.expiry,
             input_schema=call.tool.input_schema,
         )
-        scrubber = call.attempt.scrubber
-        masked = scrubber.mask(new.without_secrets().arguments)
-        if masked != new.arguments:
-            sealed = await self._sealer.seal(_PREFIX + new.id, compact(new.arguments), scrubber)
-            new = replace(new, masked=masked, sealed=sealed)
+        new = await self._protected(new, call)
 
         def keep_or_open(old: Approval | None) -> Approval:
             if old is None or old.fingerprint != new.fingerprint:
@@ -196,8 +193,9 @@ class Approvals:
 
     async def answer(self, approval: Approval, approved: bool, by: str) -> Answer:
         """A yes settles this request and no other. A no settles whichever stands for the call."""
+        now = time.time()
         if approved:
-            state = await self._advance(approval, "waiting", "approved", by)
+            state = await self._advance(approval, "waiting", Event(act="approved", by=by, at=now))
             verdict: Verdict | None = "approved" if state == "waiting" else None
             return Answer(verdict, is_in_time=state in ("waiting", "approved"))
 
@@ -205,22 +203,23 @@ class Approvals:
             refusal = _no_to(old)
             if refusal is None:
                 return old
-            return replace((old or approval).after(refusal, by), expires=time.time() + self.expiry)
+            declined = (old or approval).after(Event(act=refusal, by=by, at=now))
+            return replace(declined, expires=now + self.expiry)
 
         old = await self._change(approval, decline)
         return Answer(_no_to(old), is_in_time=old is not None and old.is_open)
 
-    async def spend(self, approval: Approval) -> bool:
-        """Of several calls that hold the same approval, one gets True."""
-        return await self._advance(approval, "approved", "sent", approval.caller) == "approved"
+    async def spend(self, approval: Approval) -> Event | None:
+        """Of several calls that hold the same approval, one gets a receipt."""
+        receipt = Event(act="sent", by=approval.caller, at=time.time())
+        state = await self._advance(approval, "approved", receipt)
+        return receipt if state == "approved" else None
 
-    async def give_back(self, approval: Approval) -> None:
-        """For a call that was not sent after all. An answer given meanwhile stands."""
+    async def give_back(self, approval: Approval, receipt: Event) -> None:
+        """Undo a `spend` whose call was not sent, unless it was answered or spent again since."""
 
         def restore(old: Approval | None) -> Approval | None:
-            is_unanswered = old and (old.state == "waiting" or old.token == approval.token)
-            can_restore = old and is_unanswered and old.state != "declined"
-            return replace(approval, state="approved") if can_restore else old
+            return approval if old and old.history[-1:] == [receipt] else old
 
         await self._change(approval, restore)
 
@@ -233,18 +232,30 @@ class Approvals:
     async def waiting(self) -> list[Approval]:
         return [approval for approval in await self.recent() if approval.state == "waiting"]
 
+    async def _protected(self, approval: Approval, call: Call) -> Approval:
+        """With `masked` and `sealed`, if its arguments hold a secret."""
+        scrubber, is_large = call.attempt.scrubber, call.request.is_large
+        shown = (await in_thread_if(is_large, approval.without_secrets)).arguments
+        masked = await in_thread_if(is_large, lambda: scrubber.mask(shown))
+        if masked == approval.arguments:
+            return approval
+        sealed = await self._sealer.seal(_PREFIX + approval.id, compact(call.arguments), scrubber)
+        if sealed is None:  # A person must judge by this copy, so the caller may hide nothing more.
+            masked = scrubber.configured.mask(scrubber.credentials.mask(shown))
+        return replace(approval, masked=masked, sealed=sealed)
+
     async def _opened(self, approval: Approval) -> Approval:
         exact = await self._sealer.open(_PREFIX + approval.id, approval.sealed)
         return replace(approval, arguments=loads(exact)) if exact else approval
 
-    async def _advance(self, approval: Approval, before: State, act: Act, by: str) -> State | None:
+    async def _advance(self, approval: Approval, before: State, event: Event) -> State | None:
         """Act on this very request if it is in that state. Returns the state that it was in."""
 
         def state_of(old: Approval | None) -> State | None:
             return old.state if old and old.token == approval.token else None
 
         def advance(old: Approval | None) -> Approval | None:
-            return old.after(act, by) if old and state_of(old) == before else old
+            return old.after(event) if old and state_of(old) == before else old
 
         return state_of(await self._change(approval, advance))
 

@@ -10,6 +10,7 @@ from functools import partial
 from weakref import WeakValueDictionary
 
 import anyio
+import anyio.lowlevel
 from mcp.types import CallToolResult
 
 from mcp_tools.access.approvals import Approval, Approvals
@@ -58,7 +59,9 @@ class Sender:
         finally:
             call.attempt.slots.release()
             call.deadline.limit_waiting(math.inf)
-        return result and await without_credentials(result, call.attempt)
+        if result is None:
+            return None
+        return await without_credentials(result, call.attempt)  # Now, since a key will store it.
 
     async def _send_with_retries(
         self, call: Admitted, approval: Approval | None
@@ -81,17 +84,19 @@ class Sender:
     async def _send_once(self, call: Admitted, approval: Approval | None) -> CallToolResult | None:
         """An approval is spent at the last moment, so that a late no wins and a refusal is free."""
         await self._admission.require_still_allowed(call, is_approved=approval is not None)
-        if approval is None or call.sent:  # A read that is tried again has spent it already.
-            return await call.mount.source.call(call)
-        with anyio.CancelScope(shield=True):
-            if not await self._approvals.spend(approval):
+        receipt = None
+        if approval and not call.sent:  # A read that is tried again has spent it already.
+            receipt = await self._approvals.spend(approval)
+            if receipt is None:
                 return None
         try:
+            # The store finishes what it has begun, so the deadline may have passed unnoticed.
+            await anyio.lowlevel.checkpoint_if_cancelled()
             return await call.mount.source.call(call)
         except BaseException as error:
             has_not_run = error.executed == "no" if isinstance(error, ToolError) else not call.sent
-            if has_not_run:
-                give_back = partial(self._approvals.give_back, approval)
+            if approval and receipt and has_not_run:
+                give_back = partial(self._approvals.give_back, approval, receipt)
                 await self._claims.persist(give_back, self._approvals.expiry)
             raise
 
@@ -190,7 +195,7 @@ def _count_failure(
     # One crash under ten calls is one failure.
     if circuit.failures == failures_before:
         circuit.failures += 1
-        _open(call, circuit)
+        circuit.open_until = anyio.current_time() + call.limits.breaker_pause
 
 
 def _admit_one_probe(call: Admitted, circuit: Circuit) -> None:
@@ -202,8 +207,4 @@ def _admit_one_probe(call: Admitted, circuit: Circuit) -> None:
             retryable=True,
             details={"retry_after": wait},
         )
-    _open(call, circuit)
-
-
-def _open(call: Admitted, circuit: Circuit) -> None:
     circuit.open_until = anyio.current_time() + call.limits.breaker_pause

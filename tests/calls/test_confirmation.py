@@ -1,11 +1,13 @@
 import asyncio
+import threading
 import time
 
 import anyio
 import pytest
 from mcp.types import ElicitResult, InputRequiredResult
 
-from mcp_tools import Caller, Context, Gateway, ToolPack
+from mcp_tools import Caller, Context, Gateway, ToolError, ToolPack
+from mcp_tools.errors import StoreError, VaultError
 from tests.calls.flaky import Flaky, dropped
 from tests.support import (
     at_terminal,
@@ -252,3 +254,54 @@ async def test_a_no_just_before_the_request_expires_lasts_as_long_as_any(monkeyp
         assert error(await opened.call("bank__pay"))["code"] == "CONFIRMATION_DECLINED"
         monkeypatch.setattr(time, "time", lambda: real() + 899 + 901)
         assert error(await opened.call("bank__pay"))["code"] == "CONFIRMATION_REQUIRED"
+
+
+async def test_a_yes_is_given_back_once_though_the_stores_reply_is_lost(monkeypatch):
+    source = Flaky(ToolError("REFUSED", "Not now.", executed="no"))
+    async with gateway(sources={"s": source}, tools={"s__read": {"confirm": True}}) as opened:
+        give_back, is_spent_again, tries = opened.approvals.give_back, anyio.Event(), []
+
+        async def unanswered(*arguments):
+            tries.append(arguments)
+            if len(tries) > 1:
+                await is_spent_again.wait()
+            await give_back(*arguments)
+            if len(tries) == 1:
+                raise StoreError("The reply was lost.")
+
+        monkeypatch.setattr(opened.approvals, "give_back", unanswered)
+        await opened.call("s__read")
+        await opened.approvals.decide(*await opened.approvals.waiting(), True)
+        assert error(await opened.call("s__read"))["code"] == "REFUSED"
+        assert text(await opened.call("s__read")) == "ok"
+        is_spent_again.set()
+        await opened.claims.close()
+        assert error(await opened.call("s__read"))["code"] == "CONFIRMATION_REQUIRED"
+
+
+async def test_without_a_key_a_call_cannot_hide_its_arguments_as_a_password(monkeypatch):
+    async def no_key():
+        raise VaultError("There is no key.")
+
+    arguments = {"command": "ls; rm -r data", "password": "; rm -r data", "token": "tok-8Hq2LmX9"}
+    async with gateway(sources={"s": Flaky()}, tools={"s__write": {"confirm": True}}) as opened:
+        monkeypatch.setattr(opened.vault, "key_in_use", no_key)
+        await opened.call("s__write", arguments)
+        [request] = await opened.approvals.waiting()
+        stored = await opened.store.scan("approval:")
+    assert request.without_secrets().arguments["command"] == arguments["command"]
+    assert arguments["token"] not in str(stored)
+
+
+async def test_large_arguments_are_searched_for_secrets_off_the_event_loop(monkeypatch):
+    threads = set()
+
+    def note_thread(arguments, _):
+        threads.add(threading.current_thread())
+        return arguments
+
+    monkeypatch.setattr("mcp_tools.access.approvals.concealed", note_thread)
+    async with gateway(sources={"s": Flaky()}, tools={"s__write": {"confirm": True}}) as opened:
+        await opened.call("s__write", {"rows": ["row"] * 20_000})
+    assert threads
+    assert threading.current_thread() not in threads
