@@ -27,12 +27,12 @@ class Approver:
         """Every answer goes through the store, where those of the console and commands meet it."""
         approval = await self.approvals.request(call)
         if call.channel.carries_a_no(call):
-            await self._record(approval, False)
+            await self._record(call, approval, False)
             raise _declined(call, self.approvals.expiry)
         while approval.state == "waiting":
             answer = await _ask(approval, call)
             if answer is not None:
-                await self._record(approval, answer)
+                await self._record(call, approval, answer)
             if answer is False:
                 raise _declined(call, self.approvals.expiry)
             approval = await self.approvals.request(call)
@@ -42,8 +42,9 @@ class Approver:
             raise _declined(call, approval.expires - time.time())
         return approval
 
-    async def _record(self, approval: Approval, answer: bool) -> None:
-        with anyio.CancelScope(shield=True):  # A client may decline and cancel at once.
+    async def _record(self, call: Call, approval: Approval, answer: bool) -> None:
+        # Shielded, since a client may decline and cancel at once.
+        with anyio.CancelScope(deadline=call.deadline.at, shield=True):
             await self.approvals.decide(approval, answer)
 
     def _required(self, call: Call, approval: Approval) -> ToolError:

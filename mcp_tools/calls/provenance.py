@@ -44,7 +44,8 @@ class Provenance:
         """Keep a result that may vouch for ids."""
         if call.tool.name in call.view.toolset.id_origins and not call.request.is_recheck:
             try:
-                await self._remember(call, result)
+                with call.deadline.scope():
+                    await self._remember(call, result)
             except StoreError as error:
                 logger.warning("The ids from %s were not recorded: %s", call.name, error)
 

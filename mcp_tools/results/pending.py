@@ -20,7 +20,7 @@ from mcp_tools.results.blocks import replace_text
 from mcp_tools.results.service import Fitted, Results
 from mcp_tools.results.storage import new_handle, result_expired
 from mcp_tools.results.views import Query
-from mcp_tools.state.claim import Claim, Claims, renewing, until_stored
+from mcp_tools.state.claim import SETTLING_SECONDS, Claim, Claims, renewing, until_stored
 from mcp_tools.tool import Caller, Json
 
 _TTL = 24 * 3600
@@ -54,9 +54,12 @@ class _Job:
                 self._outcome = error
             self.done.set()
 
-    async def outcome(self) -> Fitted:
-        if not self.done.is_set():
+    async def ends_within(self, seconds: float) -> bool:
+        with anyio.move_on_after(seconds):
             await self.done.wait()
+        return self.done.is_set()
+
+    def outcome(self) -> Fitted:
         if isinstance(self._outcome, Exception):
             raise self._outcome
         return self._outcome
@@ -133,23 +136,20 @@ class Pending:
     async def _within(
         self, seconds: float, job: _Job, caller: Caller, channel: Channel | None = None
     ) -> CallToolResult:
+        """The job's reply if it ends in time, or else its handle."""
+        claim = self._claim(job.handle, caller, holder=job.handle)
         self._tasks.start_soon(job.run)
         try:
-            is_waiting = True
-            while is_waiting:
-                with anyio.move_on_after(seconds):
-                    await job.done.wait()
+            while not await job.ends_within(seconds):
                 # A client that has been sent a question has no request open that could time out.
-                is_waiting = (
-                    not job.done.is_set() and channel is not None and await channel.answered()
-                )
-            if not job.done.is_set():
-                with suppress(StoreError):  # With nowhere to put the result, keep waiting.
-                    claim = self._claim(job.handle, caller, holder=job.handle)
+                if channel and await channel.answered():
+                    continue
+                with anyio.move_on_after(SETTLING_SECONDS), suppress(StoreError):
                     await claim.take(lambda _: {})
                     self._tasks.start_soon(self._keep, job, caller, claim)
                     return _pending(job.handle)
-            return (await job.outcome()).reply
+                seconds = SETTLING_SECONDS  # There is nowhere to put the result yet.
+            return job.outcome().reply
         except BaseException:
             job.scope.cancel()
             raise
@@ -186,7 +186,7 @@ class Pending:
     async def _store_pages(self, job: _Job, caller: Caller) -> CallToolResult:
         """Make the job's result readable by its handle, and return what pages do not hold."""
         try:
-            fitted, is_stored = await job.outcome()
+            fitted, is_stored = job.outcome()
         except ToolError as error:
             return failure(error)
         if job.reading or fitted.is_error:

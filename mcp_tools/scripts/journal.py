@@ -111,9 +111,9 @@ class Journal:
             self.writes.pop(id, None)
             self.writes[id] = write
 
-    async def finish(self, result: CallToolResult) -> None:
+    async def finish(self, result: CallToolResult, deadline: Deadline) -> None:
         if self.key.is_claimed:
-            with suppress(StoreError):
+            with deadline.scope(), suppress(StoreError):
                 await self.key.end_hold()
                 if self._script.idempotency_key:
                     data = await anyio.to_thread.run_sync(dump_result, result)

@@ -4,11 +4,13 @@ import secrets
 import time
 from typing import Self
 
+import anyio
+
 from mcp_tools.call import Request
 from mcp_tools.calls.once import HOLD_SECONDS, KEY_SECONDS, REPEAT_SECONDS
 from mcp_tools.common.text import digest
 from mcp_tools.scripts.failures import forgotten
-from mcp_tools.state.claim import Claim, Claims, has_lapsed
+from mcp_tools.state.claim import SETTLING_SECONDS, Claim, Claims, has_lapsed
 from mcp_tools.tool import Json
 
 _PREFIX = "script-"
@@ -87,7 +89,8 @@ class ScriptKey(Claim):
         """Record that this text has run to its end. Returns when it last did, if just before."""
         key = f"{self._hold}:finished"
         earlier: float | None = await self._store.get(key)
-        await self._store.update(key, lambda _: time.time(), REPEAT_SECONDS)
+        with anyio.move_on_after(SETTLING_SECONDS):
+            await self._store.update(key, lambda _: time.time(), REPEAT_SECONDS)
         return earlier
 
     async def renew(self) -> None:

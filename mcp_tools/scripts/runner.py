@@ -85,7 +85,7 @@ class Scripts:
                     result = await report.result(ending)
                 except ToolError as error:
                     raise await rechecks.after_failure(error) from None
-                await journal.finish(result)
+                await journal.finish(result, deadline)
                 return result
         except ToolError as error:
             raise await report.error(error) from None

@@ -5,8 +5,8 @@ import math
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -180,7 +180,13 @@ class SqliteStore:
                 time.sleep(0.5)
             raise StoreError(f"Another program keeps reading {self._path.name}.")
 
-        await self._run(scrub)
+        gives_up_at = anyio.current_time() + _BUSY_SECONDS
+        while True:
+            try:  # In short tries, since the writes that queue behind it cannot be cancelled.
+                return await self._run(scrub, busy_seconds=_TRY_SECONDS)
+            except StoreError as error:
+                if not _is_locked(error) or anyio.current_time() > gives_up_at:
+                    raise
 
     async def aclose(self) -> None:
         self.close()
@@ -285,13 +291,8 @@ class SqliteStore:
                 finally:
                     db.execute("PRAGMA busy_timeout = 0")
 
-        with self._as_store_error():
-            return await anyio.to_thread.run_sync(locked, limiter=self._turn)
-
-    @contextmanager
-    def _as_store_error(self) -> Iterator[None]:
         try:
-            yield
+            return await anyio.to_thread.run_sync(locked, limiter=self._turn)
         except (sqlite3.Error, OSError) as error:
             raise StoreError(f"Cannot use the state file {self._path.name}: {error}") from error
 

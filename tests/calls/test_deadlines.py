@@ -7,7 +7,7 @@ import asyncio
 import sqlite3
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import anyio
 import psutil
@@ -15,6 +15,7 @@ import pytest
 
 from mcp_tools import ToolPack
 from mcp_tools.errors import StoreError
+from mcp_tools.scripts.keys import ScriptKey
 from tests.calls.kinds import calling, every_kind, say_yes
 from tests.support import (
     call,
@@ -45,6 +46,20 @@ def pack():
         return "ordered"
 
     return pack
+
+
+@pytest.fixture
+def lock(home):
+    """Hold the state file's lock, as a process does that was stopped in a write."""
+
+    @contextmanager
+    def lock():
+        [file] = (home / "state").glob("*.db")
+        with closing(sqlite3.connect(file, isolation_level=None)) as stopped:
+            stopped.execute("BEGIN IMMEDIATE")
+            yield
+
+    return lock
 
 
 async def ends(waiting):
@@ -101,18 +116,79 @@ async def test_a_key_whose_holder_is_asking_a_person(pack):
 
 
 @pytest.mark.parametrize("kind", ["direct", "scripted", "replayed", "confirmed"])
-async def test_a_store_that_a_stopped_process_has_locked(kind, pack, home):
+async def test_a_store_that_a_stopped_process_has_locked(kind, pack, lock):
     pack.let_go.set()
     async with calling(kind, "shop__order", pack, **QUICKLY) as (opened, make):
         await opened.ready()
         await opened.run_script("1")
-        [file] = (home / "state").glob("*.db")
-        with closing(sqlite3.connect(file, isolation_level=None)) as stopped:
-            stopped.execute("BEGIN IMMEDIATE")
+        with lock():
             assert (await ends(make()))["code"] == "TIMEOUT"
         assert pack.runs == 0
         assert not (await make()).is_error
     assert pack.runs == 1
+
+
+@pytest.mark.parametrize("step", ["decide", "spend"])
+async def test_a_store_that_is_locked_as_a_yes_is_used(step, pack, lock, monkeypatch):
+    async with calling("confirmed", "shop__order", pack, **QUICKLY) as (opened, make):
+        unlocked = getattr(opened.approvals, step)
+
+        async def locked(*arguments):
+            with lock():
+                return await unlocked(*arguments)
+
+        monkeypatch.setattr(opened.approvals, step, locked)
+        assert ((await ends(make()))["code"], pack.runs) == ("TIMEOUT", 0)
+
+
+async def test_a_store_that_is_locked_as_a_reads_ids_are_kept(pack, lock):
+    pack.tool(name="find", risk="read")(lambda: "SO12")
+    pack.tool(name="cancel", ids_from={"id": ["find"]})(lambda id: "cancelled")
+    async with gateway(pack, **QUICKLY) as opened:
+        await opened.call("shop__find")
+        with lock(), anyio.fail_after(FAR_LESS_THAN_THE_STORES_OWN_PATIENCE):
+            assert text(await opened.call("shop__find")) == "SO12"
+
+
+async def test_a_store_that_is_locked_as_a_handle_is_given_holds_back_no_result(pack, lock):
+    pack.tool(name="look", risk="read")(pack.declarations["order"].function)
+    async with calling("pending", "shop__look", pack) as (opened, make):
+        await opened.ready()
+        await opened.store.update("opened", lambda _: True)
+        with lock(), anyio.fail_after(FAR_LESS_THAN_THE_STORES_OWN_PATIENCE):
+            asyncio.get_running_loop().call_later(0.5, pack.let_go.set)
+            assert text(await make()) == "ordered"
+
+
+@pytest.mark.parametrize("step", ["note_finished", "end_hold"])
+async def test_a_store_that_is_locked_as_a_script_ends(step, pack, lock, monkeypatch):
+    unlocked = getattr(ScriptKey, step)
+
+    async def locked(key):
+        with lock():
+            return await unlocked(key)
+
+    monkeypatch.setattr(ScriptKey, step, locked)
+    pack.let_go.set()
+    async with calling("scripted", "shop__order", pack, limits={"script_timeout": 3}) as (on, make):
+        await on.run_script("1")
+        with anyio.fail_after(FAR_LESS_THAN_THE_STORES_OWN_PATIENCE):
+            assert not (await make()).is_error
+
+
+async def test_a_write_whose_time_the_store_has_used_up_is_not_started(pack, monkeypatch):
+    async with gateway(pack, **QUICKLY) as opened:
+        update = opened.store.update
+
+        async def slowly(*arguments):
+            with anyio.CancelScope(shield=True):  # As Redis's commands are.
+                await anyio.sleep(0.4)
+                return await update(*arguments)
+
+        await opened.ready()
+        monkeypatch.setattr(opened.store, "update", slowly)
+        failure = await ends(opened.call("shop__order"))
+    assert (failure["code"], failure["executed"], pack.runs) == ("TIMEOUT", "no", 0)
 
 
 @pytest.mark.parametrize("key", [None, "k"])
