@@ -68,7 +68,7 @@ class Admission:
     async def find(self, request: Request) -> Tool:
         """The request's tool, as its source defines it now."""
         tool = request.attempt.tool = await self.catalog.find(request.name, request.caller)
-        mount = self._mount_of(tool, request.caller)
+        mount = self.mount_of(tool, request.caller)
         if tool.held:
             mount.mark_stale()  # It may have been approved since, in another process.
         woken = None
@@ -76,10 +76,11 @@ class Admission:
         while not mount.is_current and mount is not woken:
             await mount.wake()
             tool = request.attempt.tool = await self.catalog.find(request.name, request.caller)
-            woken, mount = mount, self._mount_of(tool, request.caller)
+            woken, mount = mount, self.mount_of(tool, request.caller)
         return tool
 
     async def admit(self, request: Request, tool: Tool) -> Admitted:
+        """Check the request, and raise the first refusal. The call's deadline starts here."""
         view = self.catalog.current(request.caller)
         mount = view.sources[tool.pack].mount
         learn_passwords(request, tool)
@@ -151,7 +152,7 @@ class Admission:
                 return
         raise refusal
 
-    def _mount_of(self, tool: Tool, caller: Caller) -> Mount:
+    def mount_of(self, tool: Tool, caller: Caller) -> Mount:
         return self.catalog.current(caller).sources[tool.pack].mount
 
 

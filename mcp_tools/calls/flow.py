@@ -7,6 +7,9 @@ once      Has this write run already?
 approve   Has a person said yes, where one must?
 send      May the source take it now, and what if that fails?
 deliver   What may the caller see of the outcome?
+
+A guard in `Admission.admit` also refuses the replay of a key. One whose answer can change while a
+call waits goes into `Admission.require_still_allowed`, which runs just before each send.
 """
 
 from collections.abc import Awaitable, Callable, Iterator
@@ -61,12 +64,15 @@ class Flow:
 
     async def _call(self, request: Request) -> CallToolResult:
         tool = await self.admission.find(request)
-        with _traced(tool.name, tool.pack, tool.risk), self._paired(request, tool):
+        with (
+            _traced(tool.name, tool.pack, tool.risk),
+            self._paired(request, tool),
+            self.admission.mount_of(tool, request.caller).calls,  # A reload waits to close it.
+        ):
             call = await self.admission.admit(request, tool)
-            with call.mount.calls:
-                await self.provenance.require_seen(call)
-                result = await self.once.run(call, self._approve_and_send)
-                await self.provenance.remember(call, result)
+            await self.provenance.require_seen(call)  # The last check of admission.
+            result = await self.once.run(call, self._approve_and_send)
+            await self.provenance.remember(call, result)
             self.shapes.note(call.caller, call.tool, result)
             return result
 
@@ -78,7 +84,7 @@ class Flow:
         return result
 
     async def _watched(self, request: Request, work: Work) -> CallToolResult:
-        """What every request gets, however it ends: masking, a check for loops, and the log."""
+        """Do the work and deliver its outcome, past the check for loops and into the log."""
         snapshot = self.catalog.snapshot
         await learn_secrets(request, snapshot.config.secrets)
         async with self.log.recording(request, snapshot):

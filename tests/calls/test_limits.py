@@ -197,3 +197,15 @@ async def test_a_pending_call_belongs_to_its_caller_and_is_unknown_if_the_server
             await opened.read_result(handle, caller=Caller("other"))
         with pytest.raises(ToolError, match="OUTCOME_UNKNOWN"):
             await opened.read_result(handle)
+
+
+async def test_a_source_is_not_closed_under_a_call_whose_arguments_are_being_checked(monkeypatch):
+    async with gateway(sources={"s": Flaky()}) as opened:
+        idle = []
+
+        async def check(*_):
+            idle.append(opened.catalog.mounts["s"].calls.idle_seconds)
+
+        monkeypatch.setattr("mcp_tools.calls.admit.require_no_handle", check)
+        await opened.call("s__write")
+    assert idle == [0]
