@@ -53,17 +53,13 @@ async def delivered(request: Request, work: Awaitable[CallToolResult]) -> CallTo
     try:
         result = await work
     except Exception as error:
-        raise await masked_error(_coded(error, request), attempt) from None
+        masked = attempt.scrubber.mask_error(_coded(error, request))
+        if masked.attached:
+            masked.attached = await without_credentials(masked.attached, attempt)
+        raise masked from None
     if not attempt.notes:
         return result
     return result.model_copy(update={"content": [*result.content, note(" ".join(attempt.notes))]})
-
-
-async def masked_error(error: ToolError, attempt: Attempt) -> ToolError:
-    masked = attempt.scrubber.mask_error(error)
-    if masked.attached:
-        masked.attached = await without_credentials(masked.attached, attempt)
-    return masked
 
 
 async def without_credentials(result: CallToolResult, attempt: Attempt) -> CallToolResult:

@@ -49,7 +49,7 @@ class Once:
         """Send the call, unless it is a write that has run or may have."""
         if call.tool.risk is Risk.READ:
             return await send(call)
-        await in_thread_if(call.request.is_large, lambda: call.intent)
+        await in_thread_if(call.request.is_large, lambda: call.intent)  # Cached for both claims.
         if call.request.idempotency_key is None:
             return await self._recorded(call, send)
         key = _KeyClaim(self._claims, self._sealer, call)
@@ -86,7 +86,7 @@ class Once:
 
 
 class _WriteClaim(Claim):
-    """Its record has the lease of each unsettled attempt at one write, and when that last `ran`.
+    """The claim on one write. Its record has each unsettled attempt's lease, and when it `ran`.
 
     An attempt whose lease has lapsed is in doubt.
     """
@@ -154,7 +154,7 @@ class _WriteClaim(Claim):
 
 
 class _KeyClaim(Claim):
-    """Its record has a `lease` while the call runs, and then its `result` or `error`."""
+    """The claim on a key. Its record has a `lease`, and then the call's `result` or `error`."""
 
     def __init__(self, claims: Claims, sealer: Sealer, call: Call) -> None:
         key = _record_key(call.caller, call.request.idempotency_key)
