@@ -145,7 +145,7 @@ class ToolError(McpToolsError):
 TRY_AGAIN = "Try again shortly. If it fails again, tell the user."
 
 
-def passing_failure(message: str, executed: Executed = "no") -> ToolError:
+def transient_error(message: str, executed: Executed = "no") -> ToolError:
     """A source, or the store, cannot be reached just now."""
     return ToolError(
         Code.SOURCE_UNAVAILABLE, message, next=TRY_AGAIN, retryable=True, executed=executed

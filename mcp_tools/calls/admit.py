@@ -16,7 +16,7 @@ from mcp_tools.catalog import Catalog, Mount
 from mcp_tools.catalog.snapshot import View, denied, only_for_pages
 from mcp_tools.common.tasks import in_thread_if
 from mcp_tools.config import Role, SourceConfig
-from mcp_tools.errors import AccessError, Code, ToolError, passing_failure
+from mcp_tools.errors import AccessError, Code, ToolError, transient_error
 from mcp_tools.results.pending import Pending
 from mcp_tools.sources.accounts import Accounts
 from mcp_tools.sources.advice import NotConnectedError
@@ -186,7 +186,7 @@ async def _as_of_now(caller: Caller) -> Caller:
         return await caller.as_of_now()
     except AccessError as error:
         if error.status >= 500:
-            raise passing_failure(str(error)) from None
+            raise transient_error(str(error)) from None
         raise ToolError(Code.PERMISSION_DENIED, str(error), next="Tell the user.") from None
 
 

@@ -23,7 +23,7 @@ class Decisions:
     async def on_call(self, approvals: Approvals, approval: Approval, approved: bool) -> bool:
         """False if it came too late to decide whether the call runs."""
         answer = await approvals.answer(approval, approved, self.by)
-        if answer.verdict:
+        if answer.verdict and answer.is_in_time:
             own = Secrets(secrets_in_arguments(approval.arguments))
             shown = hide_named_secrets(approval.without_secrets().arguments)
             text = json.dumps(shown, ensure_ascii=False)

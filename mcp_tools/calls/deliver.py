@@ -13,7 +13,7 @@ from mcp_tools.call import Attempt, Request
 from mcp_tools.common.exact_json import mark, unmark
 from mcp_tools.common.tasks import in_thread_if
 from mcp_tools.common.text import shorten
-from mcp_tools.errors import Code, StoreError, ToolError, passing_failure
+from mcp_tools.errors import Code, StoreError, ToolError, transient_error
 from mcp_tools.logs import hide_in_logs
 from mcp_tools.replies import note
 from mcp_tools.results.binary import change_encoded_text, has_binary
@@ -115,7 +115,7 @@ def _coded(error: Exception, request: Request) -> ToolError:
         return error
     if isinstance(error, StoreError) and not request.attempt.sent:
         logger.warning("%s did not start: %s", request.name, error)
-        return passing_failure(f"The call cannot be recorded, so it was not started. {error}")
+        return transient_error(f"The call cannot be recorded, so it was not started. {error}")
     logger.error("%s failed unexpectedly", request.name, exc_info=error)
     return ToolError(
         Code.INTERNAL,

@@ -12,6 +12,7 @@ A guard in `Admission.admit` also refuses the replay of a key. One whose answer 
 call waits goes into `Admission.require_still_allowed`, which runs just before each send.
 """
 
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -95,14 +96,21 @@ class Flow:
     def _paired(self, request: Request, tool: Tool) -> Iterator[None]:
         """Tell search which tool a model chose."""
         is_choice = request.is_chosen_by_caller and not (request.is_by_hand or request.is_recheck)
+        start = time.monotonic()
+
+        def note(*, has_failed: bool) -> None:
+            if is_choice:
+                seconds = time.monotonic() - start
+                self.pairing.note_call(
+                    request.caller, tool, has_failed=has_failed, duration=seconds
+                )
+
         try:
             yield
         except ToolError:
-            if is_choice:
-                self.pairing.note_call(request.caller, tool, has_failed=True)
+            note(has_failed=True)
             raise
-        if is_choice:
-            self.pairing.note_call(request.caller, tool)
+        note(has_failed=False)
 
 
 @contextmanager

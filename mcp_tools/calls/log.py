@@ -94,7 +94,7 @@ class CallLog:
         await self._unwritten.run()
 
     async def flush(self) -> None:
-        await self._unwritten.flush()
+        await self._unwritten.catch_up()
 
     async def _write(self, entries: list[Json]) -> None:
         with syncing_later():

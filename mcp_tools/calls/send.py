@@ -19,7 +19,7 @@ from mcp_tools.calls.deliver import without_credentials
 from mcp_tools.catalog.faults import without_setup_advice
 from mcp_tools.catalog.health import Circuit
 from mcp_tools.config import Rate
-from mcp_tools.errors import Code, ToolError, passing_failure
+from mcp_tools.errors import Code, ToolError, transient_error
 from mcp_tools.state import Store
 from mcp_tools.state.claim import Claims
 from mcp_tools.tool import Risk
@@ -174,7 +174,7 @@ def _breaker(call: Admitted) -> Iterator[None]:
     except anyio.get_cancelled_exc_class():
         has_timed_out = anyio.current_time() >= call.deadline.at - _CLOCK_RESOLUTION
         if has_timed_out and not call.deadline.lacks_an_answer:
-            hung = passing_failure(f"Calls to {call.tool.pack} keep timing out.")
+            hung = transient_error(f"Calls to {call.tool.pack} keep timing out.")
             _count_failure(call, circuit, failures_before, hung)
         raise
     _count_answer(call, circuit)

@@ -20,7 +20,7 @@ from mcp_tools.common.tasks import Supervisor
 from mcp_tools.common.text import shorten
 from mcp_tools.config import Config
 from mcp_tools.config.base import located
-from mcp_tools.errors import Code, StoreError, ToolError, VaultError, passing_failure
+from mcp_tools.errors import Code, StoreError, ToolError, VaultError, transient_error
 from mcp_tools.sources import Host, Recipe, not_configured
 from mcp_tools.sources.accounts import Accounts
 from mcp_tools.state import Store
@@ -299,7 +299,7 @@ def _with_outages(view: View, recorded: Mapping[str, str]) -> View:
     for name, source in view.sources.items():
         cause = recorded.get(outage_id(name, source.settings))
         if cause and not source.error:
-            error = passing_failure(cause)
+            error = transient_error(cause)
             sources[name] = replace(
                 source, state=State.DOWN, error=error, is_broken=True, is_outage=True
             )

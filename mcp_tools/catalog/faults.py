@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mcp_tools.catalog.mount import SourceView
 from mcp_tools.config import ApiConfig, Config, Role, ServerConfig
 from mcp_tools.config.sources import ServiceConfig
-from mcp_tools.errors import Code, ToolError, passing_failure
+from mcp_tools.errors import Code, ToolError, transient_error
 from mcp_tools.sources import KeepsStderr
 from mcp_tools.sources.advice import NotConnectedError, login_command
 
@@ -30,7 +30,7 @@ def for_a_member(source: SourceView, error: ToolError, connect_again: str) -> To
         return error  # It is theirs to fix, at that address.
     if source.is_outage and not source.account:
         # The cause is the answer to somebody else's call.
-        error = passing_failure(f"Calls to {source.name} keep failing.")
+        error = transient_error(f"Calls to {source.name} keep failing.")
     if error.code == Code.NOT_CONFIGURED:
         return error.but(message=f"{source.name} is off.", next=_ASK_THE_OPERATOR, details=None)
     has_own_credential = source.account and source.settings.credential_kind

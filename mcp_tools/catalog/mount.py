@@ -15,7 +15,7 @@ from mcp_tools.catalog.health import Circuit, Health, OutageRecord
 from mcp_tools.catalog.renames import History, Rename, confirming, record_listing, report
 from mcp_tools.common.tasks import Activity, Supervisor, Work, supervised
 from mcp_tools.config import Config, SourceConfig, stamps
-from mcp_tools.errors import Code, StoreError, ToolError, passing_failure
+from mcp_tools.errors import Code, StoreError, ToolError, transient_error
 from mcp_tools.secrets import Credentials
 from mcp_tools.sources import (
     HoldsCredentials,
@@ -292,7 +292,7 @@ class Mount:
 
     def _start_soon(self, work: Work, *args: object) -> None:
         if self._tasks is None:
-            raise passing_failure(f"{self.name} has been stopped.")
+            raise transient_error(f"{self.name} has been stopped.")
         self._tasks.start_soon(work, *args)
 
     async def _keep_listed(self) -> None:

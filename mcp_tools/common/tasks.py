@@ -93,7 +93,7 @@ class WriteBehind(Generic[T]):
     """Gathers items and writes them in batches, so that no request waits for the store.
 
     A batch is tried again after a `StoreError`. Past `limit` unwritten items, the oldest are lost.
-    `then` is upkeep, which follows each batch that is written in the background.
+    `then` is upkeep, which a plain `flush` leaves for later.
     """
 
     def __init__(
@@ -120,8 +120,13 @@ class WriteBehind(Generic[T]):
             await self._has_items.wait()
             await anyio.sleep(self._delay)
             self._has_items = anyio.Event()
-            await self.flush()
-            if self._then:
+            await self.catch_up()
+
+    async def catch_up(self) -> None:
+        """Flush, and then do the upkeep. It never raises."""
+        await self.flush()
+        if self._then:
+            with anyio.move_on_after(_FLUSH_SECONDS, shield=True):
                 await _has_succeeded(self._then)
 
     async def flush(self, seconds: float = _FLUSH_SECONDS) -> None:

@@ -18,7 +18,7 @@ from anyio.abc import TaskGroup
 
 from mcp_tools.call import Request
 from mcp_tools.common.tasks import in_thread_if, task_group
-from mcp_tools.errors import StoreError, ToolError, passing_failure
+from mcp_tools.errors import StoreError, ToolError, transient_error
 from mcp_tools.results.blocks import fits
 from mcp_tools.results.pending import Pending
 from mcp_tools.scripts.failures import StopError, conflict, over_budget, script_error
@@ -243,7 +243,7 @@ class ScriptCalls:
         except StopError as stop:
             self._stop = self._stop or _with_details(stop.error, line=request.line)
         except StoreError as error:
-            self._stop = self._stop or _with_details(passing_failure(str(error)), line=request.line)
+            self._stop = self._stop or _with_details(transient_error(str(error)), line=request.line)
         finally:
             del self._running[request.id]
             self._last_step_at = anyio.current_time()

@@ -16,7 +16,7 @@ from mcp_tools.call import Call, Channel, Request
 from mcp_tools.calls.flow import Flow
 from mcp_tools.common.waiting import Deadline
 from mcp_tools.config import Config
-from mcp_tools.errors import Code, StoreError, ToolError, passing_failure
+from mcp_tools.errors import Code, StoreError, ToolError, transient_error
 from mcp_tools.results import Results
 from mcp_tools.results.pending import Pending
 from mcp_tools.scripts.calls import ScriptCalls
@@ -90,7 +90,7 @@ class Scripts:
         except ToolError as error:
             raise await report.error(error) from None
         except StoreError as cause:
-            failure = passing_failure(f"The script's record cannot be read. {cause}")
+            failure = transient_error(f"The script's record cannot be read. {cause}")
             raise await report.error(failure) from None
 
     async def aclose(self) -> None:

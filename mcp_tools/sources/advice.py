@@ -12,7 +12,7 @@ from mcp.client.oauth import (
 )
 
 from mcp_tools.config import ApiConfig, Config
-from mcp_tools.errors import Code, ToolError, VaultError, passing_failure
+from mcp_tools.errors import Code, ToolError, VaultError, transient_error
 from mcp_tools.sources.oauth import Login, Service
 
 
@@ -86,7 +86,7 @@ class Advice:
             case OAuthError(__cause__=VaultError() as locked):
                 return self.locked(locked)
             case OAuthUnavailableError():
-                return passing_failure(f"The {source} cannot be logged in to just now: {cause}.")
+                return transient_error(f"The {source} cannot be logged in to just now: {cause}.")
             case AuthorizationRequiredError() if login.caller:
                 return self.not_connected(name, f"The {source} needs a new login: {cause}.")
             case AuthorizationRequiredError():

@@ -127,7 +127,7 @@ async def log_in(opened):
     await Login("up", opened.config.servers["up"], opened.vault).log_in(browse)
 
 
-async def test_a_wrong_key_is_no_passing_failure(protected):
+async def test_a_wrong_key_is_no_transient_error(protected):
     first, second = ({"key": secrets.token_hex(32)} for _ in range(2))
     async with gateway(servers=protected, state=first) as opened:
         await log_in(opened)

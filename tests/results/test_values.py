@@ -64,7 +64,7 @@ async def test_a_script_gets_what_a_python_servers_function_returned():
             assert await in_script(opened, f"[{', '.join(calls)}]") == values
             for value in values:
                 call = Request(f"py__{name}", {"value": json.dumps(value)}, opened.caller)
-                assert loads(json_of(await opened.run(call), call.tool)) == value
+                assert loads(json_of(await opened.run(call), call.attempt.tool)) == value
         # The server fills in `state` only in the structured content.
         filled = await in_script(opened, """await call('py__rows', {'value': '[{"id":1}]'})""")
         assert filled == [ROW]

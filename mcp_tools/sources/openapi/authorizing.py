@@ -8,7 +8,7 @@ from mcp.client.oauth import AuthorizationRequiredError, Challenge, OAuthError
 
 from mcp_tools.call import Call
 from mcp_tools.config import ApiConfig
-from mcp_tools.errors import ToolError, passing_failure
+from mcp_tools.errors import ToolError, transient_error
 from mcp_tools.logs import MAX_OWNERS
 from mcp_tools.sources.accounts import Accounts
 from mcp_tools.sources.oauth import Login
@@ -50,7 +50,7 @@ class Authorizer:
         except OAuthError as error:
             raise _with_answer(await self._explained(login, error), call, answer) from None
         if call.sent:
-            renewed = passing_failure(f"The login to the service {self._name} had to be renewed.")
+            renewed = transient_error(f"The login to the service {self._name} had to be renewed.")
             raise _with_answer(renewed, call, answer)
         answer = await self._attempt(call, request, token)
         if challenge := Challenge.from_response(answer.response, login.auth.server_url):

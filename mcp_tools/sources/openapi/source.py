@@ -20,7 +20,7 @@ from mcp_tools.common.http import http_client, origin_of
 from mcp_tools.config import ApiConfig
 from mcp_tools.config.team import secure_url
 from mcp_tools.config.variables import caller_variables
-from mcp_tools.errors import Code, StoreError, ToolError, passing_failure
+from mcp_tools.errors import Code, StoreError, ToolError, transient_error
 from mcp_tools.sources.oauth import uses_login
 from mcp_tools.sources.openapi.authorizing import Authorizer
 from mcp_tools.sources.openapi.document import Document, read_document
@@ -133,7 +133,7 @@ class ApiSource:
             raise dropped.but(executed="unknown") from None
 
     def _unavailable(self, cause: str) -> ToolError:
-        return passing_failure(f"The service {self._name} {cause}")
+        return transient_error(f"The service {self._name} {cause}")
 
     def _open_client(self) -> httpx2.AsyncClient:
         if self._client is None:
@@ -173,7 +173,7 @@ async def _require_same_server(name: str, settings: ApiConfig, base_url: str, st
         key = f"api-server:{settings.destination}/{name}"
         first = await store.update(key, lambda known: known or origin)
     except StoreError as error:
-        raise passing_failure(f"The service {name} needs the gateway's state. {error}") from None
+        raise transient_error(f"The service {name} needs the gateway's state. {error}") from None
     if first != origin:
         raise DocumentError(
             f"it now names {origin}, and credentials were given for {first}. Set base_url"

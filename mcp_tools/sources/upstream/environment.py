@@ -19,7 +19,7 @@ from mcp.client.stdio import get_default_environment
 from platformdirs import user_cache_path
 
 from mcp_tools.config import ServerConfig
-from mcp_tools.errors import StoreError, passing_failure
+from mcp_tools.errors import StoreError, transient_error
 from mcp_tools.secrets import find_secrets, is_secret_name
 from mcp_tools.sources.homes import Homes, write_private
 from mcp_tools.sources.source import Host
@@ -84,7 +84,7 @@ async def environment_for(
     try:
         id, store = await host.accounts.lasting_id(account), await host.accounts.store_id()
     except StoreError as error:
-        raise passing_failure(f"The server {name} needs the gateway's state. {error}") from None
+        raise transient_error(f"The server {name} needs the gateway's state. {error}") from None
 
     def prepare() -> dict[str, str]:
         folder = Homes(host.home).create(account.caller, name, settings.destination, id, store)

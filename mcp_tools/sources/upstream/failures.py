@@ -11,7 +11,7 @@ from mcp_tools.common.exact_json import parse
 from mcp_tools.common.http import proxy_note
 from mcp_tools.common.sdk_internals import PerRequestError
 from mcp_tools.config import ServerConfig
-from mcp_tools.errors import Code, Executed, ToolError, passing_failure
+from mcp_tools.errors import Code, Executed, ToolError, transient_error
 from mcp_tools.replies import text_of, too_large
 from mcp_tools.sources.advice import Advice
 from mcp_tools.sources.responses import retry_after
@@ -55,7 +55,7 @@ def protocol_error(error: BaseException) -> BaseException:
 
 
 def unavailable(name: str, cause: str, executed: Executed = "no") -> ToolError:
-    return passing_failure(f"The server {name} {cause}", executed)
+    return transient_error(f"The server {name} {cause}", executed)
 
 
 def explain(name: str, error: BaseException) -> ToolError:

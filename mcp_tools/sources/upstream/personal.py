@@ -11,7 +11,7 @@ from mcp.types import CallToolResult
 from mcp_tools.call import Call
 from mcp_tools.common.tasks import background
 from mcp_tools.config import ServerConfig
-from mcp_tools.errors import StoreError, passing_failure
+from mcp_tools.errors import StoreError, transient_error
 from mcp_tools.sources.homes import Homes, delete_folder
 from mcp_tools.sources.source import Host, Listing
 from mcp_tools.sources.upstream.connection import Pool
@@ -48,7 +48,7 @@ class PersonalServer:
         try:
             self._listed_as = await self._operator()
         except StoreError as error:
-            raise passing_failure(f"The operator's login cannot be read. {error}") from None
+            raise transient_error(f"The operator's login cannot be read. {error}") from None
         return await self._list_as(self._listed_as) if self._listed_as else Listing()
 
     async def call(self, call: Call) -> CallToolResult:

@@ -46,13 +46,7 @@ async def decide(visit: Visit) -> Response:
     decisions = Decisions(gateway.log, gateway.config, visit.caller.id)
     for approval in await _recent(visit):
         is_shown = digest(approval.token) == visit.form.get("request")
-        if approval.id != id or (is_yes and not is_shown):
-            continue
-        if approval.state == "spent":
-            # Too late to be logged as a decision. It still keeps the approval from being given
-            # back, should the call fail before it is sent.
-            await gateway.approvals.answer(approval, is_yes, visit.caller.id)
-        else:
+        if approval.id == id and (is_shown or not is_yes):
             await decisions.on_call(gateway.approvals, approval, is_yes)
     refused_after = "" if is_yes else visit.form.get("last_event", "")
     return visit.go_to("approvals", answered=id, refused_after=refused_after)
