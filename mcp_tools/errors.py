@@ -22,7 +22,7 @@ Executed = Literal["no", "yes", "unknown"]
 class Code(StrEnum):
     """The gateway's own error codes. A pack may add its own."""
 
-    # Mend the request.
+    # Fix the request.
     TOOL_NOT_FOUND = "TOOL_NOT_FOUND"
     INVALID_ARGUMENTS = "INVALID_ARGUMENTS"
     WRONG_CALL_TOOL = "WRONG_CALL_TOOL"

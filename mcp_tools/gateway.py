@@ -236,7 +236,7 @@ class Gateway(anyio.AsyncContextManagerMixin):
         request = Request(
             name, arguments, caller, max_risk, idempotency_key, channel or Unattended()
         )
-        return await self.deliver(partial(self.run, request), caller)
+        return await self.reply_to(partial(self.run, request), caller)
 
     async def run(self, request: Request) -> CallToolResult:
         """Run a tool for a program: the result is whole, and a failure raises `ToolError`."""
@@ -265,7 +265,7 @@ class Gateway(anyio.AsyncContextManagerMixin):
         with self.activity:
             return await self._flow.script(script, self._scripts.run)
 
-    async def deliver(
+    async def reply_to(
         self, work: Work, caller: Caller, query: Query = WHOLE, *, pends_on: Channel | None = None
     ) -> CallToolResult:
         """The outcome of some work as a model gets it: within the budget, and never an exception.

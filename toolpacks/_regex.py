@@ -46,7 +46,7 @@ def pattern_errors() -> Iterator[None]:
         raise ToolError(
             "INVALID_PATTERN",
             f"The pattern or replacement cannot be read: {error}.",
-            next="Mend it, or search for plain text.",
+            next="Fix it, or search for plain text.",
         ) from None
 
 

@@ -60,8 +60,8 @@ class Rule(StrEnum):
 
 
 _FIXES = {
-    Rule.UNAVAILABLE: "Mend the cause, then check again: no tool was checked.",
-    Rule.SKIPPED: "Mend the cause: until then, the tool is not served.",
+    Rule.UNAVAILABLE: "Fix the cause, then check again: no tool was checked.",
+    Rule.SKIPPED: "Fix the cause: until then, the tool is not served.",
     Rule.VAGUE: "Say what it does, to what, and when to use it.",
     Rule.TWIN: "Search shows only the first sentence: make it say how the two differ.",
     Rule.UNDESCRIBED: "Give each one's meaning, and its format, unit or an example.",

@@ -38,7 +38,7 @@ from mcp_tools.tool import Risk, Tool
 
 _tracer = trace.get_tracer("mcp-tools")
 
-Work = Callable[[Request], Awaitable[CallToolResult]]
+Handler = Callable[[Request], Awaitable[CallToolResult]]
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Flow:
         """Run a tool. The result is whole, and a failure raises `ToolError`."""
         return await self._watched(request, partial(self.admission.connecting, self._call))
 
-    async def script(self, request: Request, run: Work) -> CallToolResult:
+    async def script(self, request: Request, run: Handler) -> CallToolResult:
         """Run a script as a whole. Each call in it comes to `call`."""
         with _traced(SCRIPT, "", request.max_risk):
             return await self._watched(request, run)
@@ -84,7 +84,7 @@ class Flow:
             result = await self.sender.send(call, approval)
         return result
 
-    async def _watched(self, request: Request, work: Work) -> CallToolResult:
+    async def _watched(self, request: Request, work: Handler) -> CallToolResult:
         """Do the work and deliver its outcome, past the check for loops and into the log."""
         snapshot = self.catalog.snapshot
         await learn_secrets(request, snapshot.config.secrets)

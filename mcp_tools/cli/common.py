@@ -97,7 +97,7 @@ async def require_sources(gateway: "Gateway") -> None:
         if mount.error and mount.is_broken
     ]
     if causes:
-        step = "Mend each source, or give it enabled = false."
+        step = "Fix each source, or give it enabled = false."
         raise ToolError(Code.SOURCE_UNAVAILABLE, printable("\n".join(causes)), next=step)
 
 

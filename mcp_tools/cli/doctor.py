@@ -24,7 +24,7 @@ def doctor(
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Find what is wrong with the setup, and say how to mend it."""
+    """Find what is wrong with the setup, and say how to fix it."""
     from mcp_tools.doctor import examine
 
     log_nothing()

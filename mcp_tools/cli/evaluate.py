@@ -95,7 +95,7 @@ def evaluate(
         summary = with_gateway(config, work, as_json=as_json)
     except EvaluationError as error:
         if as_json:
-            refusal = ToolError(Code.INVALID_ARGUMENTS, str(error), next="Mend each cause.")
+            refusal = ToolError(Code.INVALID_ARGUMENTS, str(error), next="Fix each cause.")
             print_json({"error": refusal.to_dict()})
         else:
             typer.echo(f"Error: {printable(error)}", err=True)

@@ -103,7 +103,7 @@ def _with_config(
     except McpToolsError as error:
         if not as_json:
             raise
-        refusal = ToolError(Code.INVALID_ARGUMENTS, str(error), next="Mend the cause.")
+        refusal = ToolError(Code.INVALID_ARGUMENTS, str(error), next="Fix the cause.")
         print_json({"error": refusal.to_dict()})
         raise typer.Exit(1) from None
 

@@ -25,7 +25,7 @@ app = typer.Typer()
 _FORMS = "Write: add NAME -- COMMAND ARGS…, add NAME URL, add NAME --spec FILE, or add PACK."
 _MEANT_SPEC = "For an OpenAPI document, write --spec before its URL. "
 _NOT_ADDED = (
-    "Nothing was added. Mend that and run this again, or add --no-start to save it untried."
+    "Nothing was added. Fix that and run this again, or add --no-start to save it untried."
 )
 
 

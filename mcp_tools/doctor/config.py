@@ -36,7 +36,7 @@ def check_file(config: Config) -> Iterator[Finding]:
 
 async def check_reloads(gateway: Gateway) -> list[Finding]:
     """What a running server has found in its files, and could not apply."""
-    fix = "Mend the file, and the server takes it up. Or restart the server, if that is asked for."
+    fix = "Fix the file, and the server takes it up. Or restart the server, if that is asked for."
     with suppress(StoreError):  # The store has a finding of its own.
         file = gateway.config.file or gateway.home.config_file
         problems = await reported_problems(gateway.store, file)

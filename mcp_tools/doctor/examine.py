@@ -92,7 +92,7 @@ async def _check_model(gateway: Gateway, patience: float) -> Finding:
         fix = f"To let it finish, run: {gateway.config.command('search', 'anything')}"
         return Finding(Level.WARNING, "model", message, fix)
     if ranking.note:
-        fix = 'Mend that cause, or set strategy = "keyword" under [search] in the config.'
+        fix = 'Fix that cause, or set strategy = "keyword" under [search] in the config.'
         return Finding(Level.BROKEN, "model", ranking.note, fix)
     loaded = Finding(Level.OK, "model", f"{settings.model} is loaded and answers.")
     return _check_languages(gateway) or loaded

@@ -86,7 +86,7 @@ async def run_meta_tool(
         work, query = _work(gateway, name, arguments or {}, caller, channel)
     except ToolError as error:
         return await gateway.results.fit(failure(error), caller)
-    return await gateway.deliver(work, caller, query, pends_on=channel if may_pend else None)
+    return await gateway.reply_to(work, caller, query, pends_on=channel if may_pend else None)
 
 
 def _work(

@@ -25,7 +25,7 @@ from mcp_tools.scripts.failures import StopError, conflict, over_budget, script_
 from mcp_tools.scripts.journal import Journal
 from mcp_tools.scripts.rechecks import Rechecks
 from mcp_tools.scripts.report import Report
-from mcp_tools.scripts.sending import Planned, Sender
+from mcp_tools.scripts.sending import Dispatcher, Planned
 from mcp_tools.scripts.trail import Answer, Entry
 from mcp_tools.scripts.values import (
     Ask,
@@ -60,7 +60,7 @@ class ScriptCalls:
         self,
         script: Request,
         journal: Journal,
-        sender: Sender,
+        dispatcher: Dispatcher,
         rechecks: Rechecks,
         report: Report,
         pending: Pending,
@@ -68,7 +68,7 @@ class ScriptCalls:
         self._tasks: TaskGroup
         self._script = script
         self._journal = journal
-        self._sender = sender
+        self._dispatcher = dispatcher
         self._rechecks = rechecks
         self._report = report
         self._pending = pending
@@ -137,7 +137,7 @@ class ScriptCalls:
             message = "The script waits for something that can never happen."
             raise script_error(message, None, "Look for a lock, queue or event that nothing frees.")
         if anyio.current_time() + wait.seconds > anyio.current_effective_deadline():
-            raise over_budget(f"{self._sender.limits.script_timeout:g} s")
+            raise over_budget(f"{self._dispatcher.limits.script_timeout:g} s")
 
     def _cancel(self, ids: list[int]) -> None:
         self._open.difference_update(ids)
@@ -155,7 +155,7 @@ class ScriptCalls:
                 arguments = await in_thread_if(
                     len(request.arguments) > _QUICK_BYTES, partial(arguments_of, request)
                 )
-                planned = await self._sender.plan(request, arguments, inputs_seen)
+                planned = await self._dispatcher.plan(request, arguments, inputs_seen)
                 self._held.setdefault(planned.digest, deque()).append(planned)
             self._asked.popleft()
             if len(self._asked) % _PLANS_PER_TURN == _PLANS_PER_TURN - 1:
@@ -201,7 +201,7 @@ class ScriptCalls:
                 continue
             if planned.is_write:
                 trail.drop_reads_from(planned.source)
-            if self._sender.may_overlap(planned):
+            if self._dispatcher.may_overlap(planned):
                 self._queues[None].append(planned)
             else:
                 self._queues[planned.source].append(planned)
@@ -252,13 +252,13 @@ class ScriptCalls:
     async def _make(self, planned: Planned, source: str | None) -> _Done:
         try:
             await self._rechecks.before(planned)
-            return await self._answered(planned, await self._sender.make(planned))
+            return await self._answered(planned, await self._dispatcher.make(planned))
         finally:
             self._busy_sources.discard(source or "")
 
     async def _replay(self, planned: Planned, entry: Entry) -> _Done:
         try:
-            return await self._answered(planned, await self._sender.replay(planned, entry))
+            return await self._answered(planned, await self._dispatcher.replay(planned, entry))
         finally:
             self._is_replaying = False
 
@@ -292,7 +292,7 @@ class ScriptCalls:
         self._open.remove(done.request.id)
         if done.call:
             self._rechecks.note_given(*done.call)
-            self._sender.note_given(*done.call)
+            self._dispatcher.note_given(*done.call)
         return done.message
 
 

@@ -22,7 +22,7 @@ from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.results.value import json_of
 from mcp_tools.scripts.failures import StopError, conflict, is_end_of_key
 from mcp_tools.scripts.journal import Journal
-from mcp_tools.scripts.sending import Planned, Sender
+from mcp_tools.scripts.sending import Dispatcher, Planned
 from mcp_tools.scripts.trail import Answer
 from mcp_tools.state import Store
 from mcp_tools.tool import Json, Risk, Tool
@@ -51,11 +51,11 @@ class Rechecks:
     """The `stop` record has the time `at` which a run stopped, and a digest of each read then."""
 
     def __init__(
-        self, script: Request, journal: Journal, sender: Sender, store: Store, log: CallLog
+        self, script: Request, journal: Journal, dispatcher: Dispatcher, store: Store, log: CallLog
     ) -> None:
         self._script = script
         self._journal = journal
-        self._sender = sender
+        self._dispatcher = dispatcher
         self._store = store
         self._log = log
         self._reads: dict[str, _Read] = {}
@@ -106,7 +106,7 @@ class Rechecks:
         if is_end_of_key(error) or self._journal.in_doubt:
             return error
         with suppress(StoreError, StopError):
-            if self._sender.writes_sent:
+            if self._dispatcher.writes_sent:
                 await self._record_stop()
             elif not (_may_pass(error) or error.code == Code.BUDGET_EXCEEDED):
                 with anyio.move_on_after(_SECONDS_AFTER_A_FAILURE):
@@ -204,7 +204,7 @@ class Rechecks:
 
         async def work() -> None:
             for read in waiting:
-                answer = await self._sender.read_again(read.planned)
+                answer = await self._dispatcher.read_again(read.planned)
                 if isinstance(answer.outcome, ToolError) and _may_pass(answer.outcome):
                     failures[read.planned.digest] = answer.outcome
                 else:

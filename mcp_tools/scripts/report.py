@@ -22,7 +22,7 @@ from mcp_tools.results.storage import new_handle
 from mcp_tools.results.value import left_out
 from mcp_tools.scripts.failures import is_about_data, is_end_of_key
 from mcp_tools.scripts.journal import Journal
-from mcp_tools.scripts.sending import Sender
+from mcp_tools.scripts.sending import Dispatcher
 from mcp_tools.scripts.values import Ending, as_result
 from mcp_tools.tool import Json, Tool
 
@@ -39,13 +39,15 @@ _GIST = re.compile(r"[^.:\d]*")
 class Report:
     """Gathers what happens in one run, and writes the run's result or error."""
 
-    def __init__(self, script: Request, journal: Journal, sender: Sender, results: Results) -> None:
+    def __init__(
+        self, script: Request, journal: Journal, dispatcher: Dispatcher, results: Results
+    ) -> None:
         self.printed: list[str] = []
         self.failures: Counter[str] = Counter()
         self.not_started = 0
         self._script = script
         self._journal = journal
-        self._sender = sender
+        self._dispatcher = dispatcher
         self._results = results
         self._shapes: dict[str, Callable[[], str]] = {}
         """Of the latest results, by tool. They are worked out only after a failure."""
@@ -144,7 +146,7 @@ class Report:
         return "yes" if self._journal.sent else "no"
 
     def _counts(self, ending: Ending) -> str:
-        in_doubt, replayed = len(self._journal.in_doubt), self._sender.replayed
+        in_doubt, replayed = len(self._journal.in_doubt), self._dispatcher.replayed
         ran = "writes that ran in all runs" if replayed else "writes that ran"
         counts = {
             ran: len(self._journal.sent) - in_doubt,
@@ -155,19 +157,19 @@ class Report:
             **{f"failed with {code}": count for code, count in self.failures.most_common(3)},
         }
         parts = [f"{label}: {count}" for label, count in counts.items() if count]
-        return "; ".join([f"Calls: {self._sender.made}", *parts]) + "."
+        return "; ".join([f"Calls: {self._dispatcher.made}", *parts]) + "."
 
     async def _repeats(self) -> list[str]:
         """A script that is sent twice may be meant twice, so it runs, and says so."""
         finished_at = None
-        if self._sender.writes_sent:
+        if self._dispatcher.writes_sent:
             with suppress(StoreError):
                 finished_at = await self._journal.key.note_finished()
         if self._script.idempotency_key:
             return []
         if finished_at:
             return [also_ran_note("This same script", finished_at)]
-        if repeats := self._sender.repeats:
+        if repeats := self._dispatcher.repeats:
             return [also_ran_note(f"{len(repeats)} of its writes", max(repeats))]
         return []
 

@@ -25,7 +25,7 @@ from mcp_tools.scripts.image import Image
 from mcp_tools.scripts.journal import Journal
 from mcp_tools.scripts.rechecks import Rechecks
 from mcp_tools.scripts.report import Report
-from mcp_tools.scripts.sending import Sender
+from mcp_tools.scripts.sending import Dispatcher
 from mcp_tools.state.claim import Claims
 from mcp_tools.state.sealing import Sealer
 
@@ -63,15 +63,20 @@ class Scripts:
         _require_allowed(script, self._flow.catalog.config)
         channel = _ScriptChannel(script.channel)
         journal = Journal(self._claims, self._sealer, script)
-        sender = Sender(script, journal, channel, self._flow)
-        rechecks = Rechecks(script, journal, sender, self._claims.store, self._flow.log)
-        report = Report(script, journal, sender, self._results)
-        calls = ScriptCalls(script, journal, sender, rechecks, report, self._pending)
+        dispatcher = Dispatcher(script, journal, channel, self._flow)
+        rechecks = Rechecks(script, journal, dispatcher, self._claims.store, self._flow.log)
+        report = Report(script, journal, dispatcher, self._results)
+        calls = ScriptCalls(script, journal, dispatcher, rechecks, report, self._pending)
         try:
             sandbox = await self._loaded(channel)
-            deadline = Deadline(sender.limits.script_timeout, script.attempt.waiting)
+            deadline = Deadline(dispatcher.limits.script_timeout, script.attempt.waiting)
             execute = partial(
-                sandbox.run, script.given["script"], calls, sender.limits, deadline, report.printed
+                sandbox.run,
+                script.given["script"],
+                calls,
+                dispatcher.limits,
+                deadline,
+                report.printed,
             )
             async with journal.opened(deadline):
                 if journal.earlier_result:

@@ -58,7 +58,7 @@ class Planned:
         return shown_arguments(self.draft, tool, 150, is_compact=True)
 
 
-class Sender:
+class Dispatcher:
     """Its methods raise `StopError` where the script must not go on."""
 
     def __init__(self, script: Request, journal: Journal, channel: Channel, flow: Flow) -> None:

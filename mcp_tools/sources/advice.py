@@ -115,7 +115,7 @@ class Advice:
             return ToolError(
                 Code.NOT_CONFIGURED,
                 str(error),
-                next="Nothing has been lost. Mend the key, then try again.",
+                next="Nothing has been lost. Fix the key, then try again.",
             )
         return ToolError(
             Code.NOT_CONFIGURED,

@@ -185,6 +185,6 @@ def not_configured(needs: str, summary: str = "") -> ToolError:
     return ToolError(
         Code.NOT_CONFIGURED,
         needs,
-        next="Ask the user to mend the config. No restart is needed.",
+        next="Ask the user to fix the config. No restart is needed.",
         details={"summary": summary} if summary else None,
     )

@@ -14,7 +14,7 @@ from tests.results.reading import ADA, BUDGET, LOG, read_all, result_of, split, 
 HUGE_ERROR = ToolError(
     "TOOL_ERROR",
     f'开始 "{LOG}" the cause',
-    next="Mend it.",
+    next="Fix it.",
     executed="unknown",
     details={"body": "x" * 50_000, "retry_after": 3},
 )
@@ -93,7 +93,7 @@ async def test_a_result_that_left_the_cache_is_still_read(results):
 async def test_a_huge_error_stays_an_error_object_with_a_handle(store, budget):
     results = Results(store, budget)
     error = error_of(await results.fit(failure(HUGE_ERROR), ADA), budget)
-    assert (error.code, error.next, error.executed) == ("TOOL_ERROR", "Mend it.", "unknown")
+    assert (error.code, error.next, error.executed) == ("TOOL_ERROR", "Fix it.", "unknown")
     assert error.message.startswith("开始")
     assert error.message.endswith("the cause")
     assert error.details["retry_after"] == 3

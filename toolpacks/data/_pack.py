@@ -84,6 +84,6 @@ def format_of(path: Path) -> Format | None:
 
 
 def invalid_file(
-    source: Source, cause: object, *, next: str = "Mend the file, or tell the user."
+    source: Source, cause: object, *, next: str = "Fix the file, or tell the user."
 ) -> ToolError:
     return ToolError("INVALID_FILE", f"Cannot read {source.path}: {cause}", next=next)

@@ -68,7 +68,7 @@ def selected(
             if marker in str(error):
                 raise refusal from None
         raise ToolError(
-            "INVALID_SQL", str(error), next="Mend the query; it is DuckDB SQL.", details=details
+            "INVALID_SQL", str(error), next="Fix the query; it is DuckDB SQL.", details=details
         ) from None
 
 

@@ -137,7 +137,7 @@ def commit(
 def _ready(repository: Repository) -> list[str]:
     """The staged files, if they can be committed."""
     if repository.names("ls-files", "--unmerged", "-z"):
-        raise ToolError(Code.CONFLICT, "Files are in conflict.", next="Mend them, and stage them.")
+        raise ToolError(Code.CONFLICT, "Files are in conflict.", next="Fix them, and stage them.")
     if repository.ask("rev-parse", "--verify", "-q", "MERGE_AUTOSTASH"):
         message = "Ending this merge would apply a stash, which may run a merge driver."
         raise ToolError(Code.CONFLICT, message, next="Ask the user to commit it.")

@@ -114,7 +114,7 @@ def validate_json(
         )
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         cause = str(error).partition("\n")[0]
-        raise ToolError("INVALID_SCHEMA", cause, next="Mend the schema.") from None
+        raise ToolError("INVALID_SCHEMA", cause, next="Fix the schema.") from None
     try:
         data = formats.read(text, format, [], csv)
     except ToolError as error:

@@ -17,7 +17,7 @@ from mcp_tools.sources.openapi.request import Answer
 from mcp_tools.sources.responses import retry_after
 from mcp_tools.tool import Risk
 
-_FIX_ARGUMENTS = (Code.INVALID_ARGUMENTS, "Mend the arguments as the message says, and call again.")
+_FIX_ARGUMENTS = (Code.INVALID_ARGUMENTS, "Fix the arguments as the message says, and call again.")
 _MISSING = (Code.NOT_FOUND, "Check the ids and names, with a tool that lists them.")
 _CONFLICT = (Code.CONFLICT, "Read the present state, then decide what to do.")
 _LATER = (Code.SOURCE_UNAVAILABLE, TRY_AGAIN)

@@ -52,7 +52,7 @@ _SPARED_SECONDS = 0.25
 """A call lists the tools and then runs one, and must not lose its connection in between."""
 _POLL_SECONDS = 0.02
 _CRASH_TTL = 7 * 24 * 3600
-_RUN_DOCTOR = "Its command must be mended. `mcp-tools doctor` says how."
+_RUN_DOCTOR = "Its command must be fixed. `mcp-tools doctor` says how."
 _SELF_EXPLAINING = (
     Code.AUTH_REQUIRED,
     Code.NOT_CONFIGURED,

@@ -36,7 +36,7 @@ def read(text: str, format: Format, notes: list[str], csv: CsvOptions | None = N
         raise ToolError(
             "INVALID_DOCUMENT",
             f"Not valid {format.upper()}: {str(error)[:500]}",
-            next="Mend the text there, or name its real format.",
+            next="Fix the text there, or name its real format.",
         ) from None
 
 

@@ -94,7 +94,7 @@ async def _carry_out(visit: Visit, tool: Tool, key: str, record: RunRecord) -> N
 
     with gateway.activity:
         async with renewing(record.claim.renew):
-            await record.end(await gateway.deliver(work, visit.caller), channel.confirmation)
+            await record.end(await gateway.reply_to(work, visit.caller), channel.confirmation)
 
 
 async def _tool(visit: Visit) -> Tool:
