@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 import sys
 from functools import cache
@@ -52,3 +53,10 @@ def home(tmp_path, monkeypatch):
             (folder / "cache" / shared.name).symlink_to(shared, target_is_directory=True)
     monkeypatch.setenv("MCP_TOOLS_HOME", str(folder))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def log_level():
+    """A command that a test runs in process sets the level, which the next test must not get."""
+    yield
+    logging.getLogger("mcp_tools").setLevel(logging.NOTSET)

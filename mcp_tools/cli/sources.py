@@ -24,9 +24,7 @@ app = typer.Typer()
 
 _FORMS = "Write: add NAME -- COMMAND ARGS…, add NAME URL, add NAME --spec FILE, or add PACK."
 _MEANT_SPEC = "For an OpenAPI document, write --spec before its URL. "
-_NOT_ADDED = (
-    "Nothing was added. Fix that and run this again, or add --no-start to save it untried."
-)
+_NOT_ADDED = "Nothing was added. Fix that and run this again, or add --no-start to save it untried."
 
 
 class _WithCommand(TyperCommand):

@@ -46,7 +46,7 @@ CALLS = {
             "indent": 0,
             "sort_keys": True,
         },
-        {"text": '{"a":"é","b":[1]}'},
+        {"text": '{"a":"é","b":[1]}', "notes": []},
     ),
     "query_json": ({"text": '[{"n": 1}, {"n": 5}]', "query": "[?n > `2`].n"}, [5]),
     "validate_json": (

@@ -6,8 +6,6 @@ from decimal import Context, Decimal, Inexact
 from fractions import Fraction
 from typing import Any
 
-import mpmath  # type: ignore[import-untyped]
-
 MAX_DIGITS = 10_000
 _SHOWN_DIGITS = 20
 _LARGEST = 10**MAX_DIGITS
@@ -24,6 +22,8 @@ class Reals:
     """Raises OverflowError past the limits, and ValueError or ZeroDivisionError where undefined."""
 
     def __init__(self) -> None:
+        import mpmath  # type: ignore[import-untyped]
+
         self.exact = True
         self.mp = mpmath.MPContext()
         self.mp.dps = _PRECISION
