@@ -1,6 +1,7 @@
 """What the meta-tools do.
 
-Fields beside a meta-tool's own: a client's bookkeeping, such as `toolCallId`, or a slip.
+A request may hold extra fields. A client's own, such as `toolCallId`, are ignored, and a misspelled
+one is refused.
 """
 
 import json

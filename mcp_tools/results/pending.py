@@ -18,7 +18,7 @@ from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.replies import dump_result, failure, load_result, reply
 from mcp_tools.results.blocks import replace_text
 from mcp_tools.results.service import Fitted, Results
-from mcp_tools.results.storage import new_handle, result_expired
+from mcp_tools.results.storage import Blobs, new_handle, result_expired
 from mcp_tools.results.views import Query
 from mcp_tools.state.claim import SETTLING_SECONDS, Claim, Claims, renewing, until_stored
 from mcp_tools.tool import Caller, Json
@@ -67,11 +67,11 @@ class _Job:
 
 class Pending:
     def __init__(
-        self, results: Results, claims: Claims, tasks: Supervisor, activity: Activity
+        self, results: Results, blobs: Blobs, claims: Claims, tasks: Supervisor, activity: Activity
     ) -> None:
         self._results = results
+        self._blobs = blobs
         self._claims = claims
-        self._store = claims.store
         self._tasks = tasks
         self._activity = activity
         self.patience = 45.0
@@ -94,7 +94,7 @@ class Pending:
         return await self._within(self.patience, job, caller, channel)
 
     async def knows(self, handle: str, caller: Caller) -> bool:
-        is_pending = await self._store.get(_key(handle, caller)) is not None
+        is_pending = await self._claims.store.get(_key(handle, caller)) is not None
         return is_pending or await self._results.holds(handle, caller)
 
     async def read(self, handle: str, caller: Caller, page: int, query: Query) -> CallToolResult:
@@ -165,7 +165,7 @@ class Pending:
         """What pages do not hold: a call's error, or its images and `_meta`, or a query's reply."""
         if not record.get("ended"):
             raise interrupted()
-        if (data := await self._store.get_blob(_key(handle, caller))) is None:
+        if (data := await self._blobs.get_blob(_key(handle, caller))) is None:
             raise result_expired()
         return load_result(data)
 
@@ -174,7 +174,7 @@ class Pending:
 
         async def store_result() -> None:
             rest = await self._store_pages(job, caller)
-            await self._store.put_blob(claim.key, dump_result(rest).encode(), _TTL, caller.id)
+            await self._blobs.put_blob(claim.key, dump_result(rest).encode(), _TTL, caller.id)
 
         with self._activity:
             async with renewing(claim.renew):

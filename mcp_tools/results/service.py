@@ -1,7 +1,4 @@
-"""Fits results to the budget, and reads the stored ones.
-
-Shortening an error object, so that it still is one.
-"""
+"""Fits results and errors to the budget, and reads the stored ones."""
 
 import logging
 import time
@@ -18,9 +15,16 @@ from mcp_tools.replies import MAX_RESULT_BYTES, failure, note, split_note, text_
 from mcp_tools.results.binary import has_binary, set_aside
 from mcp_tools.results.blocks import fits, replace_text, weight
 from mcp_tools.results.paging import abridge, size
-from mcp_tools.results.storage import Binary, Record, Storage, Stored, new_handle, result_expired
+from mcp_tools.results.storage import (
+    Binary,
+    Blobs,
+    Record,
+    Storage,
+    Stored,
+    new_handle,
+    result_expired,
+)
 from mcp_tools.results.views import Query, View, ViewCache
-from mcp_tools.state import Store
 from mcp_tools.tool import Caller, Json
 
 _FIELDS = {"code", "message", "next", "retryable", "executed", "details"}
@@ -74,7 +78,7 @@ class Fitted(NamedTuple):
 class Results:
     """Every reply goes through `fit`; `read` is the `read_result` tool."""
 
-    def __init__(self, store: Store, page_bytes: int = 24_000, *, ttl: float = 24 * 3600) -> None:
+    def __init__(self, store: Blobs, page_bytes: int = 24_000, *, ttl: float = 24 * 3600) -> None:
         if page_bytes < MIN_PAGE_BYTES:
             raise ValueError(f"page_bytes must be at least {MIN_PAGE_BYTES}, got {page_bytes}.")
         self._storage = Storage(store, ttl)

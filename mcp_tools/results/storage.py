@@ -3,7 +3,7 @@
 import re
 import secrets
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from anyio import to_thread
 from mcp.types import CallToolResult
@@ -15,7 +15,6 @@ from mcp_tools.replies import NOTE_CHARACTERS, split_note
 from mcp_tools.results.blocks import origin_of, shown_text
 from mcp_tools.results.paging import decode, encode, size
 from mcp_tools.results.value import WRAPPER_KEYS, as_array, texts_of, unwrapped
-from mcp_tools.state import Store
 from mcp_tools.tool import Caller
 
 FORMAT_VERSION = 1
@@ -129,8 +128,16 @@ Stored = Record | Binary
 _KEY_PREFIXES: dict[type[Stored], str] = {Record: "result", Binary: "binary"}
 
 
+class Blobs(Protocol):
+    """The part of a `Store` that holds results."""
+
+    async def put_blob(self, key: str, data: bytes, ttl: float, owner: str) -> None: ...
+
+    async def get_blob(self, key: str) -> bytes | None: ...
+
+
 class Storage:
-    def __init__(self, store: Store, ttl: float) -> None:
+    def __init__(self, store: Blobs, ttl: float) -> None:
         self._store = store
         self._ttl = ttl
 

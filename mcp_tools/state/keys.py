@@ -61,21 +61,27 @@ class Key:
         """Tells a wrong key from a damaged record. It is no secret."""
 
     def seal(self, name: str, value: Any, ttl: float | None) -> Sealed:
-        nonce = os.urandom(_NONCE_BYTES)
-        encrypted = self._cipher.encrypt(nonce, json.dumps(value).encode(), _bytes_of(name))
+        encrypted = self.encrypt(name, json.dumps(value).encode())
         expires = None if ttl is None else time.time() + ttl
-        return Sealed(
-            key_id=self.id, aes_gcm=b64encode(nonce + encrypted).decode(), expires=expires
-        )
+        return Sealed(key_id=self.id, aes_gcm=b64encode(encrypted).decode(), expires=expires)
 
     def open(self, name: str, sealed: Sealed) -> Any:
         """The value, or None if it was changed or was sealed for another record."""
         try:
-            data = b64decode(sealed["aes_gcm"])
-            clear = self._cipher.decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], _bytes_of(name))
+            clear = self.decrypt(name, b64decode(sealed["aes_gcm"]))
+        except ValueError:
+            return None
+        return clear and json.loads(clear)
+
+    def encrypt(self, name: str, data: bytes) -> bytes:
+        nonce = os.urandom(_NONCE_BYTES)
+        return nonce + self._cipher.encrypt(nonce, data, _bytes_of(name))
+
+    def decrypt(self, name: str, data: bytes | memoryview) -> bytes | None:
+        try:
+            return self._cipher.decrypt(data[:_NONCE_BYTES], data[_NONCE_BYTES:], _bytes_of(name))
         except (InvalidTag, ValueError):
             return None
-        return json.loads(clear)
 
 
 def _bytes_of(name: str) -> bytes:

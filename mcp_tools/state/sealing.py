@@ -1,6 +1,9 @@
 """Records that must come back exactly, and so are encrypted where others would be masked."""
 
 import json
+import re
+from contextlib import suppress
+from functools import partial
 
 from mcp_tools.common.tasks import in_thread_if
 from mcp_tools.errors import VaultError
@@ -8,7 +11,10 @@ from mcp_tools.secrets import Scrubber
 from mcp_tools.state.vault import Vault
 
 _PREFIX = "sealed:"
-_QUICK_CHARACTERS = 100_000
+_BLOB_PREFIX = b"aes-gcm:"
+_BLOB_HEADER = re.compile(_BLOB_PREFIX + rb"([0-9a-f]{8})")
+"""With the key's id. A blob in clear starts with JSON."""
+_QUICK_LENGTH = 100_000
 
 
 class Sealer:
@@ -27,7 +33,7 @@ class Sealer:
         def encrypt() -> str:
             return _PREFIX + json.dumps(key.seal(name, text, None))
 
-        return await in_thread_if(len(text) > _QUICK_CHARACTERS, encrypt)
+        return await in_thread_if(_is_large(text), encrypt)
 
     async def seal_if_secret(self, name: str, text: str, scrubber: Scrubber) -> str | None:
         """For a record whose secrets are all known by now."""
@@ -47,6 +53,37 @@ class Sealer:
         return opened
 
 
+class SealedBlobs:
+    """The store's blobs, encrypted where there is a key.
+
+    Any result may quote a password, and encrypting a large one is quicker than searching it.
+    """
+
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+
+    async def put_blob(self, key: str, data: bytes, ttl: float, owner: str) -> None:
+        with suppress(VaultError):
+            cipher = await self._vault.key_in_use()
+            encrypted = await in_thread_if(_is_large(data), partial(cipher.encrypt, key, data))
+            data = b"".join([_BLOB_PREFIX, cipher.id.encode(), encrypted])
+        await self._vault.store.put_blob(key, data, ttl, owner)
+
+    async def get_blob(self, key: str) -> bytes | None:
+        """None also if its key is gone."""
+        data = await self._vault.store.get_blob(key)
+        if data is None or not (header := _BLOB_HEADER.match(data)):
+            return data
+        if not (cipher := await self._vault.keys.find(header[1].decode())):
+            return None
+        encrypted = memoryview(data)[header.end() :]
+        return await in_thread_if(_is_large(data), partial(cipher.decrypt, key, encrypted))
+
+
+def _is_large(data: str | bytes) -> bool:
+    return len(data) > _QUICK_LENGTH
+
+
 async def _holds_secret(text: str, scrubber: Scrubber) -> bool:
-    masked: str = await in_thread_if(len(text) > _QUICK_CHARACTERS, lambda: scrubber.mask(text))
+    masked: str = await in_thread_if(_is_large(text), lambda: scrubber.mask(text))
     return masked != text

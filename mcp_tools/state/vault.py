@@ -1,7 +1,7 @@
-"""Credentials, encrypted in the store, and moving them all to one key.
+"""Keeps credentials encrypted in the store, and encrypts them anew after an upgrade or a rotation.
 
-They move after an upgrade or a rotation. Each record changes in one atomic step, and only if it is
-still as it was read, so the move can run beside other processes, and can be killed and run again.
+Each record changes in one atomic step, and only if it is still as it was read. So a rotation can
+run beside other processes, and can be killed and run again.
 """
 
 import logging

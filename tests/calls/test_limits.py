@@ -209,3 +209,31 @@ async def test_a_source_is_not_closed_under_a_call_whose_arguments_are_being_che
         monkeypatch.setattr("mcp_tools.calls.admit.require_no_handle", check)
         await opened.call("s__write")
     assert idle == [0]
+
+
+@pytest.mark.parametrize(
+    "large",
+    [
+        {"script": "x = 'a word'\n" * 69_000 + "'done'"},
+        {"name": "p__put", "arguments": {"rows": ["a word"] * 300_000}},
+    ],
+    ids=["script", "arguments"],
+)
+async def test_others_are_served_while_a_large_request_is_searched_for_secrets(large, monkeypatch):
+    pack, searching, served, waits = ToolPack("p", ""), threading.Event(), threading.Event(), []
+    pack.tool(name="put")(lambda rows=None: "done")
+
+    def search_slowly(given):
+        if len(str(given)) > 1_000:
+            searching.set()
+            waits.append(served.wait(10))
+        return []
+
+    monkeypatch.setattr("mcp_tools.calls.deliver.secrets_in_arguments", search_slowly)
+    async with connected(pack) as client:
+        slow = asyncio.create_task(client.call_tool("call_write_tool", large))
+        await eventually(searching.is_set)
+        assert text(await call(client, "p__put")) == "done"
+        served.set()
+        assert (await slow).content[0].text == "done"
+    assert waits == [True]

@@ -98,6 +98,22 @@ async def test_a_keyed_result_that_holds_a_password_is_encrypted_and_replayed(ho
     assert leaks(stored=everything_stored(home)) == []
 
 
+@every_kind
+@pytest.mark.parametrize("padding", [0, 100_000])
+async def test_a_result_that_quotes_a_password_is_not_stored_in_clear(kind, padding, home):
+    pack = bank()
+
+    @pack.tool()
+    async def quote(password: str) -> str:
+        await anyio.sleep(0.05)
+        return f"Set to {password}." + "\n." * padding
+
+    async with calling(kind, "bank__quote", pack) as (_, make):
+        result = await make(password=PASSWORD)
+    assert f"Set to {PASSWORD}." in result.model_dump_json()
+    assert leaks(stored=everything_stored(home)) == []
+
+
 @pytest.mark.parametrize("start", ['a"', 'ä"', "a\\"])
 @pytest.mark.parametrize("is_ascii", [True, False])
 async def test_so_is_one_whose_password_is_escaped_in_json_text(start, is_ascii, home):
