@@ -102,7 +102,7 @@ class Gateway(anyio.AsyncContextManagerMixin):
             self.index = ToolIndex(self.config.search, self.home.cache)
             stack.callback(self.index.close)
             self.log = CallLog(self.store)
-            stack.push_async_callback(self.log.flush)
+            stack.push_async_callback(self.log.close)
             after_tasks = await stack.enter_async_context(AsyncExitStack())
             self.tasks = await stack.enter_async_context(supervised())
             self._wire(after_tasks)

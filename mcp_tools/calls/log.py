@@ -94,6 +94,10 @@ class CallLog:
         await self._unwritten.run()
 
     async def flush(self) -> None:
+        await self._unwritten.flush()
+
+    async def close(self) -> None:
+        """A command may end before anything is written behind, so it prunes here."""
         await self._unwritten.catch_up()
 
     async def _write(self, entries: list[Json]) -> None:

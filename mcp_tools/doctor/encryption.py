@@ -59,7 +59,7 @@ def _no_key(found: Survey, config: Config) -> Finding:
     if found.clear:
         message += f" In clear: {_records(len(found.clear))}."
     elif not is_needed:
-        return Finding(Level.OK, _SUBJECT, f"{message} None is stored in clear.")
+        return Finding(Level.OK, _SUBJECT, f"{message} Results are stored in clear.")
     fix = "Make one with `mcp-tools key new`, and give it to every replica as [state] key."
     return Finding(Level.BROKEN if is_needed else Level.WARNING, _SUBJECT, message, fix)
 
@@ -68,7 +68,7 @@ def _summary(found: Survey, keys: Keyring) -> Finding:
     where = f"[state] key ({keys.configured.id})" if keys.configured else keys.file
     counts = [f"{_records(count)} under the key {id}" for id, count in found.by_key.items()]
     if not counts:
-        return Finding(Level.OK, _SUBJECT, f"Nothing is encrypted yet. The key's place is {where}.")
+        return Finding(Level.OK, _SUBJECT, f"No credential is stored. The key's place is {where}.")
     return Finding(
         Level.OK, _SUBJECT, f"Encrypted: {', '.join(counts)}. The key's place is {where}."
     )

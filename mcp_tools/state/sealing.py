@@ -1,14 +1,17 @@
 """Records that must come back exactly, and so are encrypted where others would be masked."""
 
 import json
+import logging
 import re
-from contextlib import suppress
 from functools import partial
 
 from mcp_tools.common.tasks import in_thread_if
 from mcp_tools.errors import VaultError
 from mcp_tools.secrets import Scrubber
+from mcp_tools.state.keys import Key
 from mcp_tools.state.vault import Vault
+
+logger = logging.getLogger(__name__)
 
 _PREFIX = "sealed:"
 _BLOB_PREFIX = b"aes-gcm:"
@@ -63,8 +66,7 @@ class SealedBlobs:
         self._vault = vault
 
     async def put_blob(self, key: str, data: bytes, ttl: float, owner: str) -> None:
-        with suppress(VaultError):
-            cipher = await self._vault.key_in_use()
+        if cipher := await self._cipher():
             encrypted = await in_thread_if(_is_large(data), partial(cipher.encrypt, key, data))
             data = b"".join([_BLOB_PREFIX, cipher.id.encode(), encrypted])
         await self._vault.store.put_blob(key, data, ttl, owner)
@@ -78,6 +80,15 @@ class SealedBlobs:
             return None
         encrypted = memoryview(data)[header.end() :]
         return await in_thread_if(_is_large(data), partial(cipher.decrypt, key, encrypted))
+
+    async def _cipher(self) -> Key | None:
+        if not self._vault.keys.can_seal:
+            return None
+        try:
+            return await self._vault.key_in_use()
+        except VaultError as error:
+            logger.warning("A result is stored in clear. %s", error)
+            return None
 
 
 def _is_large(data: str | bytes) -> bool:

@@ -122,7 +122,10 @@ class Vault:
                 return key
             for stored in filter(is_sealed, (await self.records()).values()):
                 await self.keys.require(stored["key_id"])
-            await self._replace(KEY_IN_USE, id, (await self.keys.newest()).id)
+            newest = (await self.keys.newest()).id
+            await self._replace(KEY_IN_USE, id, newest)
+            # A first key leaves nothing to encrypt anew, so the next start need not scrub.
+            await self._replace(_SETTLED, {"key_id": None}, {"key_id": newest})
 
     async def reseal(self, name: str, stored: Any, key: Key, ttl: float | None) -> None:
         """Encrypt a record anew, unless it has changed since it was read."""

@@ -214,7 +214,7 @@ async def test_a_source_is_not_closed_under_a_call_whose_arguments_are_being_che
 @pytest.mark.parametrize(
     "large",
     [
-        {"script": "x = 'a word'\n" * 69_000 + "'done'"},
+        {"script": "x = 'one word after another, and then some'\n" * 20_000 + "'done'"},
         {"name": "p__put", "arguments": {"rows": ["a word"] * 300_000}},
     ],
     ids=["script", "arguments"],
