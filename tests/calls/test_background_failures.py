@@ -93,9 +93,9 @@ async def test_a_bug_in_work_that_follows_a_call_does_not_reach_it(kind, part, m
 async def test_a_long_result_with_a_lone_surrogate_ends_nothing():
     odd = ToolPack("odd", "")
     odd.tool(name="text", risk="read")(lambda: {"text": "x" * 200_000 + "\udc80"})
-    odd.tool(name="block", risk="read")(lambda: TextContent(text="[" + "1," * 100_000 + "\udc80"))
+    odd.tool(name="block", risk="read")(lambda: TextContent(text="\udc80" + "x" * 200_000))
     async with connected(odd, pack) as client:
         for name in ("odd__text", "odd__block"):
             await call(client, name)
-            await client.call_tool("describe_tools", {"names": [name]})
+            assert not (await client.call_tool("describe_tools", {"names": [name]})).is_error
         assert text(await call(client, "shop__order", item="tea")) == "ordered tea"
