@@ -79,8 +79,8 @@ def shown_arguments(request: Request, tool: Tool | None, limit: int, *, is_compa
     if not isinstance(arguments, dict):
         return "(not an object)"  # Broken JSON may hold a password that cannot be found.
     if tool:
-        learn_passwords(request, tool)
-        arguments, _ = split_passwords(arguments, tool)
+        arguments, passwords = split_passwords(arguments, tool)
+        _hide(request, passwords)
     elif not request.is_script:
         arguments = dict.fromkeys(arguments, "…")  # Any of them may be a password.
     arguments = hide_named_secrets(_start_of(arguments, limit))
