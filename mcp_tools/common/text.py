@@ -15,6 +15,11 @@ def shorten(text: str, limit: int) -> str:
     return text if len(data) <= limit else data[: limit - 3].decode(errors="ignore").rstrip() + "…"
 
 
+def encodable(text: str) -> str:
+    """The text with `?` for each lone surrogate, as from a file name that is not Unicode."""
+    return text.encode(errors="replace").decode()
+
+
 def quote(text: str, limit: int = 1_000) -> str:
     """A server's words on one line. No word is cut, since half a secret would not be masked."""
     start = text[: 100 * limit]

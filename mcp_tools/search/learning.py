@@ -19,7 +19,7 @@ from cachetools import FIFOCache
 
 from mcp_tools.catalog.catalog import Catalog
 from mcp_tools.common.tasks import Chore, Supervisor, WriteBehind
-from mcp_tools.common.text import shorten
+from mcp_tools.common.text import encodable, shorten
 from mcp_tools.errors import StoreError
 from mcp_tools.search.log import (
     LoggedSearch,
@@ -210,7 +210,7 @@ def _masked(event: _Event, known: Sequence[Secrets]) -> _Event:
         query = secrets.mask(query)
     query = " ".join(query.split())[: 2 * _MAX_QUERY_BYTES]
     query = _SECRET_IN_PROSE.sub(rf"\1{MASK}", query)
-    query = shorten(query.encode(errors="replace").decode(), _MAX_QUERY_BYTES)
+    query = shorten(encodable(query), _MAX_QUERY_BYTES)
     search = replace(event.search, query=query, shown=event.search.shown[:_MAX_SHOWN])
     return event._replace(search=search)
 
