@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from mcp_tools.common.text import spelt
 from mcp_tools.config.include import SOURCES, Included, Part, merged
 from mcp_tools.config.limits import BUILT_IN_ROLES, Rate, Role
-from mcp_tools.config.variables import named_files
+from mcp_tools.config.variables import caller_variables, named_files
 from mcp_tools.sources.python import installed_packs
 from mcp_tools.tool import Json, Risk
 
@@ -54,9 +54,10 @@ def only_narrows(old: Part, new: Part, before: Included, after: Included) -> boo
     A key that a later file overrides counts all the same, since that override may be removed.
     """
     earlier = merged(before.parts[: before.parts.index(old) + 1])
-    gone = _removed_sources(earlier, merged([*after.parts, after.own]))
+    whole = merged([*after.parts, after.own])
+    gone = _removed_sources(earlier, whole)
     found = changes(old.document, new.document)
-    return all(change.key[:2] in gone or _narrows(change, earlier) for change in found)
+    return all(change.key[:2] in gone or _narrows(change, earlier, whole) for change in found)
 
 
 def _removed_sources(earlier: Json, after: Json) -> set[Key]:
@@ -76,8 +77,22 @@ def _hides_a_pack(name: str) -> bool:
     return name in ("skills", "scripts") or name in installed_packs()
 
 
-def _narrows(change: Change, earlier: Json) -> bool:
-    """`earlier` is the old version, merged over the files before it."""
+def _is_personal(server: str, document: Json) -> bool:
+    """Whether each caller has their own. Read as written, since a variable may be unset here."""
+    servers = document.get("servers")
+    table = servers.get(server) if isinstance(servers, dict) else None
+    if not isinstance(table, dict):  # The config's own file has not been validated yet.
+        return False
+    return bool(table.get("per_caller") or caller_variables([str(table)]))
+
+
+def _narrows(change: Change, earlier: Json, whole: Json) -> bool:
+    """Whether one change only narrows access.
+
+    Args:
+        earlier: The file's old version, merged over the files before it.
+        whole: All the config's files, with the new version.
+    """
     new = change.new
     if "${" in str(change):
         return False
@@ -86,8 +101,10 @@ def _narrows(change: Change, earlier: Json) -> bool:
             return new is False
         case ("servers" | "apis", name, "enabled"):
             return new is False and not _hides_a_pack(name)
-        case ("tools", _, "confirm") | ("servers", _, "review_changes"):
+        case ("tools", _, "confirm"):
             return new is True
+        case ("servers", name, "review_changes"):  # It is invalid on a personal server.
+            return new is True and not (_is_personal(name, earlier) or _is_personal(name, whole))
         case ("tools", _, "concurrency" | "rate" as key):
             return _is_lower(key, change.old, new)  # A new one may override a lower one.
         case ("packs" | "servers" | "apis" as section, name, "concurrency" | "rate" as key):

@@ -271,6 +271,26 @@ async def test_a_broken_limit_is_not_taken_for_a_lower_one(site, tmp_path, limit
     assert update.waiting
 
 
+@pytest.mark.parametrize(
+    ("team", "own", "waits"),
+    [
+        ({}, {}, False),
+        ({"per_caller": True}, {}, True),
+        ({"env": {"KEY": "${caller.secret}"}}, {}, True),
+        ({}, {"per_caller": True}, True),
+        ({"per_caller": True}, {"per_caller": False}, True),
+    ],
+)
+async def test_review_changes_does_not_narrow_a_personal_server(site, tmp_path, team, own, waits):
+    """The two together are invalid, which shows only in a process that has the variable."""
+    shop = {"command": "shop", "args": ["${UNSET_HERE}"], **team}
+    site.publish({"servers": {"shop": shop}})
+    await accept(file := write_config(tmp_path, include=[site.url], servers={"shop": own}))
+    site.publish({"servers": {"shop": shop | {"review_changes": True}}})
+    await (update := Update(ConfigFile(file))).check()
+    assert bool(update.waiting) == waits
+
+
 async def test_nothing_is_taken_unchecked_while_another_file_is_missing(site, config, tmp_path):
     write_config(tmp_path, include=[site.url, f"{site.origin}/absent.toml"])
     site.publish(TEAM + "servers.typo.review_changes = true")
