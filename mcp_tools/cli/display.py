@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from mcp_tools.common.text import shorten
-from mcp_tools.errors import McpToolsError, ToolError
+from mcp_tools.errors import Code, McpToolsError, ToolError
 
 if TYPE_CHECKING:
     from mcp_tools.gateway import Gateway
@@ -36,15 +36,21 @@ def one_line(text: str, limit: int) -> str:
     return shorten(" ".join(text.split()), limit)
 
 
-def terminal_step(step: str) -> str:
-    """A next step, with the command or option in place of a meta-tool."""
-    step = re.sub(r"\bsearch_tools\b", "`mcp-tools search`", step)
-    return re.sub(r"Send the script through call_\w+", "Raise --max-risk to that risk", step)
+def terminal_step(error: ToolError) -> str:
+    """An error's next step, with a command or an option in place of a meta-tool.
+
+    It goes by the meta-tool's name alone, so it holds however the step is worded.
+    """
+    step = re.sub(r"\bsearch_tools\b", "`mcp-tools search`", error.next)
+    if error.code == Code.WRONG_CALL_TOOL:  # Only `run` limits the risk.
+        sentence = r"\w[^.]*\bcall_\w+_tool\b[^.]*"
+        step = re.sub(sentence, "Raise --max-risk to that risk", step)
+    return step
 
 
 def failure_text(error: ToolError) -> str:
     """An error's message, its next step, and the details that a person needs for that step."""
-    lines = [str(error), terminal_step(error.next)]
+    lines = [str(error), terminal_step(error)]
     for key, value in error.details.items():
         if f"details.{key}" in error.next or (key in _SCRIPT_DETAILS and value):
             shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

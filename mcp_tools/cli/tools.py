@@ -67,7 +67,7 @@ def describe(
         for tool in found["tools"]:
             _print_definition(tool)
         for error in found.get("errors", {}).values():
-            print_note(f"{error['message']} {terminal_step(error['next'])}")
+            print_note(f"{error['message']} {terminal_step(ToolError(**error))}")
     raise typer.Exit(1 if "errors" in found else 0)
 
 

@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from mcp_tools import ToolError
 from mcp_tools.cli import app, display
+from mcp_tools.tool import META_TOOL_NAMES
 from mcp_tools.version import VERSION
 from tests.support import cli, cli_process, scripted, write_config
 
@@ -92,7 +93,15 @@ def test_a_next_step_is_one_that_a_terminal_can_take(tmp_path):
         ("describe", "up__tt"): "use `mcp-tools search`.",
         ("run", script, "--max-risk", "read"): "Raise --max-risk",
     }.items():
-        assert step in cli(*words, "--config", config).stderr
+        said = cli(*words, "--config", config).stderr
+        assert step in said
+        assert not [name for name in META_TOOL_NAMES if name in said.partition("\n")[2]]
+
+
+@pytest.mark.parametrize("step", ["Send it through call_write_tool.", "Use call_write_tool now."])
+def test_the_step_for_a_risky_script_does_not_depend_on_its_wording(step):
+    error = ToolError("WRONG_CALL_TOOL", "No.", next=f"Wait. {step} Go on.")
+    assert display.terminal_step(error) == "Wait. Raise --max-risk to that risk. Go on."
 
 
 def test_a_hung_server_does_not_hold_up_a_search(tmp_path, monkeypatch):
