@@ -281,3 +281,17 @@ def test_a_name_that_its_index_lacks_is_not_looked_up_elsewhere(tmp_path, index,
     done = pack(write_config(tmp_path), "add", "six", "--index", index)
     assert done.returncode == 1
     assert "six was not found" in " ".join(done.stderr.split())
+
+
+@pytest.mark.parametrize(
+    "setting",
+    ["no-sources = true", "no-sources-package = ['acme']", "override-dependencies = ['acme']"],
+)
+def test_no_setting_for_uv_sends_a_name_to_another_index(tmp_path, index, monkeypatch, setting):
+    on_index(wheel(tmp_path / "public" / "acme", "acme", "1.0", {}))
+    (tmp_path / "uv.toml").write_text(setting)
+    monkeypatch.setenv("UV_CONFIG_FILE", str(tmp_path / "uv.toml"))
+    monkeypatch.setenv("UV_DEFAULT_INDEX", (tmp_path / "public").as_uri())
+    done = pack(write_config(tmp_path), "add", "Acme", "--index", index)
+    assert done.returncode == 1
+    assert "no versions of acme" in " ".join(done.stderr.split())

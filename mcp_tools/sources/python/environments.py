@@ -20,6 +20,7 @@ from tempfile import TemporaryDirectory
 import anyio
 import tomlkit
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
 from mcp_tools.common.text import digest, quote, without_login
@@ -169,10 +170,12 @@ async def _install(
     """
     project: Json = {"name": "environment", "version": "0", "dependencies": []}
     settings: Json = {"no-sources": False, "pip": {"no-sources": False}}
+    indexes = [package.index] if package.index else []
     if package.name:  # Only a project can tie a name to one index.
         project["dependencies"] = [package.requirement]
         settings["index"] = [{"name": "mcp-tools-pack", "url": package.index}]
         settings["sources"] = {package.name: {"index": "mcp-tools-pack"}}
+        indexes.append(_dead_end(package.name, scratch))
     listed = others if package.name else [package.requirement, *others]
     files = {
         "pyproject.toml": [tomlkit.dumps({"project": project, "tool": {"uv": settings}})],
@@ -185,16 +188,29 @@ async def _install(
         (scratch / name).write_text("\n".join(lines), "utf-8")
     words = ["pip", "install", "--python", str(_python(folder)), "--index-strategy", "first-index"]
     words += ["-r", "pyproject.toml", "-r", "requirements.txt", "--excludes", "excludes.txt"]
-    await _uv(scratch, [*words, *options], package.index)
+    await _uv(scratch, [*words, *options], indexes)
 
 
-async def _uv(scratch: Path, words: list[str], first_index: str | None = None) -> None:
+def _dead_end(name: str, scratch: Path) -> str:
+    """The URL of an index that has this name, and no version of it.
+
+    Some of a user's settings for uv untie a name from its index. uv still stops at the first index
+    that has the name, so with this one second, it reaches no other.
+    """
+    index = scratch / "dead-end"
+    page = index / canonicalize_name(name) / "index.html"
+    page.parent.mkdir(parents=True, exist_ok=True)
+    page.touch()
+    return index.as_uri()
+
+
+async def _uv(scratch: Path, words: list[str], first_indexes: Sequence[str] = ()) -> None:
     variables = {k: v for k, v in os.environ.items() if not k.startswith("UV_NO_SOURCES")}
     variables.setdefault("UV_SYSTEM_CERTS", "1")  # An organisation's own authority is there.
-    if first_index:
+    if first_indexes:
         # An index in this variable is searched before all others. Spaces separate them.
-        indexes = [first_index.replace(" ", "%20"), *variables.get("UV_INDEX", "").split()]
-        variables["UV_INDEX"] = " ".join(indexes)
+        indexes = [index.replace(" ", "%20") for index in first_indexes]
+        variables["UV_INDEX"] = " ".join([*indexes, *variables.get("UV_INDEX", "").split()])
     with anyio.move_on_after(INSTALL_SECONDS):
         done = await anyio.run_process(
             [find_uv_bin(), "--quiet", "--color", "never", *words],
