@@ -1,7 +1,7 @@
 """Adding and updating packs: a version is installed and tried before the config names it."""
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from os.path import expanduser
@@ -39,7 +39,7 @@ class Candidate:
     install: Install
     needs: str | None
     """Why it will be off, if its settings do not suit it."""
-    replaces: Package | None
+    replaces: Package | None = None
     """What its table named when this version was installed."""
     included_from: str | None = None
     """The included file that named that package, if one did."""
@@ -78,9 +78,10 @@ async def add(file: Path | None, spec: str, index: str | None, name: str | None)
     config = editor.load()
     table = written(spec, index)
     async with Installs(Home.default(), editor.path).candidate(parsed(table)) as environment:
+        taken = packaged(config)
         added = []
         for each in [name] if name else environment.entry_points:
-            _require_free(each, config)
+            _require_free(each, config, taken)
             added.append(await _tried(each, _pinned(table, environment), environment, config))
         for candidate in added:
             await put_in_force(file, candidate)
@@ -113,6 +114,7 @@ async def newest(
     wanted = parsed(table, in_force, editor.path.parent)
     async with installs.candidate(wanted) as environment:
         candidate = await _tried(name, _pinned(table, environment), environment, config)
+        candidate = replace(candidate, replaces=package)
         if old and package.name and not (spec or index) and _is_older(environment, old.environment):
             candidate = replace(candidate, install=old)  # As from a pre-release.
         if own is None:
@@ -134,9 +136,7 @@ async def install_ahead(config: Config, proposed: Config) -> list[Candidate]:
                 async with installs.candidate(package) as environment:
                     candidate = await _tried(name, {}, environment, proposed)
                     installed.append(await _compared(candidate, old, config))
-                    # The old one stays in force until all is accepted, so it must be kept too.
-                    await installs.put_in_force(name, old)
-                    await installs.put_in_force(name, candidate.install)
+                    await installs.put_in_force(name, candidate.install, in_force[name])
             except ToolError as error:
                 cause = f"The pack {name} would have {package.shown}. {error.message}"
                 raise ConfigError(f"Nothing was accepted. {cause}") from None
@@ -153,7 +153,7 @@ async def put_in_force(file: Path | None, candidate: Candidate) -> None:
             editor.put("packs", name, editor.tables("packs").get(name, {}) | candidate.table)
         editor.load()
         editor.check_writable()
-        await installs.put_in_force(name, candidate.install)
+        await installs.put_in_force(name, candidate.install, candidate.replaces)
     if candidate.replaces and candidate.replaces.identity == candidate.install.package:
         installs.announce(name)
 
@@ -179,11 +179,12 @@ def parsed(table: Json, in_force: Json | None = None, folder: Path = Path()) -> 
         raise ConfigError(f"This package cannot be used: {str(error).rstrip('.')}.{hint}") from None
 
 
-def _require_free(name: str, config: Config) -> None:
+def _require_free(name: str, config: Config, taken: Collection[str]) -> None:
+    """Refuse a name that is in use. `taken` are those of the packs that were added before."""
     table = config.packs.get(name, PackConfig())
     if not name.strip() or not name.isprintable():
         raise ConfigError("A pack's name is some printable text, such as orders.")
-    if name in packaged(config):
+    if name in taken:
         command = config.command("pack", "update", name, "--to", "SPEC")
         raise ConfigError(f"The pack {name} is already there. To replace it, run: {command}")
     if table.path or (config.has_table(name) and name not in config.packs):
@@ -200,7 +201,7 @@ async def _tried(name: str, table: Json, environment: Environment, config: Confi
     package = parsed(table, in_force, config.file.parent if config.file else Path())
     description, needs = await _opened(name, environment, config)
     install = Install(package.identity, environment, description)
-    return Candidate(name, table, install, needs, packaged(config).get(name))
+    return Candidate(name, table, install, needs)
 
 
 async def _compared(candidate: Candidate, old: Install, config: Config) -> Candidate:

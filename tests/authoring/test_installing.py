@@ -182,6 +182,20 @@ async def test_an_include_takes_only_a_version_that_works(tmp_path, index, publi
         assert value(await opened.call("orders__versions"))[0] == "2.0"
 
 
+async def test_an_update_keeps_the_install_that_the_config_named(tmp_path, index, publish):
+    """A running gateway needs that one until it reloads, and not one that was never accepted."""
+    config = write_config(tmp_path)
+    publish("1.0")
+    succeeds(pack(config, "add", "acme-orders", "--index", index))
+    publish("2.0")
+    proposed = ConfigFile(config).load_text(config.read_text().replace("==1.0", "==2.0"))
+    [ahead] = await installing.install_ahead(load_config(config), proposed)
+    publish("3.0")
+    succeeds(pack(config, "update"))
+    assert ahead.old.environment.python.exists()
+    assert not ahead.install.environment.python.exists()
+
+
 async def test_an_update_neither_goes_back_nor_undoes_a_removal(tmp_path, index, publish):
     config = write_config(tmp_path)
     publish("1.0")

@@ -21,8 +21,6 @@ from mcp_tools.sources.homes import delete_folder
 from mcp_tools.sources.python import environments
 from mcp_tools.sources.python.environments import Environment
 
-_KEPT = 2
-"""A running gateway may not have read the config that names the newest yet."""
 _ABANDONED_SECONDS = 24 * 3600
 """A younger environment that no record names may be one that is being installed."""
 
@@ -84,9 +82,10 @@ class Installs:
             if folder not in self._recorded():
                 delete_folder(folder)
 
-    async def put_in_force(self, name: str, install: Install) -> None:
+    async def put_in_force(self, name: str, install: Install, replaces: Package | None) -> None:
+        """Record an install. `replaces` is what the config names until it is changed."""
         async with self._lock(name):
-            await self._record(name, install)
+            await self._record(name, install, replaces)
 
     def announce(self, name: str) -> None:
         """Have running gateways start the pack again, even if its table has not changed."""
@@ -101,14 +100,19 @@ class Installs:
                 other.unlink(missing_ok=True)
         await anyio.to_thread.run_sync(self.sweep, dropped)
 
-    async def _record(self, name: str, install: Install) -> None:
+    async def _record(self, name: str, install: Install, replaces: Package | None = None) -> None:
+        """Keep this install and the one that it replaces, which by default is the last.
+
+        A running gateway needs that one until it reads a config that names the new one.
+        """
         file = self._record_file(name)
         others = [
             old for old in _read(file) if old.environment.folder != install.environment.folder
         ]
-        installs = [install, *others]
-        replace_file(file, _Record(installs=installs[:_KEPT]).model_dump_json().encode())
-        await anyio.to_thread.run_sync(self.sweep, installs[_KEPT:])
+        if replaces:
+            others.sort(key=lambda old: old.package != replaces.identity)
+        replace_file(file, _Record(installs=[install, *others[:1]]).model_dump_json().encode())
+        await anyio.to_thread.run_sync(self.sweep, others[1:])
 
     def sweep(self, dropped: Collection[Install] = ()) -> None:
         """Delete the environments of these installs, and what was left behind earlier.
