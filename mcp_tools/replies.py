@@ -1,6 +1,8 @@
 """The shapes of the gateway's own replies."""
 
 import json
+import math
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, TypeGuard
 
@@ -8,7 +10,8 @@ from mcp_types import CallToolResult, TextContent
 from pydantic_core import to_json
 
 from mcp_tools.common.exact_json import compact as compact
-from mcp_tools.common.exact_json import loads, map_scalars, mark, unmark
+from mcp_tools.common.exact_json import dump, loads, map_scalars, mark
+from mcp_tools.common.text import encodable
 from mcp_tools.errors import Code, ToolError
 
 MAX_RESULT_BYTES = 64 * 2**20
@@ -36,7 +39,7 @@ def _without_surrogates(value: object) -> object:
         return {_without_surrogates(key): _without_surrogates(item) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
         return tuple(map(_without_surrogates, value))
-    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+    return encodable(value) if isinstance(value, str) else value
 
 
 def failure(error: ToolError) -> CallToolResult:
@@ -87,20 +90,43 @@ def _is_note(block: object) -> TypeGuard[TextContent]:
 
 
 def with_marked_numbers(result: CallToolResult) -> CallToolResult:
-    """For a writer that would make each `Decimal` a string, and whose output gets `unmark`."""
+    """The result for the SDK to send, on a transport that passes its output through `unmark`.
 
-    def marked(value: Any) -> Any:
-        return mark(value) if isinstance(value, Decimal) and value.is_finite() else value
+    The SDK would write a `Decimal` as a string and infinity as null, and fail on a lone surrogate.
+    """
 
+    def sendable(value: Any) -> Any:
+        if isinstance(value, str):
+            return encodable(value)
+        if isinstance(value, float) and not math.isfinite(value):
+            return json.dumps(value)  # JSON has no such number, so it is sent as a string.
+        return _marked(value)
+
+    return _with_scalars(result, sendable)
+
+
+def result_fields(result: CallToolResult) -> dict[str, Any]:
+    """A result as JSON values, which `dump` writes with every number as it was."""
+    return _with_scalars(result, _marked).model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def _marked(value: Any) -> Any:
+    """Mark the numbers that pydantic would change."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return mark(Decimal(value))
+    return mark(value) if isinstance(value, Decimal) and value.is_finite() else value
+
+
+def _with_scalars(result: CallToolResult, change: Callable[[Any], Any]) -> CallToolResult:
     if result.structured_content is None:
         return result
-    structured = map_scalars(result.structured_content, marked)
+    structured = map_scalars(result.structured_content, change)
     return result.model_copy(update={"structured_content": structured})
 
 
 def dump_result(result: CallToolResult) -> str:
-    """JSON that `load_result` reads back with every digit."""
-    return unmark(with_marked_numbers(result).model_dump_json(by_alias=True, exclude_none=True))
+    """JSON that `load_result` reads back exactly."""
+    return dump(result_fields(result))
 
 
 def load_result(data: str | bytes) -> CallToolResult:

@@ -16,12 +16,11 @@ import anyio
 from anyio.abc import TaskGroup
 from mcp_types import CallToolResult
 from pydantic import TypeAdapter
-from pydantic_core import to_jsonable_python
 
 from mcp_tools.common.exact_json import dump, least_size, loads
 from mcp_tools.common.tasks import QUICK_BYTES, background, in_thread_if
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.replies import with_marked_numbers
+from mcp_tools.replies import failure, result_fields
 from mcp_tools.tool import Json
 
 logger = logging.getLogger(__name__)
@@ -111,8 +110,8 @@ class Peer:
         except Exception as error:
             logger.exception("A request failed unexpectedly")
             text = f"The call failed with {type(error).__name__}; the gateway's log has the cause."
-            failure = ToolError(Code.INTERNAL, text, next="Tell the user.", executed="unknown")
-            await self._send({"id": id, "error": _error_as_json(failure)})
+            internal = ToolError(Code.INTERNAL, text, next="Tell the user.", executed="unknown")
+            await self._send({"id": id, "error": _error_as_json(internal)})
         finally:
             del self._answering[id]
 
@@ -147,7 +146,7 @@ async def _lines(chunks: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
 def as_json(value: object) -> Any:
     """A result or a dataclass as JSON values, for a `Peer` to send."""
     if isinstance(value, CallToolResult):
-        return with_marked_numbers(value).model_dump(mode="json", by_alias=True, exclude_none=True)
+        return result_fields(value)
     return _adapter(type(value)).dump_python(value, mode="json", warnings=False)
 
 
@@ -160,7 +159,7 @@ _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def _error_as_json(error: ToolError) -> Json:
-    fields: Json = to_jsonable_python(error.to_dict(), serialize_unknown=True, bytes_mode="base64")
+    fields: Json = failure(error).structured_content["error"]
     return fields | {"attached": error.attached and as_json(error.attached)}
 
 

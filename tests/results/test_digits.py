@@ -17,6 +17,7 @@ from mcp_tools.results.value import value_of
 from tests.results.reading import ADA, LOG, result_of
 from tests.support import (
     COMMAND,
+    MOCKS,
     connected,
     error,
     gateway,
@@ -31,6 +32,7 @@ LONG = "1.123456789012345678"
 NUMBERS = f'{{"x":{LONG},"id":123456789012345678901234567890,"vast":1e999,"plain":0.5}}'
 SMALL = f'{{"content":[],"structuredContent":{NUMBERS}}}'
 LARGE = f'{{"content":[],"structuredContent":{{"rows":[{",".join([NUMBERS] * 1_000)}]}}}}'
+INFINITE = '{"content":[],"structuredContent":{"x":[-Infinity,NaN]}}'
 MODERN = "2026-07-28"
 HELLO = {
     "protocolVersion": "2025-11-25",
@@ -98,9 +100,11 @@ async def test_a_client_is_sent_every_digit(tmp_path, wire, is_modern):
             await send({"jsonrpc": "2.0", "method": "notifications/initialized"})
         small = await call("call_read_tool", name="up__say", arguments={"result": SMALL})
         large = await call("call_read_tool", name="up__say", arguments={"result": LARGE})
+        infinite = await call("call_read_tool", name="up__say", arguments={"result": INFINITE})
         header, rows = (exactly(block["text"]) for block in large["content"])
         total = await call("read_result", handle=header["handle"], select="sum(rows[].x)")
     assert small["structuredContent"] == rows[0] == exactly(NUMBERS)
+    assert infinite["structuredContent"] == {"x": ["-Infinity", "NaN"]}
     assert total["content"][1]["text"] == "1123.456789012345678000"
 
 
@@ -129,6 +133,15 @@ async def test_a_clients_number_arrives_exactly_or_is_refused(tmp_path, wire, is
             ]:
                 assert "would lose digits" in reply["error"]["message"]
                 assert reply["error"]["executed"] == "no"
+
+
+async def test_a_client_is_sent_a_packs_infinity_and_lone_surrogate_as_text(tmp_path):
+    table = {"path": str(MOCKS / "sample_pack" / "__init__.py"), "root": str(tmp_path)}
+    params = {"name": "sample__extremes", "arguments": {}, "_meta": STAMP}
+    async with raw_stdio(tmp_path, True, packs={"sample": table}) as send:
+        reply = await send({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": params})
+    numbers = ["Infinity", "-Infinity", "NaN"]
+    assert reply["result"]["structuredContent"] == {"name": "caf?", "numbers": numbers}
 
 
 async def test_an_upstreams_digits_are_kept_on_every_transport(upstream):

@@ -1,6 +1,7 @@
 """A pack that uses the whole pack API, to be run in the gateway's process and in its own."""
 
 import asyncio
+import math
 import os
 import sys
 from datetime import date
@@ -48,6 +49,12 @@ def odd_name() -> CallToolResult:
     return CallToolResult(content=[], structured_content={"name": "caf\udce9"})
 
 
+@pack.tool()
+def extremes() -> CallToolResult:
+    structured = {"name": "caf\udce9", "numbers": [math.inf, -math.inf, math.nan]}
+    return CallToolResult(content=[], structured_content=structured)
+
+
 @read
 def secret(ctx: Context) -> str:
     print("Logging in with", ctx.secret)
@@ -74,6 +81,8 @@ def fail(how: str) -> int:
     if how == "own":
         details = {"on": date(2026, 1, 2)}
         raise ToolError("LOCKED", "It is locked.", next="Wait.", executed="no", details=details)
+    if how == "odd":
+        raise ToolError("ODD", "No caf\udce9.", details={"caf\udce9": math.inf})
     if how == "exit":
         sys.exit(2)
     return {"lie": "many"}[how]

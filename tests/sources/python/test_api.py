@@ -1,5 +1,6 @@
 """The pack API, which is the same in the gateway's process and in a pack's own."""
 
+import json
 import math
 import os
 from datetime import date
@@ -103,6 +104,25 @@ async def test_values_and_errors_arrive_whole(table):
         ("INVALID_RESULT", "yes"),
     ]
     assert (picture.mime_type, picture.data) == ("image/gif", "R0lGODlhAQABAAAAACw=")
+
+
+async def test_an_error_with_a_lone_surrogate_or_infinity_keeps_its_code(table):
+    async with gateway(packs={"sample": table}) as opened:
+        odd = error(await opened.call("sample__fail", {"how": "odd"}))
+    assert (odd["code"], odd["message"], odd["details"]) == (
+        "ODD",
+        "No caf?.",
+        {"caf?": "Infinity"},
+    )
+
+
+async def test_infinity_and_a_lone_surrogate_arrive_and_are_replayed(table):
+    async with gateway(packs={"sample": table}) as opened:
+        first = await opened.call("sample__extremes", idempotency_key="k")
+        replay = await opened.call("sample__extremes", idempotency_key="k")
+    for structured in (first.structured_content, json.loads(replay.content[-1].text)):
+        assert structured["name"] == "caf\udce9"
+        assert repr(structured["numbers"]) == "[inf, -inf, nan]"
 
 
 async def test_a_tool_reports_progress_and_calls_others_through_the_guards(table):
