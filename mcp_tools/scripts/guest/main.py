@@ -199,7 +199,7 @@ def _prepare() -> None:
     sys.stdout = sys.stderr = output
     sys.stdin = io.StringIO()
     time.sleep = calls.sleep  # type: ignore[assignment]
-    asyncio.run = calls.run
+    asyncio.run = calls.run  # type: ignore[assignment, unused-ignore]
     asyncio.new_event_loop = asyncio.events.new_event_loop = calls.Loop
     asyncio.set_event_loop(_loop)
     warnings.simplefilter("ignore")
@@ -214,5 +214,5 @@ def _prepare() -> None:
     gc.set_threshold(100_000)  # Scripts build large lists of rows, and few cycles.
 
 
-_monitoring: Any = sys.monitoring  # type: ignore[attr-defined]
+_monitoring: Any = sys.monitoring  # type: ignore[attr-defined, unused-ignore]
 _prepare()
