@@ -14,7 +14,7 @@ from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.replies import NOTE_CHARACTERS, split_note
 from mcp_tools.results.blocks import origin_of, shown_text
 from mcp_tools.results.paging import decode, encode, size
-from mcp_tools.results.value import WRAPPER_KEYS, as_array, is_string, texts_of, unwrapped
+from mcp_tools.results.value import WRAPPER_KEYS, Unparsed, texts_of, value_in
 from mcp_tools.tool import Caller
 
 FORMAT_VERSION = 1
@@ -49,30 +49,27 @@ class Record:
             front["remark"] = shorten(remark, max(small, NOTE_CHARACTERS))
         text = "\n".join(texts)
         structured = result.structured_content
-        if structured is None:
+        value = value_in(result, texts)
+        if isinstance(value, Unparsed):
             is_list = len(texts) > 1 or not result.content
-            value = as_array(texts) if is_list else None
-            return cls(expires, text, value, front=front, is_string=is_string(result))
-
-        inner = unwrapped(structured, texts)
-        if isinstance(inner, str) and (inner is not structured or inner == text):
+            return cls(expires, text, value.text if is_list else None, front=front)
+        if isinstance(value, str) and (value is not structured or value == text):
             # `select` reads inside a string that holds an object or an array.
-            is_document = text.lstrip("\ufeff \t\r\n").startswith(("{", "[")) and parse(text)
-            value = None if is_document else dump(structured)
-            return cls(expires, inner, value, front=front, is_string=True)
-        if len(texts) == 1 and repeats(inner, text):
-            return cls(expires, text, None if parse(text) else dump(inner), front=front)
-        value = dump(inner)
-        if not text or inner is not structured:
-            return cls(expires, value, front=front)
+            json = None if structured is None or _is_document(text) else dump(structured)
+            return cls(expires, value, json, front=front, is_string=True)
+        if len(texts) == 1 and repeats(value, text):
+            return cls(expires, text, None if parse(text) else dump(value), front=front)
+        json = dump(value)
+        if not text or value is not structured:
+            return cls(expires, json, front=front)
         # The text and the value differ. If one is small, it goes in the header.
         with_text = front | {"summary": text}
         if size(dump(with_text)) <= small:
-            return cls(expires, value, front=with_text)
+            return cls(expires, json, front=with_text)
         with_value = front | {"structured": structured}
         if size(dump(with_value)) <= small:
-            return cls(expires, text, None if parse(text) else value, front=with_value)
-        return cls(expires, text, value, differs=True, front=front)
+            return cls(expires, text, None if parse(text) else json, front=with_value)
+        return cls(expires, text, json, differs=True, front=front)
 
     @property
     def json(self) -> str:
@@ -84,11 +81,9 @@ class Record:
         return max(len(self.text), len(self.json))
 
     def whole_value(self) -> Any:
-        """The JSON value, or the text where there is none or it only wraps the text."""
+        """The JSON value, or the text if that is a string or is not JSON."""
         parsed = None if self.is_string else parse(self.json)
-        if not parsed or (self.value and repeats(parsed.value, self.text)):
-            return self.text
-        return parsed.value
+        return parsed.value if parsed else self.text
 
     def to_bytes(self) -> bytes:
         fields = {name: getattr(self, name) for name in self.__slots__}
@@ -98,7 +93,12 @@ class Record:
     def from_bytes(cls, data: bytes) -> Self | None:
         """None for a record in another format, which is as good as expired."""
         fields = loads(decode(data))
-        return cls(**fields) if fields.pop("version") == FORMAT_VERSION else None
+        if fields.pop("version") != FORMAT_VERSION:
+            return None
+        if "is_string" not in fields:  # In 0.2.0, a string's value was the wrapper around it.
+            wrapper = parse(fields["value"] or "")
+            fields["is_string"] = wrapper is not None and repeats(wrapper.value, fields["text"])
+        return cls(**fields)
 
 
 @dataclass(frozen=True, slots=True)
@@ -199,6 +199,11 @@ def _texts(result: CallToolResult, small: int) -> tuple[list[str], dict[str, Any
         if uri:
             return [f"{dump({'uri': uri})}\n{texts[0]}"], {}
     return texts, {}
+
+
+def _is_document(text: str) -> bool:
+    """Whether the text is a JSON object or array."""
+    return text.lstrip("\ufeff \t\r\n").startswith(("{", "[")) and parse(text) is not None
 
 
 def repeats(structured: Any, text: str) -> bool:

@@ -48,19 +48,25 @@ def json_of(result: CallToolResult, tool: Tool | None) -> str | bytes:
 def unparsed_value(result: CallToolResult, tool: Tool | None) -> Any:
     """`value_of`, with an `Unparsed` in place of a value that has yet to be read from text."""
     data, _ = split_note(result)
-    schema = tool.output_schema if tool else None
     texts = texts_of(data)
     if data.content and not texts:
         return _binary_value(data.content)
+    return value_in(data, texts, tool.output_schema if tool else None)
+
+
+def value_in(data: CallToolResult, texts: list[str], schema: Json | None = None) -> Any:
+    """The value in a result's structured content or texts. Stored results follow this rule too."""
     if data.structured_content is not None:
         value = unwrapped(data.structured_content, texts, schema)
         # Many servers round the numbers in structured content, and keep them whole in the text.
         if len(texts) == 1 and not isinstance(value, str) and may_round(texts[0]):
             return Unparsed(texts[0]) if _is_json_of(value, texts[0]) else value
         return value
-    if is_string(data, schema):
+    if _is_string(data, schema):
         return "\n".join(texts)
-    return Unparsed(texts[0] if len(texts) == 1 else as_array(texts))
+    if len(texts) == 1:
+        return Unparsed(texts[0])
+    return Unparsed("[" + ",".join(map(_as_json, texts)) + "]")
 
 
 def left_out(result: CallToolResult) -> list[Json]:
@@ -77,11 +83,6 @@ def texts_of(result: CallToolResult) -> list[str]:
     if len(texts) == 1:
         return [texts[0][1]]
     return [f"{dump({'uri': uri})}\n{text}" if uri else text for uri, text in texts]
-
-
-def as_array(texts: list[str]) -> str:
-    """Several texts as one JSON array: those that are JSON as they are, the rest as strings."""
-    return "[" + ",".join(map(_as_json, texts)) + "]"
 
 
 def unwrapped(structured: Any, texts: list[str], schema: Json | None = None) -> Any:
@@ -117,7 +118,7 @@ def declares_wrapper(schema: Json) -> bool:
     return False
 
 
-def is_string(data: CallToolResult, schema: Json | None = None) -> bool:
+def _is_string(data: CallToolResult, schema: Json | None) -> bool:
     """Whether the tool says that its text is a string, even if it reads as JSON."""
     meta = (data.content[0].meta if len(data.content) == 1 else None) or {}
     if IS_JSON_META in meta:
@@ -128,6 +129,7 @@ def is_string(data: CallToolResult, schema: Json | None = None) -> bool:
 
 
 def _as_json(text: str) -> str:
+    """The text itself if it is JSON, or else a JSON string of it."""
     unmarked = text.removeprefix("\ufeff")
     try:
         _CHECKER.decode(unmarked)

@@ -33,6 +33,7 @@ NUMBERS = f'{{"x":{LONG},"id":123456789012345678901234567890,"vast":1e999,"plain
 SMALL = f'{{"content":[],"structuredContent":{NUMBERS}}}'
 LARGE = f'{{"content":[],"structuredContent":{{"rows":[{",".join([NUMBERS] * 1_000)}]}}}}'
 INFINITE = '{"content":[],"structuredContent":{"x":[-Infinity,NaN]}}'
+WRAPPED_BLOCKS = {"content": f"{LOG}\nb"}
 MODERN = "2026-07-28"
 HELLO = {
     "protocolVersion": "2025-11-25",
@@ -197,8 +198,9 @@ async def test_a_pack_reads_and_returns_every_digit(api):
         (result_of("a", "[1]"), ["a", [1]]),
         (result_of(LOG), LOG),
         (result_of("null"), None),
+        (result_of(LOG, "b", structured_content=WRAPPED_BLOCKS), WRAPPED_BLOCKS),
     ],
-    ids=["JSON", "structured", "blocks", "text", "null"],
+    ids=["JSON", "structured", "blocks", "text", "null", "wrapped blocks"],
 )
 async def test_the_whole_value_is_the_same_stored_or_not(results, result, expected):
     await results.keep(result, ADA, handle := "r_" + "1" * 32)

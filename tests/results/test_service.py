@@ -69,6 +69,17 @@ async def test_a_record_in_another_format_counts_as_expired(results, store, monk
     assert (await refusal(Results(store).read(handle, ADA))).code == "RESULT_EXPIRED"
 
 
+@pytest.mark.parametrize(
+    ("value", "expected"), [(None, "a b"), ('{"content":"a b"}', "a b"), ('{"n":1}', {"n": 1})]
+)
+async def test_a_record_of_an_earlier_release_gives_its_value(results, store, value, expected):
+    handle = "r_" + "1" * 32
+    record = {"version": 1, "expires": time.time() + 60, "text": "a b", "value": value}
+    data = json.dumps(record | {"differs": False, "front": {}}).encode()
+    await store.put_blob(f"result:{handle}:{ADA.id}", data, 60)
+    assert await results.value(handle, ADA) == expected
+
+
 @pytest.mark.parametrize("page", [0, -1, 7])
 async def test_a_page_that_is_not_there_names_the_range(results, page):
     error = await refusal(results.read(await stored(results, result_of(LOG)), ADA, page=page))
