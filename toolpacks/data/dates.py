@@ -81,7 +81,7 @@ def _only_reading(cells: Cells, kind: str, order: str | None) -> str:
     if not fitting:
         odd = " and ".join(map(repr, dict.fromkeys([misfits["dmy"], misfits["mdy"]])))
         cause = f"holds {odd}, so no one order of day and month reads it all"
-        raise Unsettled(cause, "If that means no value, list it in nulls.")
+        raise Unsettled(cause, Unsettled.IF_NULL)
     if order in fitting:
         return readings[order]
     for other in fitting[1:]:

@@ -6,7 +6,7 @@ computes with it until the caller has said what it is.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from toolpacks._csv import Sheet
 from toolpacks._csv.layout import ACCOUNTING_ZERO, Row
@@ -46,29 +46,18 @@ def read_rows(
     return Staged(relation, columns, sheet.notes)
 
 
+@dataclass
 class Inference:
-    """Types for the columns of one staged file.
+    """Types for the columns of one staged file."""
 
-    Args:
-        is_declared: Whether the format has numbers of its own, so that these cells are text by
-            the writer's choice. Numerals are then read as numbers only if the caller asks.
-        with_point: The `written` of columns that are known to have a point as the decimal mark.
-    """
-
-    def __init__(
-        self,
-        session: Session,
-        relation: str,
-        source: Source,
-        *,
-        is_declared: bool = False,
-        with_point: Collection[str] = (),
-    ) -> None:
-        self._session = session
-        self._relation = relation
-        self._source = source
-        self._is_declared = is_declared
-        self._with_point = with_point
+    session: Session
+    relation: str
+    source: Source
+    is_declared: bool = False
+    """Whether the format has numbers of its own, so that these cells are text by the writer's
+    choice. Numerals are then read as numbers only if the caller asks."""
+    with_point: Collection[str] = ()
+    """The `written` of columns that are known to have a point as the decimal mark."""
 
     def typed(self, columns: Sequence[Column]) -> list[Column]:
         if not columns:
@@ -80,16 +69,16 @@ class Inference:
             f"bool_or({self._is_gap(column.written)})]"
             for column in columns
         ]
-        found = self._session.one(f"SELECT {', '.join(tests)} FROM {self._relation}")
+        found = self.session.one(f"SELECT {', '.join(tests)} FROM {self.relation}")
         return [self._column(column, *facts) for column, facts in zip(columns, found, strict=True)]
 
     def _column(self, column: Column, is_whole: bool, may_be_typed: bool, has_gaps: bool) -> Column:
         written = column.written
-        if column.name in self._source.text_columns or not may_be_typed:
+        if column.name in self.source.text_columns or not may_be_typed:
             return column
-        if is_whole and not self._is_declared:
+        if is_whole and not self.is_declared:
             return replace(column, typed=f"{written}::BIGINT")
-        as_written = Cells(self._session, self._relation, written)
+        as_written = Cells(self.session, self.relation, written)
         cells = as_written
         if has_gaps and cells.all_match(_PADDED_AMOUNT):
             cells, has_gaps = cells.but(f"replace({written}, '-   ', '0')"), False
@@ -105,30 +94,30 @@ class Inference:
             gap = f"has null for cells such as {as_written.first(self._is_gap(written))!r}."
             typed.note = f"{typed.note} It {gap}" if typed.note else gap
             typed.is_lossy = True
-        if self._is_declared and not self._source.decimal and not self._source.date_order:
+        if self.is_declared and not self.source.decimal and not self.source.date_order:
             typed.is_lossy |= not cells.all(f"({typed.typed})::VARCHAR = {written}")
         return typed
 
     def _is_gap(self, cell: str) -> str:
-        named = ", ".join(map(literal, ["", *self._source.nulls]))
+        named = ", ".join(map(literal, ["", *self.source.nulls]))
         return f"(lower(trim({cell})) IN {_NO_VALUE} OR trim({cell}) IN ({named}))"
 
     def _reading(self, cells: Cells, column: Column) -> Column | None:
         if cells.first() is None or self._are_codes(cells):
             return None
         if cells.all_match(r"(?i) *(true|false) *"):
-            return None if self._is_declared else replace(column, typed=f"trim({cells.sql})::BOOL")
+            return None if self.is_declared else replace(column, typed=f"trim({cells.sql})::BOOL")
         if not _mostly(cells, _looks_ordered):
             return None
-        marks = "." if column.written in self._with_point else ".,"
-        numbers = as_numbers(cells, replace(column), self._source.decimal, marks)
-        if numbers and self._is_declared and not self._source.decimal:
+        marks = "." if column.written in self.with_point else ".,"
+        numbers = as_numbers(cells, replace(column), self.source.decimal, marks)
+        if numbers and self.is_declared and not self.source.decimal:
             raise Unsettled(
                 f"holds numbers stored as text, such as {cells.first()!r}",
                 'To read them as numbers, give decimal: "." or ",".',
                 only_order_misleads=cells.all_match(PLAIN),
             )
-        if typed := numbers or as_dates(cells, replace(column), self._source.date_order):
+        if typed := numbers or as_dates(cells, replace(column), self.source.date_order):
             return typed
         raise _misfit(cells)
 
@@ -141,7 +130,7 @@ class Inference:
         if cells.first_with(r"^0\d|^\+\d{7}"):
             return True
         shortest, longest = cells.summary(f"min(length({cells.sql})), max(length({cells.sql}))")
-        is_declared_text = self._is_declared and not self._source.decimal
+        is_declared_text = self.is_declared and not self.source.decimal
         return bool(shortest == longest and (is_declared_text or longest > 18))
 
 
@@ -168,7 +157,6 @@ def _misfit(cells: Cells) -> Unsettled:
         return Unsettled(cause, only_order_misleads=True)
     for kind, test in [("numbers", is_number), ("dates", _looks_dated)]:
         if _mostly(cells, test) and (odd := cells.first(f"NOT {test(cells.sql)}")):
-            fix = "If that means no value, list it in nulls."
-            return Unsettled(f"holds {odd[:60]!r} among {kind}", fix)
+            return Unsettled(f"holds {odd[:60]!r} among {kind}", Unsettled.IF_NULL)
     example = cells.first(_looks_ordered(cells.sql))
     return Unsettled(f"holds values such as {example!r}, which do not all fit one known form")

@@ -12,7 +12,6 @@ from toolpacks._versions import reading
 from toolpacks.data._pack import Source, format_of, invalid_file
 from toolpacks.data.inference import Inference, read_rows
 from toolpacks.data.records import read_json, read_sqlite
-from toolpacks.data.selecting import described
 from toolpacks.data.session import Session, literal, quoted
 from toolpacks.data.staging import Column, Staged
 from toolpacks.data.workbooks import read_workbook
@@ -26,8 +25,9 @@ def load(session: Session, files: Mapping[str, str | Source]) -> dict[str, list[
         raise ToolError(Code.INVALID_ARGUMENTS, "Table names must differ by more than their case.")
     tables = {}
     for table, file in files.items():
-        staged = read(session, file)
-        with blamed_on(source_of(file)):
+        source = source_of(file)
+        staged = read(session, source)
+        with blamed_on(source):
             staged.publish(session, table, lambda column: column.computable)
         notes = staged.notes + list(filter(None, map(note_on, staged.columns)))
         session.notes += [f"{table}: {note}" if len(files) > 1 else note for note in notes]
@@ -36,8 +36,7 @@ def load(session: Session, files: Mapping[str, str | Source]) -> dict[str, list[
     return tables
 
 
-def read(session: Session, file: str | Source) -> Staged:
-    source = source_of(file)
+def read(session: Session, source: Source) -> Staged:
     with blamed_on(source):
         path = located(session, source.path)
         session.reads.enter_context(reading(session.ctx, path))
@@ -57,7 +56,7 @@ def source_of(file: str | Source) -> Source:
 
 @contextmanager
 def blamed_on(source: Source) -> Iterator[None]:
-    """Turns a failure to read into an error that names the file."""
+    """Turn a failure to read into an error that names the file."""
     import duckdb
 
     try:
@@ -85,7 +84,7 @@ def located(session: Session, given: str) -> Path:
 
 def note_on(column: Column) -> str:
     if column.unsettled:
-        return f"{described(column.name, column.unsettled)} {column.unsettled.next}"
+        return f"{column.unsettled.describe(column.name)} {column.unsettled.next}"
     return column.note and f"Column {column.name!r} {column.note}"
 
 

@@ -208,6 +208,5 @@ def _only_numbers(cells: Cells, kinds: set[str]) -> Cells:
     if kinds == {"numbers"}:
         return cells
     if text := cells.first_with('^"'):
-        cause = f"holds the text {text[1:61]!r} among numbers"
-        raise Unsettled(cause, "If that means no value, list it in nulls.")
+        raise Unsettled(f"holds the text {text[1:61]!r} among numbers", Unsettled.IF_NULL)
     raise Unsettled(f"mixes {' and '.join(sorted(kinds))}")

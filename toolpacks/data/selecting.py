@@ -16,7 +16,7 @@ from toolpacks._csv import ambiguous
 from toolpacks._json import plain
 from toolpacks._limits import take
 from toolpacks.data.session import Session, literal, quoted
-from toolpacks.data.staging import Column, Unsettled, distinct
+from toolpacks.data.staging import Column, distinct
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation as Relation
@@ -36,10 +36,6 @@ _NESTED = {"list", "array", "struct", "map", "union", "variant"}
 _NATIVE = {"boolean", "double", "decimal", "varchar"}
 
 
-def described(name: str, unsettled: Unsettled) -> str:
-    return f"Column {name!r} {unsettled.cause}."
-
-
 @contextmanager
 def selected(
     session: Session, sql: str, tables: Mapping[str, list[Column]]
@@ -53,8 +49,8 @@ def selected(
     details = {"tables": {name: session.columns(name) for name in tables}, "notes": session.notes}
     refusals: dict[str, ToolError] = {}
     try:
-        _check(session, sql)
-        refusals = _guard_unsettled(session, sql, tables)
+        tree = _checked_tree(session, sql)
+        refusals = _guard_unsettled(session, tree, tables)
         # A relation becomes a subquery, in which a final semicolon is an error.
         data = sql.encode()
         ends = [at for at, _ in duckdb.tokenize(sql) if at and data[at : at + 1] == b";"]
@@ -104,20 +100,22 @@ def as_reply(ctx: Context, relation: "Relation", limit: int) -> dict[str, Any]:
     return {"columns": columns, "rows": rows, "truncated": truncated}
 
 
-def _check(session: Session, sql: str) -> None:
-    """Refuse anything but one plain SELECT.
+def _checked_tree(session: Session, sql: str) -> _Node:
+    """The syntax tree of one plain SELECT. Anything else is refused.
 
-    This reads the syntax tree, since DuckDB calls a statement SELECT even if its WITH holds a COPY.
+    Every node is checked, since DuckDB calls a statement SELECT even if its WITH holds a COPY.
     """
     if len(session.db.extract_statements(sql)) != 1:
         raise _refused("it is not one statement")
-    tree = json.loads(session.one("SELECT json_serialize_sql(?)", sql)[0], object_hook=_check_node)
+    [serialized] = session.one("SELECT json_serialize_sql(?)", sql)
+    tree: _Node = json.loads(serialized, object_hook=_check_node)
     if tree["error"]:
         hint = " (a PIVOT must list its values with IN)" if "pivot" in sql.lower() else ""
         raise _refused(f"it is not a SELECT{hint}")
+    return tree
 
 
-def _check_node(node: dict[str, Any]) -> dict[str, Any]:
+def _check_node(node: _Node) -> _Node:
     if "cte_map" in node and node.get("type") not in _QUERY_NODES:
         raise _refused("a part of it writes")
     if node.get("type") == "TABLE_FUNCTION":
@@ -136,14 +134,13 @@ def _refused(cause: str) -> ToolError:
 
 
 def _guard_unsettled(
-    session: Session, sql: str, tables: Mapping[str, list[Column]]
+    session: Session, tree: _Node, tables: Mapping[str, list[Column]]
 ) -> dict[str, ToolError]:
     """Refuse a query that names an unsettled column in order to compute with it.
 
     If it may reach one without its name, as `ORDER BY 2` does, the column is swapped for a call of
     `error`, which runs only if the column is needed. Returns the refusal for each such message.
     """
-    tree = json.loads(session.one("SELECT json_serialize_sql(?)", sql)[0])
     is_indirect = any(map(_hides_names, _nodes(tree))) or _uses_whole_rows(tree)
     refusals: dict[str, ToolError] = {}
     for table, columns in tables.items():
@@ -152,7 +149,7 @@ def _guard_unsettled(
             unsettled = column.unsettled
             if not unsettled:
                 continue
-            refusal = ambiguous(f"{table}: {described(column.name, unsettled)}", unsettled.next)
+            refusal = ambiguous(f"{table}: {unsettled.describe(column.name)}", unsettled.next)
             used = _names_used(tree, only_order_misleads=unsettled.only_order_misleads)
             if column.name.lower() in used:
                 raise refusal

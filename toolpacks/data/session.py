@@ -20,6 +20,12 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 LIMITS = {"memory_limit": "1GiB", "max_temp_directory_size": "4GiB"}
+_RESTRICTIONS = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "allow_persistent_secrets": False,
+    "python_enable_replacements": False,
+}
 
 
 class Session:
@@ -60,7 +66,7 @@ class Session:
             raise ToolError(Code.TIMEOUT, "The call was stopped.")
 
     def watched(self, items: Iterable[T]) -> Iterator[T]:
-        """Makes a Python loop as easy to stop as a query."""
+        """The items, with a check before each that the call has not been stopped."""
         for item in items:
             self.check()
             yield item
@@ -94,15 +100,15 @@ def _run(
     try:
         import duckdb
     except ImportError as error:
-        cure = "install mcp-tools again"
+        fix = "install mcp-tools again"
         if "DLL load failed" in str(error):
-            cure = "install or update Microsoft's Visual C++ runtime"
+            fix = "install or update Microsoft's Visual C++ runtime"
         message = f"DuckDB cannot be loaded: {error}"
-        raise ToolError(Code.NOT_CONFIGURED, message, next=f"Ask the user to {cure}.") from None
+        raise ToolError(Code.NOT_CONFIGURED, message, next=f"Ask the user to {fix}.") from None
 
     with (
         tempfile.TemporaryDirectory(prefix="mcp-tools-data-") as scratch,
-        duckdb.connect(config={**LIMITS, **_settings(scratch)}) as db,
+        duckdb.connect(config={**LIMITS, **_RESTRICTIONS, "temp_directory": scratch}) as db,
     ):
         db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         session = Session(db, ctx, Path(scratch), ended)
@@ -122,16 +128,6 @@ def _run(
             finished.set()
             ended.set()
             watcher.join()
-
-
-def _settings(scratch: str) -> dict[str, Any]:
-    return {
-        "temp_directory": scratch,
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "allow_persistent_secrets": False,
-        "python_enable_replacements": False,
-    }
 
 
 def _interrupt(db: "DuckDBPyConnection", ended: threading.Event, finished: threading.Event) -> None:

@@ -15,11 +15,16 @@ LETTER = "[^ -@[-`{-~]"
 class Unsettled(Exception):
     """A column looks like numbers or dates, but has no single reading as those."""
 
-    def __init__(self, cause: str, cure: str = "", *, only_order_misleads: bool = False) -> None:
+    IF_NULL = "If that means no value, list it in nulls."
+
+    def __init__(self, cause: str, fix: str = "", *, only_order_misleads: bool = False) -> None:
         self.cause = cause
-        self.next = f"{cure} To use it as text, list it in text_columns.".lstrip()
+        self.next = f"{fix} To use it as text, list it in text_columns.".lstrip()
         self.only_order_misleads = only_order_misleads
-        """Whether it is right to match, group, count or cast, as plain numerals are."""
+        """Whether matching, grouping, counting and casting are safe, as with plain numerals."""
+
+    def describe(self, name: str) -> str:
+        return f"Column {name!r} {self.cause}."
 
 
 @dataclass

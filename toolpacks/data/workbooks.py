@@ -104,8 +104,8 @@ def _staged(session: Session, source: Source, grid: list[Row]) -> Staged:
             cause = f"holds the formula {cell[:60]!r}, which was never calculated"
             column.unsettled = Unsettled(cause, "Have it recalculated and saved in a spreadsheet.")
         elif cell := first_of[_MergedNumber].get(column.written, ""):
-            cure = 'Give merged_numbers: "repeat" it in each row, or count it "once".'
-            column.unsettled = Unsettled(f"holds {cell} in a cell that spans rows", cure)
+            fix = 'Give merged_numbers: "repeat" it in each row, or count it "once".'
+            column.unsettled = Unsettled(f"holds {cell} in a cell that spans rows", fix)
         elif units := mixed.get(column.written):
             cause = f"mixes the units {' and '.join(map(repr, sorted(units)))}"
             column.unsettled = Unsettled(cause, "As text, a cell has its number, then its unit.")
@@ -183,8 +183,8 @@ def _opened(source: Source, path: Path) -> Iterator[tuple["CalamineWorkbook", Zi
                 yield book, archive
     except (BadZipFile, CalamineError, ElementTree.ParseError, KeyError) as error:
         cause = f"it is damaged, has a password, or is not an .xlsx workbook ({error})."
-        cure = "Have it saved as .xlsx with no password, or give its real format."
-        raise invalid_file(source, cause, next=cure) from None
+        fix = "Have it saved as .xlsx with no password, or give its real format."
+        raise invalid_file(source, cause, next=fix) from None
 
 
 def _worksheets(book: "CalamineWorkbook") -> dict[str, bool]:
