@@ -13,8 +13,6 @@ from toolpacks.git.repository import (
     REVISION_ERRORS,
     Repository,
     changing,
-    hooks,
-    refuse_filtered,
 )
 
 _NAME_ERRORS = {"INVALID_BRANCH": "Git does not allow the name for a branch."}
@@ -103,11 +101,11 @@ def switch_branch(ctx: Context, name: Word, repo: Repo = ".") -> dict[str, Any]:
         names = repository.changed(current or repository.empty_tree(), tip, "--")
         for changed in names:
             repository.roots.writable(repository.top / changed, follow=False)
-        refuse_filtered(repository, names)
+        repository.refuse_filtered(names)
         with TemporaryDirectory() as folder:  # The new branch may bring attributes of its own.
             index = Path(folder, "index")
             repository.raw("read-tree", tip, index=index)
-            refuse_filtered(repository, names, index)
+            repository.refuse_filtered(names, index)
         with own_change(ctx, repository.top):
             repository.run("switch", "--quiet", "--no-guess", "--no-overwrite-ignore", "--", name)
         return {"branch": name, "commit": tip} | _skipped(ctx, repository, "post-checkout")
@@ -123,5 +121,4 @@ def _tip(repository: Repository, name: str) -> str | None:
 
 
 def _skipped(ctx: Context, repository: Repository, *events: str) -> dict[str, Any]:
-    found = hooks(repository, "reference-transaction", *events)
-    return optional(ctx, skipped=[f"{event} hook" for event in found])
+    return optional(ctx, skipped=repository.skipped_hooks("reference-transaction", *events))

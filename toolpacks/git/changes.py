@@ -8,13 +8,7 @@ from toolpacks._limits import optional
 from toolpacks._roots import printable
 from toolpacks.git._pack import Paths, Repo, Word, pack
 from toolpacks.git.process import DIFF_OPTIONS
-from toolpacks.git.repository import (
-    FILTER_ERRORS,
-    REPO_ERRORS,
-    REVISION_ERRORS,
-    Repository,
-    filtered,
-)
+from toolpacks.git.repository import FILTER_ERRORS, REPO_ERRORS, REVISION_ERRORS, Repository
 
 _VERBS = {"M": "modified", "A": "added", "D": "deleted", "T": "type changed"}
 _MAX_LEFT_OUT = 200  # Each is named on git's command line.
@@ -80,7 +74,7 @@ def status(ctx: Context, repo: Repo = ".") -> dict[str, Any]:
     found = changes(repository, untracked="all" if ctx.wants_all else "normal")
     tracked = [change for change in found if change.staged != "?" and not change.is_conflict]
     unstaged = {change.name: change.unstaged for change in tracked if change.unstaged != " "}
-    unsure = filtered(repository, [name for name, letter in unstaged.items() if letter == "M"])
+    unsure = repository.filtered([name for name, letter in unstaged.items() if letter == "M"])
     for name in unsure:
         del unstaged[name]
     answer: dict[str, Any] = {
@@ -137,7 +131,7 @@ def diff(
     unsure = []
     if not staged and ".." not in (revision or ""):
         names = repository.changed("--diff-filter=d", *compared, *repository.pathspec(paths))
-        unsure = filtered(repository, [name for name in names if not repository.is_private(name)])
+        unsure = repository.filtered([name for name in names if not repository.is_private(name)])
     if unsure and ctx.wants_all:
         advice = "Give paths that need none. status lists the others in not_compared."
         raise ToolError("FILTER_NEEDED", _not_compared(unsure), next=advice)

@@ -10,15 +10,7 @@ from toolpacks._locks import LOCK_ERRORS
 from toolpacks._roots import printable
 from toolpacks.git._pack import Paths, Repo, pack
 from toolpacks.git.changes import changes
-from toolpacks.git.repository import (
-    FILTER_ERRORS,
-    REPO_ERRORS,
-    Repository,
-    changing,
-    hooks,
-    refuse_filtered,
-    signs_commits,
-)
+from toolpacks.git.repository import FILTER_ERRORS, REPO_ERRORS, Repository, changing
 
 _COMMIT_HOOKS = (
     *("pre-commit", "prepare-commit-msg", "commit-msg"),
@@ -51,7 +43,7 @@ def stage(ctx: Context, paths: Paths, repo: Repo = ".") -> dict[str, Any]:
         pending = [c for c in found if c.unstaged != " " and not c.name.endswith("/")]
         gone = [c.name for c in pending if c.unstaged == "D" and not c.is_conflict]
         present = [c.name for c in pending if c.unstaged != "D" or c.is_conflict]
-        refuse_filtered(repository, present)
+        repository.refuse_filtered(present)
         # Not `git add`, which runs git in each submodule, under that submodule's config.
         repository.names("update-index", "--force-remove", "-z", "--stdin", given=gone)
         options = ["--add", "--remove", "--replace", "-z", "--stdin"]
@@ -113,8 +105,9 @@ def commit(
     """
     with changing(ctx, repo) as repository:
         names = _ready(repository)
-        skipped = [f"{event} hook" for event in hooks(repository, *_COMMIT_HOOKS)]
-        skipped += ["signature"] if signs_commits(repository) else []
+        skipped = repository.skipped_hooks(*_COMMIT_HOOKS)
+        if repository.signs_commits():
+            skipped.append("signature")
         if skipped and not skip_hooks:
             raise ToolError(
                 "WOULD_SKIP_HOOKS",

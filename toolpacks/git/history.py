@@ -134,9 +134,8 @@ def show_file(
     if repository.ask("cat-file", "-t", blob) != "blob":
         advice = "Give its path from the top of the repository; log shows when it existed."
         raise ToolError(Code.NOT_FOUND, f"{revision} has no file {path}.", next=advice)
-    return decode(
-        repository.raw("cat-file", "blob", blob), encoding, name=path, code="NOT_TEXT"
-    ).text
+    data = repository.raw("cat-file", "blob", blob)
+    return decode(data, encoding, name=path, code="NOT_TEXT").text
 
 
 @pack.tool(

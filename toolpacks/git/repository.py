@@ -26,17 +26,18 @@ REVISION_ERRORS = REPO_ERRORS | {"UNKNOWN_REVISION": "No commit, branch or tag h
 FILTER_ERRORS = {"FILTER_NEEDED": "A file needs a filter such as Git LFS, and none is ever run."}
 
 _NEVER_OPENED = ("hooks", "modules", "lfs", "annex")
+_FILTER_STEPS = (".clean", ".smudge", ".process")
 
 
 class Repository:
     def __init__(self, ctx: Context, given: str) -> None:
         self.roots = Roots(ctx)
-        self.top, self.git_dir, self.common_dir = _locate(self.roots, given)
+        self.top, self.git_dir, self._common_dir = _locate(self.roots, given)
         self._settings: dict[str, str] = {}
         entries = (entry.partition("\n") for entry in self.names("config", "--list", "-z"))
-        self.config = {key: value if has_value else "true" for key, has_value, value in entries}
+        self._config = {key: value if has_value else "true" for key, has_value, value in entries}
         """As the user's own git would see it."""
-        self._settings = disarming(self.config)
+        self._settings = disarming(self._config)
 
     def raw(self, *arguments: str, stdin: bytes = b"", index: Path | None = None) -> bytes:
         variables = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.top)}
@@ -62,7 +63,7 @@ class Repository:
             return None
 
     def find(self, revision: str) -> str | None:
-        """A commit's hash, which can be taken for neither an option nor a file's contents."""
+        """A revision's commit hash, or None. Git cannot mistake a hash for an option or a file."""
         return self.ask("rev-parse", "--verify", "-q", "--end-of-options", f"{revision}^{{commit}}")
 
     def commit(self, revision: str) -> str:
@@ -113,6 +114,44 @@ class Repository:
 
     def changed(self, *compared: str) -> list[str]:
         return self.names("diff", *DIFF_OPTIONS, "--name-only", "--no-renames", "-z", *compared)
+
+    def skipped_hooks(self, *events: str) -> list[str]:
+        """The hooks that the user's own git would run for these events, as a reply names them."""
+        chosen = self._config.get("core.hookspath", self._common_dir / "hooks")
+        folder = self.top / os.path.expanduser(chosen)  # noqa: PTH111
+        configured = {value for key, value in self._config.items() if key.startswith("hook.")}
+        return [
+            f"{event} hook"
+            for event in events
+            if event in configured or os.access(folder / event, os.X_OK)
+        ]
+
+    def signs_commits(self) -> bool:
+        value = self._config.get("commit.gpgsign", "")
+        return value.lower() not in ("", "false", "no", "off", "0")
+
+    def filtered(self, names: Sequence[str], index: Path | None = None) -> list[str]:
+        """The files that go through a filter, by the attributes in an index or the work tree."""
+        drivers = {
+            key.removeprefix("filter.").rpartition(".")[0]
+            for key, value in self._config.items()
+            if key.startswith("filter.") and key.endswith(_FILTER_STEPS) and value
+        }
+        if not drivers or not names:
+            return []
+        command = ["check-attr", *(["--cached"] if index else []), "-z", "--stdin", "filter"]
+        fields = self.names(*command, given=names, index=index)
+        filters = zip(fields[::3], fields[2::3], strict=True)
+        return [name for name, driver in filters if driver in drivers]
+
+    def refuse_filtered(self, names: Sequence[str], index: Path | None = None) -> None:
+        if found := self.filtered(names, index):
+            raise ToolError(
+                "FILTER_NEEDED",
+                f"{len(found)} of the files, such as {found[0]!r}, must go through a filter, and "
+                "no filter is run here. They would get the wrong contents, so nothing was changed.",
+                next="Ask the user to do this with their own git.",
+            )
 
     @cached_property
     def _former_private_names(self) -> set[str]:
@@ -197,43 +236,3 @@ def _alternates(file: Path, objects: Path) -> Iterator[Path]:
             raise ToolError(Code.PERMISSION_DENIED, "A quoted alternate cannot be checked.")
         if line and not line.startswith("#"):
             yield objects / line
-
-
-def hooks(repository: Repository, *events: str) -> list[str]:
-    """The events, among these, for which a hook is installed."""
-    config = repository.config
-    chosen = config.get("core.hookspath", repository.common_dir / "hooks")
-    folder = repository.top / os.path.expanduser(chosen)  # noqa: PTH111
-    configured = {value for key, value in config.items() if key.startswith("hook.")}
-    return [event for event in events if event in configured or os.access(folder / event, os.X_OK)]
-
-
-def signs_commits(repository: Repository) -> bool:
-    value = repository.config.get("commit.gpgsign", "")
-    return value.lower() not in ("", "false", "no", "off", "0")
-
-
-def filtered(repository: Repository, names: Sequence[str], index: Path | None = None) -> list[str]:
-    """The files that go through a filter: by the attributes in an index, or in the work tree."""
-    drivers = {
-        key.removeprefix("filter.").rpartition(".")[0]
-        for key, value in repository.config.items()
-        if key.startswith("filter.") and key.endswith((".clean", ".smudge", ".process")) and value
-    }
-    if not drivers or not names:
-        return []
-    command = ["check-attr", *(["--cached"] if index else []), "-z", "--stdin", "filter"]
-    fields = repository.names(*command, given=names, index=index)
-    return [name for name, used in zip(fields[::3], fields[2::3], strict=True) if used in drivers]
-
-
-def refuse_filtered(
-    repository: Repository, names: Sequence[str], index: Path | None = None
-) -> None:
-    if found := filtered(repository, names, index):
-        raise ToolError(
-            "FILTER_NEEDED",
-            f"{len(found)} of the files, such as {found[0]!r}, must go through a filter, and no "
-            "filter is run here. They would get the wrong contents, so nothing was changed.",
-            next="Ask the user to do this with their own git.",
-        )
