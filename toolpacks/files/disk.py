@@ -95,9 +95,9 @@ def explained(given: str) -> Iterator[None]:
 
 @contextmanager
 def changing(roots: Roots, given: str) -> Iterator[None]:
-    """Lock the roots.
+    """Lock the roots, and explain the system's errors.
 
-    Check paths inside this, so that no other call can move a link in afterwards.
+    Check paths inside the block, so that no other call can swap in a link after the check.
     """
     with explained(given), locked(roots.folders):
         yield

@@ -12,26 +12,9 @@ from mcp_tools import Code, Context, ToolError
 from toolpacks._limits import Limit, limit_for, take
 from toolpacks._roots import Roots
 from toolpacks._versions import forget, reading
+from toolpacks.files import disk, walking
 from toolpacks.files._pack import FileEncoding, pack
-from toolpacks.files.disk import (
-    PATH_ERRORS,
-    TEXT_ERRORS,
-    Document,
-    expect,
-    explained,
-    is_never_text,
-    read_bytes,
-)
-from toolpacks.files.walking import (
-    GENERATED,
-    PATTERN_ERRORS,
-    WALK_ERRORS,
-    Entry,
-    SkipUnreadable,
-    Unread,
-    time_limit,
-    walk,
-)
+from toolpacks.files.walking import WALK_ERRORS, Entry, SkipUnreadable, Unread
 
 _MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, which is what models' APIs take.
 _IMAGE_SIGNATURES = {
@@ -45,7 +28,7 @@ _IMAGE_SIGNATURES = {
 @pack.tool(
     risk="read",
     examples=["open README.md and show what it says", "show the last 50 lines of the log file"],
-    errors=TEXT_ERRORS,
+    errors=disk.TEXT_ERRORS,
 )
 def read_file(
     ctx: Context,
@@ -64,11 +47,11 @@ def read_file(
             reads the last 50 lines.
         line_count: How many lines to read. Leave it out for all the rest.
     """
-    with explained(path), reading(ctx, file := Roots(ctx).readable(path)):
+    with disk.explained(path), reading(ctx, file := Roots(ctx).readable(path)):
         try:
-            lines = Document.read(ctx, file, encoding).lines()
+            lines = disk.Document.read(ctx, file, encoding).lines()
         except ToolError as error:
-            if error.code == Code.TOO_LARGE or is_never_text(error):
+            if error.code == Code.TOO_LARGE or disk.is_never_text(error):
                 forget(ctx, file)  # Or else it could never be deleted.
             raise
         if start_line > max(len(lines), 1):
@@ -79,7 +62,7 @@ def read_file(
 @pack.tool(
     risk="read",
     examples=["look at the screenshot on my desktop", "what is in this photo.jpg"],
-    errors=PATH_ERRORS
+    errors=disk.PATH_ERRORS
     | {"NOT_IMAGE": "It is not PNG, JPEG, GIF or WebP.", "TOO_LARGE": "It is over 3.75 MB."},
 )
 def view_image(ctx: Context, path: str) -> ImageContent:
@@ -90,8 +73,8 @@ def view_image(ctx: Context, path: str) -> ImageContent:
     Args:
         path: The image file: absolute, or relative to the first root.
     """
-    with explained(path):
-        data = read_bytes(Roots(ctx).readable(path), _MAX_IMAGE_BYTES)
+    with disk.explained(path):
+        data = disk.read_bytes(Roots(ctx).readable(path), _MAX_IMAGE_BYTES)
     for media_type, signature in _IMAGE_SIGNATURES.items():
         if re.match(signature, data):
             return ImageContent(data=base64.b64encode(data).decode(), mime_type=media_type)
@@ -123,8 +106,9 @@ def list_folder(
     """
     roots = Roots(ctx)
     unread = Unread(ctx, skip_unreadable)
-    with explained(path):
-        entries = walk(roots, roots.readable(path), unread, depth=depth, closed=GENERATED)
+    with disk.explained(path):
+        top = roots.readable(path)
+        entries = walking.walk(roots, top, unread, depth=depth, closed=walking.GENERATED)
         described = (entry.describe(roots) for entry in entries)
         found, more = take(ctx, described, limit_for(ctx, limit, default=1_000))
     return {
@@ -138,7 +122,7 @@ def list_folder(
 @pack.tool(
     risk="read",
     examples=["how much disk space does this folder take", "sha256 checksum of a downloaded file"],
-    errors=WALK_ERRORS | {"TIMEOUT": PATTERN_ERRORS["TIMEOUT"]},
+    errors=WALK_ERRORS | {"TIMEOUT": walking.PATTERN_ERRORS["TIMEOUT"]},
 )
 def file_info(
     ctx: Context, path: str, checksum: bool = False, skip_unreadable: SkipUnreadable = False
@@ -153,18 +137,18 @@ def file_info(
     """
     roots = Roots(ctx)
     unread = Unread(ctx, skip_unreadable)
-    with explained(path), time_limit() as deadline:
+    with disk.explained(path), walking.time_limit() as deadline:
         target = roots.readable(path)
         entry = Entry(target, target.lstat())
         info = entry.describe(roots)
         info["permissions"] = stat.filemode(entry.status.st_mode)
         if checksum:
-            expect(target, "file")
+            disk.expect(target, "file")
             with target.open("rb") as file:
                 info["sha256"] = hashlib.file_digest(file, "sha256").hexdigest()
         if entry.kind == "folder":
             info |= {"files": 0, "bytes": 0}
-            for inner in walk(roots, target, unread):
+            for inner in walking.walk(roots, target, unread):
                 deadline.remaining()
                 if inner.kind == "file":
                     info["files"] += 1

@@ -9,22 +9,13 @@ from pydantic import Field
 from mcp_tools import Context, ToolError
 from toolpacks._limits import Limit, limit_for, take
 from toolpacks._roots import Roots
+from toolpacks.files import disk, walking
 from toolpacks.files._pack import FileEncoding, pack
-from toolpacks.files.disk import Document, expect, explained, is_never_text
-from toolpacks.files.walking import (
-    GENERATED,
-    PATTERN_ERRORS,
-    WALK_ERRORS,
-    Entry,
-    Pattern,
-    SkipUnreadable,
-    Unread,
-    time_limit,
-    walk,
-)
+from toolpacks.files.walking import Entry, Pattern, SkipUnreadable, Unread
 
 Expression = Annotated[str, Field(min_length=1, max_length=1_000)]
 
+_ERRORS = walking.WALK_ERRORS | walking.PATTERN_ERRORS
 _LINE_WIDTH = 400
 _ORDERS: dict[str, Callable[[Entry], Any]] = {
     "name": lambda entry: entry.path,
@@ -36,7 +27,7 @@ _ORDERS: dict[str, Callable[[Entry], Any]] = {
 @pack.tool(
     risk="read",
     examples=["find all PDFs in my documents", "which files are largest or were modified last"],
-    errors=WALK_ERRORS | PATTERN_ERRORS,
+    errors=_ERRORS,
 )
 def find_files(
     ctx: Context,
@@ -61,7 +52,7 @@ def find_files(
     """
     roots = Roots(ctx)
     unread = Unread(ctx, skip_unreadable)
-    with explained(path), time_limit() as deadline:
+    with disk.explained(path), walking.time_limit() as deadline:
         names = Pattern.glob(glob, deadline)
         found = list(_named(roots, roots.readable(path), names, include_generated, unread))
     first = heapq.nsmallest(limit_for(ctx, limit, default=200), found, key=_ORDERS[order])
@@ -76,7 +67,7 @@ def find_files(
         "which files mention this function",
         "where is this word or name mentioned",
     ],
-    errors=WALK_ERRORS | PATTERN_ERRORS,
+    errors=_ERRORS,
 )
 def search_text(
     ctx: Context,
@@ -114,20 +105,20 @@ def search_text(
     def matches(files: Iterable[Path], pattern: Pattern) -> Iterator[dict[str, Any]]:
         for file in files:
             try:
-                with explained(roots.name(file)):
-                    lines = Document.read(ctx, file, encoding, errors).lines()
+                with disk.explained(roots.name(file)):
+                    lines = disk.Document.read(ctx, file, encoding, errors).lines()
             except ToolError as error:
-                unread.add(roots.name(file), error.code, may_matter=not is_never_text(error))
+                unread.add(roots.name(file), error.code, may_matter=not disk.is_never_text(error))
                 continue
             for match in _matching_lines(lines, pattern, context_lines, width):
                 yield {"path": roots.name(file), **match}
 
-    with explained(path), time_limit() as deadline:
+    with disk.explained(path), walking.time_limit() as deadline:
         expression = query if is_regex else re.escape(query)
         pattern = Pattern(expression, deadline, ignore_case=ignore_case)
         top = roots.readable(path)
         files: Iterable[Path] = [top]
-        if Entry(top, expect(top, "file", "folder")).kind == "folder":
+        if disk.kind_of(disk.expect(top, "file", "folder")) == "folder":
             entries = _named(roots, top, Pattern.glob(glob, deadline), include_generated, unread)
             files = (entry.path for entry in entries if entry.kind == "file")
         found, more = take(ctx, matches(files, pattern), limit_for(ctx, limit, default=100))
@@ -137,7 +128,8 @@ def search_text(
 def _named(
     roots: Roots, top: Path, glob: Pattern, include_generated: bool, unread: Unread
 ) -> Iterator[Entry]:
-    for entry in walk(roots, top, unread, closed=() if include_generated else GENERATED):
+    closed = () if include_generated else walking.GENERATED
+    for entry in walking.walk(roots, top, unread, closed=closed):
         if glob.find("/".join(entry.path.parts[len(top.parts) :])) is not None:
             yield entry
 
@@ -150,12 +142,10 @@ def _matching_lines(
             continue
         match: dict[str, Any] = {"line": index + 1, "text": _excerpt(line, width, column)}
         if context:
-            match["before"] = [
-                _excerpt(near, width) for near in lines[max(index - context, 0) : index]
-            ]
-            match["after"] = [
-                _excerpt(near, width) for near in lines[index + 1 : index + 1 + context]
-            ]
+            before = lines[max(index - context, 0) : index]
+            after = lines[index + 1 : index + 1 + context]
+            match["before"] = [_excerpt(near, width) for near in before]
+            match["after"] = [_excerpt(near, width) for near in after]
         yield match
 
 

@@ -57,7 +57,7 @@ class Entry(NamedTuple):
 
 
 class Unread:
-    """What a call could not look at. It stops a script, unless that has chosen to go on."""
+    """The paths that a call could not read. In a script one is an error, unless `may_skip`."""
 
     def __init__(self, ctx: Context, may_skip: bool) -> None:
         self._ctx = ctx
