@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from mcp_tools import ToolError
 from tests.toolpacks.sheets import SAVED
 from toolpacks.text.documents import convert_format, query_json, validate_json
-from toolpacks.text.formats import CsvOptions
+from toolpacks.text.formats.tables import CsvOptions
 
 TRICKY = [
     "NO",

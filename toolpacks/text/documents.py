@@ -13,17 +13,14 @@ from toolpacks._csv import AMBIGUOUS
 from toolpacks._json import QUERY_ERRORS, Query
 from toolpacks._limits import check_size
 from toolpacks.text import formats
-from toolpacks.text._pack import TIMEOUT, pack
-from toolpacks.text.formats import FORMAT_ERRORS, CsvOptions, Format
-from toolpacks.text.formats.tables import check_numerals
+from toolpacks.text._pack import isolated_tool
+from toolpacks.text.formats import FORMAT_ERRORS, Format
+from toolpacks.text.formats.tables import CsvOptions, check_numerals, path_of
 
 
-@pack.tool(
-    risk="read",
+@isolated_tool(
     examples=["convert this YAML to JSON", "pretty-print JSON", "turn a JSON array into CSV"],
     errors=FORMAT_ERRORS,
-    isolated=True,
-    timeout=TIMEOUT,
 )
 def convert_format(
     text: str,
@@ -52,12 +49,9 @@ def convert_format(
     return {"text": converted, "notes": list(dict.fromkeys(notes))}
 
 
-@pack.tool(
-    risk="read",
+@isolated_tool(
     examples=["extract a field from this JSON", "filter the items of a JSON array, like jq"],
     errors=FORMAT_ERRORS | QUERY_ERRORS,
-    isolated=True,
-    timeout=TIMEOUT,
 )
 def query_json(
     text: str, query: Query, format: Format = "json", csv: CsvOptions | None = None
@@ -80,8 +74,7 @@ def query_json(
     return answer
 
 
-@pack.tool(
-    risk="read",
+@isolated_tool(
     examples=["is this valid JSON", "check a YAML config against a JSON Schema"],
     errors=AMBIGUOUS
     | {
@@ -89,8 +82,6 @@ def query_json(
         "LOSSY": "A value in the document cannot be read exactly.",
         "TOO_LARGE": FORMAT_ERRORS["TOO_LARGE"],
     },
-    isolated=True,
-    timeout=TIMEOUT,
 )
 def validate_json(
     text: str,
@@ -128,9 +119,7 @@ def validate_json(
     for problem in validator.iter_errors(data) if schema else ():
         size += len(problem.message)
         check_size(size)
-        problems.append(
-            {"path": formats.path_of(problem.instance_path), "message": problem.message}
-        )
+        problems.append({"path": path_of(problem.instance_path), "message": problem.message})
     return {"valid": not problems, "problems": problems}
 
 
@@ -138,12 +127,9 @@ def _fetch_nothing(uri: str) -> NoReturn:
     raise ValueError("other documents are not fetched")
 
 
-@pack.tool(
-    risk="read",
+@isolated_tool(
     examples=["turn this HTML into Markdown", "strip the tags from an HTML email"],
     errors={"TOO_LARGE": "The HTML is nested too deeply, or a table is too large."},
-    isolated=True,
-    timeout=TIMEOUT,
 )
 def html_to_markdown(html: str) -> str:
     """Convert HTML that you hold into readable Markdown, with its headings, links and tables.
@@ -158,12 +144,9 @@ def html_to_markdown(html: str) -> str:
     return to_markdown(parse(html))
 
 
-@pack.tool(
-    risk="read",
+@isolated_tool(
     examples=["render this Markdown as HTML", "format my notes for pasting into a web page"],
     errors={"TOO_LARGE": "Lists or quotes are nested too deeply."},
-    isolated=True,
-    timeout=TIMEOUT,
 )
 def markdown_to_html(markdown: str) -> str:
     """Render Markdown as an HTML fragment that is safe to put in a page.

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from mcp_tools import ToolError
-from toolpacks.text._pack import TIMEOUT, pack
+from toolpacks.text._pack import isolated_tool, pack
 
 # A number that goes on, as in 1,234 or 1.2.3, is not taken for its first digits.
 _LEADING_NUMBER = re.compile(
@@ -24,12 +24,9 @@ _WORD = (
 )
 
 
-@pack.tool(
-    risk="read",
+@isolated_tool(
     examples=["what changed between these two versions", "compare two drafts word by word"],
     errors={"TIMEOUT": "The texts are too long and too different."},
-    isolated=True,
-    timeout=TIMEOUT,
 )
 def diff(
     old: str,

@@ -10,7 +10,7 @@ from pydantic import Field
 from mcp_tools import ToolError
 from toolpacks._limits import Limit, check_size
 from toolpacks._regex import compile_pattern, ending_before_returns, pattern_errors
-from toolpacks.text._pack import TIMEOUT, pack
+from toolpacks.text._pack import isolated_tool
 
 if TYPE_CHECKING:
     import regex
@@ -28,16 +28,13 @@ _ERRORS = {
 }
 
 
-@pack.tool(
-    risk="read",
+@isolated_tool(
     examples=[
         "extract all email addresses from this text",
         "test whether a regular expression matches",
         "find every occurrence of a phrase, with its line number",
     ],
     errors=_ERRORS,
-    isolated=True,
-    timeout=TIMEOUT,
 )
 def regex_find(
     text: str,
@@ -76,12 +73,9 @@ def regex_find(
     return {"total": total, "matches": matches}
 
 
-@pack.tool(
-    risk="read",
+@isolated_tool(
     examples=["find and replace in this text", "rewrite the dates using capture groups"],
     errors=_ERRORS,
-    isolated=True,
-    timeout=TIMEOUT,
 )
 def regex_replace(
     text: str,

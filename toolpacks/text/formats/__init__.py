@@ -1,4 +1,4 @@
-"""Documents as plain values, and back. What would be lost is refused, or else named in `notes`."""
+"""Reading and writing documents as plain values. Any loss is an error, or is named in `notes`."""
 
 import json
 import tomllib
@@ -12,8 +12,6 @@ from toolpacks._csv import AMBIGUOUS
 from toolpacks._json import exact_float, lossy
 from toolpacks._limits import check_size, depth_limit
 from toolpacks.text.formats.tables import CsvOptions, leaves, path_of, read_csv, write_csv
-
-__all__ = ["FORMAT_ERRORS", "CsvOptions", "Format", "path_of", "read", "write"]
 
 Format = Literal["json", "yaml", "toml", "csv"]
 FORMAT_ERRORS = AMBIGUOUS | {
@@ -52,7 +50,7 @@ def write(
     with depth_limit():
         _check_fit(data, format)
         if sort_keys:
-            data = _sorted(data)
+            data = json.loads(json.dumps(data, sort_keys=True))
         match format:
             case "json":
                 return _json.write(data, indent)
@@ -92,12 +90,6 @@ def _dates_as_text(value: Any, notes: list[str]) -> Any:
             notes.append("Dates and times became ISO 8601 strings.")
             return value.isoformat()
     return value
-
-
-def _sorted(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _sorted(value[key]) for key in sorted(value)}
-    return [_sorted(item) for item in value] if isinstance(value, list) else value
 
 
 def _check_fit(data: Any, format: Format) -> None:
