@@ -1,6 +1,6 @@
 """How large and how deep a document may grow, and how much of a result its caller gets.
 
-A model gets a short part of a long result, and sees that it is one. A script would not notice, so
+A model gets the start of a long result, and is told that it is cut. A script would not notice, so
 it gets everything or an error.
 """
 

@@ -31,7 +31,7 @@ else:
     import fcntl
 
     def _lock(roots: Iterable[Path], held: ExitStack, deadline: float) -> None:
-        """Take each root alone and share those above it, so that only overlapping roots wait."""
+        """Lock each root exclusively and its parents shared, so only overlapping roots wait."""
         folders: dict[tuple[int, int], tuple[int, int]] = {}
         for root in roots:
             for height, descriptor in enumerate(_open_upwards(root, held)):

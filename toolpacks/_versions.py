@@ -1,4 +1,4 @@
-"""Which version of a file each client has read, so that it destroys no later one unseen.
+"""Which version of a file each client has read, so that it cannot destroy changes unseen.
 
 Only a read starts a record. The client's own changes keep a record current, but never bring a stale
 one up to date: an append does not show what somebody else has written above it.
@@ -63,7 +63,7 @@ def own_change(ctx: Context, top: Path) -> Iterator[None]:
 
 @contextmanager
 def own_move(ctx: Context, source: Path, target: Path) -> Iterator[None]:
-    """Let the records follow what the block moves."""
+    """Move the records of what the block moves to their new paths."""
     records = _records_under(ctx, source)
     with own_change(ctx, target):
         yield

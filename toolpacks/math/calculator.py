@@ -80,17 +80,21 @@ def calculate(
             15 digits as a string.
         angles: The unit that trigonometric functions take and their inverses give.
     """
-    evaluator = _Evaluator(variables or {}, degrees=angles == "degrees")
+    reals = _Reals()
+    evaluator = _Evaluator(reals, variables or {}, degrees=angles == "degrees")
     value = evaluator.evaluate(expression)
-    digits, is_complete = _to_digits(value, exact=evaluator.exact)
-    answer = {"result": digits, "exact": is_complete and evaluator.exact}
-    if evaluator.exact and not is_complete and max(abs(value.numerator), value.denominator) < 1e30:
+    digits, is_complete = _to_digits(value, exact=reals.exact)
+    answer = {"result": digits, "exact": is_complete and reals.exact}
+    if reals.exact and not is_complete and max(abs(value.numerator), value.denominator) < 1e30:
         answer["fraction"] = str(value)
     return answer
 
 
 class _Reals:
-    """Raises OverflowError past the limits, and ValueError or ZeroDivisionError where undefined."""
+    """Arithmetic on fractions, which is `exact` until a step has to be approximated.
+
+    Raises OverflowError past the limits, and ValueError or ZeroDivisionError where undefined.
+    """
 
     def __init__(self) -> None:
         import mpmath  # type: ignore[import-untyped]
@@ -157,16 +161,11 @@ class _Reals:
 
 
 class _Evaluator:
-    def __init__(self, variables: Mapping[str, Fraction], *, degrees: bool) -> None:
+    def __init__(self, reals: _Reals, variables: Mapping[str, Fraction], *, degrees: bool) -> None:
         self._variables = variables
-        self._reals = _Reals()
-        self._functions = _functions(self._reals, degrees=degrees)
+        self._reals = reals
+        self._functions = _functions(reals, degrees=degrees)
         self._source = ""
-
-    @property
-    def exact(self) -> bool:
-        """Whether nothing has been approximated."""
-        return self._reals.exact
 
     def evaluate(self, expression: str) -> Fraction:
         if len(expression) > _MAX_CHARACTERS:

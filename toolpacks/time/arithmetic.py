@@ -67,7 +67,7 @@ def add(
             wall += timedelta(weeks=weeks, days=days)
             moment = place(wall, moment.tzinfo) if moment.tzinfo else wall
         elapsed = timedelta(hours=hours, minutes=minutes, seconds=seconds)
-        end = _steady(moment) + elapsed
+        end = _in_utc(moment) + elapsed
         end = end.astimezone(moment.tzinfo) if moment.tzinfo else end
     return show(end.date() if dates_only else end) | (note if shortened else {})
 
@@ -107,7 +107,7 @@ def difference(ctx: Context, start: str, end: str, zone: str | None = None) -> d
             "UNKNOWN_ZONE", "Only one of the times has an offset.", next="Give the other's zone."
         )
     with within_calendar():
-        elapsed = _steady(last) - _steady(first)
+        elapsed = _in_utc(last) - _in_utc(first)
         last = last.astimezone(first.tzinfo) if first.tzinfo else last
         since, until = first.replace(tzinfo=None), last.replace(tzinfo=None)
         span = relativedelta(until, since)
@@ -130,6 +130,6 @@ def _is_now(text: str) -> bool:
     return text.strip().lower() == "now"
 
 
-def _steady(moment: datetime) -> datetime:
-    """The moment on a clock that never changes: within one zone, Python ignores offsets."""
+def _in_utc(moment: datetime) -> datetime:
+    """The moment in UTC, if it has a zone. Within one zone, Python's arithmetic ignores offsets."""
     return moment.astimezone(UTC) if moment.tzinfo else moment
