@@ -24,11 +24,12 @@ from mcp_tools.agent.turn import (
     ToolCall,
     Turn,
 )
+from mcp_tools.common.exact_json import compact
 from mcp_tools.common.text import digest, estimate_tokens
 from mcp_tools.errors import Code, ModelError
 from mcp_tools.gateway import Gateway
 from mcp_tools.meta.definitions import instructions
-from mcp_tools.replies import compact, failure, text_of
+from mcp_tools.replies import failure, text_of
 from mcp_tools.tool import Caller, Json
 
 _ATTEMPTS = 3

@@ -21,7 +21,7 @@ from mcp_tools.tool import Json
 
 _CLIENTS = {"openai": "AsyncOpenAI", "anthropic": "AsyncAnthropic"}
 _MALFORMED = (LookupError, TypeError, AttributeError, ValueError, ArithmeticError)
-# Which models refuse what changes with each release, so this goes by the service's own words.
+# Matched against the service's message, since each release changes which models refuse what.
 _FIXES = {
     r"(use|only supported in) /?v1/responses": (
         "Change the format, as in openai-responses:{name}."

@@ -78,7 +78,7 @@ def strict_outcomes(schemas: Sequence[Json], vendor: Vendor) -> Iterator[Json | 
     used: Counter[str] = Counter()
     for schema in schemas:
         try:
-            strict = _DIALECTS[vendor].rewrite(schema)
+            strict = _DIALECTS[vendor].rewrite(_as_tree(schema))
             if vendor == "openai":
                 _check_literals(strict)
                 _check(_size(strict), _OPENAI_PER_SCHEMA, "schema")
@@ -115,10 +115,6 @@ class _Dialect:
     """Whether null stands for an optional field that is left out."""
     requires_all: bool
 
-    def rewrite(self, schema: Json) -> Json:
-        """A schema that takes only what `schema` does, once added nulls are removed."""
-        return self._value(_as_tree(schema))
-
     def rewrite_alternative(self, schema: Json) -> Json:
         strict = {k: v for k, v in schema.items() if k in _STRUCTURE or self._enforces(k, v)}
         if r"\w" in strict.get("pattern", ""):
@@ -129,12 +125,13 @@ class _Dialect:
             unenforced = strict.pop("format")
             strict = _noted(strict, f"Format: {unenforced}.")
         if schema["type"] == "array":
-            strict["items"] = self._value(schema.get("items", True))
+            strict["items"] = self.rewrite(schema.get("items", True))
         if schema["type"] == "object":
             strict |= self._object(schema)
         return strict
 
-    def _value(self, schema: Any, *, or_null: bool = False) -> Json:
+    def rewrite(self, schema: Any, *, or_null: bool = False) -> Json:
+        """A schema that takes only what this one does, once added nulls are removed."""
         found = _alternatives(schema)
         options = [self.rewrite_alternative(each) for each in found]
         if self.adds_nulls and any(_confusable(*pair) for pair in permutations(found, 2)):
@@ -159,7 +156,7 @@ class _Dialect:
             # A tool may read null as "clear" and absence as "keep", unless null is the default.
             if or_null and _takes_null(field) and field.get("default", ...) is not None:
                 raise NotStrict("an optional field where null may differ from absent")
-            properties[name] = self._value(field, or_null=or_null)
+            properties[name] = self.rewrite(field, or_null=or_null)
         return {
             "properties": properties,
             "required": list(fields if self.requires_all else required),

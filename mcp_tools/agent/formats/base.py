@@ -10,16 +10,12 @@ from typing import Any, ClassVar, Literal, Protocol
 from mcp import types
 
 from mcp_tools.agent.turn import Answer, ToolCall, Turn
-from mcp_tools.common.exact_json import loads
-from mcp_tools.replies import compact
+from mcp_tools.common.exact_json import compact, loads
 from mcp_tools.results.blocks import IMAGE_TYPES, MEDIA_CHARACTERS, shown_text
 from mcp_tools.results.storage import repeats
 from mcp_tools.tool import Json
 
 Vendor = Literal["openai", "anthropic"]
-
-MODES = ("auto", "none", "required")
-"""A choice of tool is one of these, or the name of the tool that must be called."""
 
 
 class Stream(Protocol):
@@ -41,7 +37,7 @@ class Format(ABC):
 
     @abstractmethod
     def choice(self, choice: str, *, parallel: bool) -> Json:
-        """The request's fields that say whether and how tools may be called."""
+        """The request's fields for "auto", "none", "required", or the name of one tool."""
 
     @abstractmethod
     def request(
@@ -122,6 +118,12 @@ def text_and_images(result: types.CallToolResult) -> tuple[str, list[types.Image
     if structured is not None and not repeats(structured, "\n".join(texts)):
         texts.append(compact(structured))
     return "\n".join(texts) or ("[An image.]" if images else "[No output.]"), images
+
+
+def openai_choice(choice: str, named: Json, *, parallel: bool) -> Json:
+    """The fields for a choice in both of OpenAI's APIs, which differ only in naming one tool."""
+    fields: Json = {"tool_choice": choice if choice in ("auto", "none", "required") else named}
+    return fields if parallel else fields | {"parallel_tool_calls": False}
 
 
 def data_url(image: types.ImageContent) -> str:

@@ -6,13 +6,13 @@ from typing import Any
 from mcp import types
 
 from mcp_tools.agent.formats.base import (
-    MODES,
     Format,
     Stream,
     accepted_name,
     create,
     data_url,
     json_text,
+    openai_choice,
     text_and_images,
 )
 from mcp_tools.agent.turn import Answer, Stop, ToolCall, Turn, new_call_id
@@ -40,8 +40,7 @@ class OpenAIChat(Format):
 
     def choice(self, choice: str, *, parallel: bool) -> Json:
         named = {"type": "function", "function": {"name": choice}}
-        fields: Json = {"tool_choice": choice if choice in MODES else named}
-        return fields if parallel else fields | {"parallel_tool_calls": False}
+        return openai_choice(choice, named, parallel=parallel)
 
     def request(
         self, system: str, messages: list[Json], tools: list[Json], choice: str, *, parallel: bool
@@ -62,9 +61,8 @@ class OpenAIChat(Format):
         calls = []
         for entry in entries:
             function = entry.get("function") or {}
-            calls.append(
-                ToolCall(entry["id"], function.get("name") or "", function.get("arguments"))
-            )
+            name = function.get("name") or ""
+            calls.append(ToolCall(entry["id"], name, function.get("arguments")))
         text, refusal = message.get("content", ""), message.get("refusal")
         stop = Stop.REFUSAL if refusal else _STOPS.get(first.get("finish_reason", ""), Stop.CUT)
         whole = [{"role": "assistant", "content": None if calls else "", **message}]

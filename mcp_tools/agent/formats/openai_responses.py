@@ -6,12 +6,12 @@ from typing import Any
 from mcp import types
 
 from mcp_tools.agent.formats.base import (
-    MODES,
     Format,
     Stream,
     accepted_name,
     data_url,
     json_text,
+    openai_choice,
     text_and_images,
 )
 from mcp_tools.agent.turn import Answer, Stop, ToolCall, Turn
@@ -34,8 +34,7 @@ class OpenAIResponses(Format):
 
     def choice(self, choice: str, *, parallel: bool) -> Json:
         named = {"type": "function", "name": choice}
-        fields: Json = {"tool_choice": choice if choice in MODES else named}
-        return fields if parallel else fields | {"parallel_tool_calls": False}
+        return openai_choice(choice, named, parallel=parallel)
 
     def request(
         self, system: str, messages: list[Json], tools: list[Json], choice: str, *, parallel: bool
@@ -59,12 +58,7 @@ class OpenAIResponses(Format):
             stop = Stop.CUT
         # The API refuses reasoning in a history unless the item after it is complete.
         whole = items if response.get("status") == "completed" else self.assistant(text, calls)
-        whole = [
-            item | {"name": accepted_name(item["name"])}
-            if item.get("type") == "function_call"
-            else item
-            for item in whole
-        ]
+        whole = [_for_history(item) for item in whole]
         return Turn(text, calls, stop, whole, (response.get("usage") or {}).get("total_tokens"))
 
     def stream(self) -> Stream:
@@ -87,6 +81,12 @@ class OpenAIResponses(Format):
             {"type": "function_call_output", "call_id": call.id, "output": _output(result)}
             for call, result in answers
         ]
+
+
+def _for_history(item: Json) -> Json:
+    if item.get("type") != "function_call":
+        return item
+    return item | {"name": accepted_name(item["name"])}
 
 
 def _stop(response: Json) -> Stop:

@@ -12,8 +12,7 @@ from mcp_tools.agent.formats.base import json_object, text_and_images
 from mcp_tools.agent.formats.openai_chat import OpenAIChat
 from mcp_tools.agent.formats.syntax import LINE_START, Cursor, MalformedCallError, Parsed, Syntax
 from mcp_tools.agent.turn import Answer, ToolCall, Turn
-from mcp_tools.common.exact_json import spaced
-from mcp_tools.replies import compact
+from mcp_tools.common.exact_json import compact, spaced
 from mcp_tools.tool import Json
 
 # Text that a server turns into control tokens. Every family's is here, since the format does not
