@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from mcp_tools import Caller
 from mcp_tools.pack.context import Reserved
 from toolpacks.data import comparing, exploring, exporting
-from toolpacks.data._pack import Source
+from toolpacks.data.sources import Source
 
 
 class Data:

@@ -7,7 +7,7 @@ import pytest
 from mcp_tools import ToolError
 from tests.toolpacks.tabular import Data, column
 from toolpacks.data import exploring
-from toolpacks.data._pack import Source
+from toolpacks.data.sources import Source
 
 
 @pytest.fixture

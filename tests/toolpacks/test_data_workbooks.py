@@ -10,7 +10,7 @@ import xlsxwriter
 from mcp_tools import ToolError
 from tests.toolpacks.tabular import Data
 from toolpacks.data import exploring
-from toolpacks.data._pack import Source
+from toolpacks.data.sources import Source
 
 
 def with_openpyxl(path, sheets, merged):

@@ -8,10 +8,10 @@ from pydantic import Field
 from mcp_tools import Code, Context, ToolError
 from toolpacks._json import plain
 from toolpacks._limits import Limit, limit_for, take
-from toolpacks.data._pack import READ_ERRORS, Source, pack
 from toolpacks.data.loading import blamed_on, read, source_of
 from toolpacks.data.selecting import rows_of
 from toolpacks.data.session import Session, in_session, is_numeric, quoted
+from toolpacks.data.sources import READ_ERRORS, Source, pack
 from toolpacks.data.staging import Column, Staged
 
 

@@ -5,11 +5,11 @@ from pydantic import Field
 from mcp_tools import Context
 from toolpacks._json import plain
 from toolpacks._limits import Limit, limit_for, take
-from toolpacks.data._pack import READ_ERRORS, SQL_ERRORS, Source, Tables, pack
 from toolpacks.data.loading import load, located, source_of
 from toolpacks.data.records import schema
 from toolpacks.data.selecting import as_reply, rows_of, selected
 from toolpacks.data.session import Session, in_session, is_numeric, quoted
+from toolpacks.data.sources import READ_ERRORS, SQL_ERRORS, Source, Tables, pack
 from toolpacks.data.staging import Column
 from toolpacks.data.workbooks import sheets
 

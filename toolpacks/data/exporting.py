@@ -11,10 +11,10 @@ from toolpacks._atomic import rename_new, staged, sync
 from toolpacks._csv import Writer
 from toolpacks._json import dumps, plain
 from toolpacks._versions import own_change
-from toolpacks.data._pack import READ_ERRORS, SQL_ERRORS, Format, Source, Tables, format_of, pack
 from toolpacks.data.loading import blamed_on, load, note_on, read, source_of
 from toolpacks.data.selecting import rows_of, selected
 from toolpacks.data.session import Session, in_session, quoted
+from toolpacks.data.sources import READ_ERRORS, SQL_ERRORS, Format, Source, Tables, format_of, pack
 from toolpacks.data.staging import Column, distinct
 
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ from mcp_tools import Code, ToolError
 from toolpacks._csv import Sheet, Splitter
 from toolpacks._encoding import decode
 from toolpacks._versions import reading
-from toolpacks.data._pack import Source, format_of, invalid_file
 from toolpacks.data.inference import Inference, read_rows
 from toolpacks.data.records import read_json, read_sqlite
 from toolpacks.data.session import Session, literal, quoted
+from toolpacks.data.sources import Source, format_of, invalid_file
 from toolpacks.data.staging import Column, Staged
 from toolpacks.data.workbooks import read_workbook
 

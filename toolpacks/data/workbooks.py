@@ -12,9 +12,9 @@ from zipfile import BadZipFile, ZipFile
 from mcp_tools import Code, ToolError
 from toolpacks._csv import Sheet
 from toolpacks._csv.layout import AMOUNT, Row
-from toolpacks.data._pack import Source, invalid_file
 from toolpacks.data.inference import read_rows
 from toolpacks.data.session import Session
+from toolpacks.data.sources import Source, invalid_file
 from toolpacks.data.staging import Staged, Unsettled
 from toolpacks.data.worksheet_xml import shown, special_cells, stored_cells
 

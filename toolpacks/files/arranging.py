@@ -11,7 +11,7 @@ from toolpacks._locks import LOCK_ERRORS
 from toolpacks._roots import Roots
 from toolpacks._versions import own_change, own_move, require_unchanged
 from toolpacks.files import disk
-from toolpacks.files._pack import pack
+from toolpacks.files.disk import pack
 
 
 @pack.tool(

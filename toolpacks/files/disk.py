@@ -1,4 +1,4 @@
-"""Reading and writing files without hanging or leaving half a file, with errors in plain words.
+"""The pack, and how its tools read and write files without hanging or leaving half a file.
 
 A `Document` is a text file that can be saved again with the encoding and line ends that it had.
 """
@@ -14,12 +14,35 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from mcp_tools import Code, Context, Roots, ToolError
+from pydantic import Field
+
+from mcp_tools import Code, Context, Roots, ToolError, ToolPack
 from toolpacks._atomic import is_link, rename_new, staged, sync
-from toolpacks._encoding import codec_of, decode
+from toolpacks._encoding import Encoding, codec_of, decode
 from toolpacks._locks import LOCK_ERRORS, locked
+from toolpacks._roots import RootSettings
+
+
+class Settings(RootSettings):
+    encoding: Encoding = Field("utf-8", description="The encoding where a call names none.")
+
+
+pack = ToolPack(
+    "files",
+    "Read, search, create, edit, copy, move and delete local files and folders.",
+    settings=Settings,
+    reaches_host=True,
+)
+
+FileEncoding = Annotated[
+    Encoding | None,
+    Field(
+        description='For a file with no byte order mark, such as "cp1252" or "shift_jis". '
+        "If left out, UTF-8 or what the user has set."
+    ),
+]
 
 Kind = Literal["file", "folder", "link", "special"]
 

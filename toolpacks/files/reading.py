@@ -13,7 +13,7 @@ from toolpacks._limits import Limit, limit_for, take
 from toolpacks._roots import Roots
 from toolpacks._versions import forget, reading
 from toolpacks.files import disk, walking
-from toolpacks.files._pack import FileEncoding, pack
+from toolpacks.files.disk import FileEncoding, pack
 from toolpacks.files.walking import WALK_ERRORS, Entry, SkipUnreadable, Unread
 
 _MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, which is what models' APIs take.

@@ -10,7 +10,7 @@ from mcp_tools import Context, ToolError
 from toolpacks._limits import Limit, limit_for, take
 from toolpacks._roots import Roots
 from toolpacks.files import disk, walking
-from toolpacks.files._pack import FileEncoding, pack
+from toolpacks.files.disk import FileEncoding, pack
 from toolpacks.files.walking import Entry, Pattern, SkipUnreadable, Unread
 
 Expression = Annotated[str, Field(min_length=1, max_length=1_000)]

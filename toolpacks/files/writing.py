@@ -10,8 +10,7 @@ from toolpacks._locks import LOCK_ERRORS
 from toolpacks._roots import Roots
 from toolpacks._versions import own_change, require_unchanged
 from toolpacks.files import disk
-from toolpacks.files._pack import FileEncoding, pack
-from toolpacks.files.disk import LINE_END, TEXT_ERRORS, Document
+from toolpacks.files.disk import LINE_END, TEXT_ERRORS, Document, FileEncoding, pack
 
 _REPLACE_ERRORS = (
     TEXT_ERRORS | LOCK_ERRORS | {"CONFLICT": "Another program changed the file during the call."}

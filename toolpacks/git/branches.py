@@ -6,13 +6,15 @@ from mcp_tools import Code, Context, ToolError
 from toolpacks._limits import optional
 from toolpacks._locks import LOCK_ERRORS
 from toolpacks._versions import own_change
-from toolpacks.git._pack import Repo, Word, pack
 from toolpacks.git.repository import (
     FILTER_ERRORS,
     REPO_ERRORS,
     REVISION_ERRORS,
+    Repo,
     Repository,
+    Word,
     changing,
+    pack,
 )
 
 _NAME_ERRORS = {"INVALID_BRANCH": "Git does not allow the name for a branch."}

@@ -6,9 +6,17 @@ from pydantic import Field
 from mcp_tools import Code, Context, ToolError
 from toolpacks._limits import optional
 from toolpacks._roots import printable
-from toolpacks.git._pack import Paths, Repo, Word, pack
 from toolpacks.git.process import DIFF_OPTIONS
-from toolpacks.git.repository import FILTER_ERRORS, REPO_ERRORS, REVISION_ERRORS, Repository
+from toolpacks.git.repository import (
+    FILTER_ERRORS,
+    REPO_ERRORS,
+    REVISION_ERRORS,
+    Paths,
+    Repo,
+    Repository,
+    Word,
+    pack,
+)
 
 _VERBS = {"M": "modified", "A": "added", "D": "deleted", "T": "type changed"}
 _MAX_LEFT_OUT = 200  # Each is named on git's command line.

@@ -8,9 +8,16 @@ from mcp_tools import Code, Context, ToolError
 from toolpacks._limits import optional
 from toolpacks._locks import LOCK_ERRORS
 from toolpacks._roots import printable
-from toolpacks.git._pack import Paths, Repo, pack
 from toolpacks.git.changes import changes
-from toolpacks.git.repository import FILTER_ERRORS, REPO_ERRORS, Repository, changing
+from toolpacks.git.repository import (
+    FILTER_ERRORS,
+    REPO_ERRORS,
+    Paths,
+    Repo,
+    Repository,
+    changing,
+    pack,
+)
 
 _COMMIT_HOOKS = (
     *("pre-commit", "prepare-commit-msg", "commit-msg"),

@@ -7,10 +7,9 @@ from pydantic import Field
 from mcp_tools import Code, Context, ToolError
 from toolpacks._encoding import Encoding, decode
 from toolpacks._limits import Limit, limit_for
-from toolpacks.git._pack import Paths, Repo, Word, pack
 from toolpacks.git.changes import patch
 from toolpacks.git.process import DIFF_OPTIONS
-from toolpacks.git.repository import REVISION_ERRORS, Repository
+from toolpacks.git.repository import REVISION_ERRORS, Paths, Repo, Repository, Word, pack
 
 Line = Annotated[int, Field(ge=1, le=100_000_000)]
 

@@ -1,6 +1,6 @@
-"""A repository inside the roots, and the only ways that a caller's words reach git.
+"""The pack, and the `Repository` through which a caller's arguments reach git.
 
-These tools run no hook, filter or signing program, so this also finds those that the user's own git
+The tools run no hook, filter or signing program, so it also finds those that the user's own git
 would have run.
 """
 
@@ -10,11 +10,27 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import Annotated
 
-from mcp_tools import Code, Context, ToolError
+from pydantic import Field
+
+from mcp_tools import Code, Context, ToolError, ToolPack
 from toolpacks._locks import locked
-from toolpacks._roots import Roots
+from toolpacks._roots import Roots, RootSettings
 from toolpacks.git.process import DIFF_OPTIONS, SETTINGS, GitError, disarming, run_git
+
+pack = ToolPack(
+    "git",
+    "Local git repositories: status, log, diff, blame, branches, staging and commits.",
+    settings=RootSettings,
+    reaches_host=True,
+)
+
+Repo = Annotated[
+    str, Field(description="A folder of the repository: absolute, or relative to the first root.")
+]
+Word = Annotated[str, Field(min_length=1, max_length=1_000)]
+Paths = Annotated[list[Word], Field(min_length=1, max_length=200)]
 
 REPO_ERRORS = {
     "NOT_A_REPOSITORY": "The folder is not in a git work tree.",

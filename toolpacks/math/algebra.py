@@ -5,8 +5,7 @@ from mcp.types import TextContent
 from pydantic import Field
 
 from mcp_tools import ToolError
-from toolpacks.math._pack import pack
-from toolpacks.math.numbers import RANGE_ERRORS, Number, reply
+from toolpacks.math.numbers import RANGE_ERRORS, Number, pack, reply
 
 Row = Annotated[list[Number], Field(min_length=1, max_length=20)]
 

@@ -14,8 +14,7 @@ from functools import partial, reduce
 from typing import Any, Literal
 
 from mcp_tools import ToolError
-from toolpacks.math._pack import pack
-from toolpacks.math.numbers import Variable
+from toolpacks.math.numbers import Variable, pack
 
 _Function = Callable[..., Fraction | int]
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from mcp_tools import ToolError
-from toolpacks.math._pack import pack
+from toolpacks.math.numbers import pack
 
 Base = Annotated[int, Field(ge=2, le=36)]
 _DIGITS = string.digits + string.ascii_lowercase

@@ -5,8 +5,7 @@ from typing import Annotated, Any
 from mcp.types import TextContent
 from pydantic import Field
 
-from toolpacks.math._pack import pack
-from toolpacks.math.numbers import as_written, reply
+from toolpacks.math.numbers import as_written, pack, reply
 
 
 @pack.tool(

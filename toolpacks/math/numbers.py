@@ -1,4 +1,7 @@
-"""Numbers in arguments and replies. They are fractions in between, so no float rounds them."""
+"""The pack, and the numbers in its arguments and replies.
+
+They are fractions in between, so that no float rounds them.
+"""
 
 import json
 from decimal import Context, Decimal, Inexact
@@ -8,7 +11,9 @@ from typing import Annotated, Any
 from mcp.types import TextContent
 from pydantic import PlainValidator, WithJsonSchema
 
-from mcp_tools import ToolError
+from mcp_tools import ToolError, ToolPack
+
+pack = ToolPack("math", "Exact arithmetic, unit conversion, statistics, equations and loans.")
 
 RANGE_ERRORS = {"TOO_LARGE": "The result is past 1e300."}
 ROUNDED_DIGITS = 15

@@ -8,8 +8,15 @@ from mcp.types import TextContent
 from pydantic import Field
 
 from mcp_tools import ToolError
-from toolpacks.math._pack import pack
-from toolpacks.math.numbers import RANGE_ERRORS, Number, as_json, as_written, reply, square_root
+from toolpacks.math.numbers import (
+    RANGE_ERRORS,
+    Number,
+    as_json,
+    as_written,
+    pack,
+    reply,
+    square_root,
+)
 
 Numbers = Annotated[list[Number], Field(min_length=1, max_length=100_000)]
 Percent = Annotated[float, Field(ge=0, le=100)]

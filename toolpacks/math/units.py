@@ -10,8 +10,15 @@ from typing import TYPE_CHECKING, Any
 from mcp.types import TextContent
 
 from mcp_tools import ToolError
-from toolpacks.math._pack import pack
-from toolpacks.math.numbers import RANGE_ERRORS, ROUNDED_DIGITS, Number, as_json, reply, to_decimal
+from toolpacks.math.numbers import (
+    RANGE_ERRORS,
+    ROUNDED_DIGITS,
+    Number,
+    as_json,
+    pack,
+    reply,
+    to_decimal,
+)
 
 if TYPE_CHECKING:
     import pint

@@ -2,11 +2,11 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from mcp_tools import Context, ToolError
-from toolpacks.time._pack import pack
 from toolpacks.time.moments import (
     TIME_ERRORS,
     in_seconds,
     is_date,
+    pack,
     place,
     read_time,
     show,

@@ -5,8 +5,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import Field
 
 from mcp_tools import ToolError
-from toolpacks.time._pack import WEEKDAYS, Weekday, pack
-from toolpacks.time.moments import DATE_ERRORS, read_date, show, within_calendar
+from toolpacks.time.moments import (
+    DATE_ERRORS,
+    WEEKDAYS,
+    Weekday,
+    pack,
+    read_date,
+    show,
+    within_calendar,
+)
 
 if TYPE_CHECKING:
     from holidays import HolidayBase

@@ -5,12 +5,12 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from mcp_tools import ToolError
-from toolpacks.time._pack import pack
 from toolpacks.time.moments import (
     DATE_ERRORS,
     TIME_ERRORS,
     ZONE_ERRORS,
     near_zones,
+    pack,
     read_date,
     read_time,
     show,

@@ -1,4 +1,4 @@
-"""Reading and writing dates, times and time zones.
+"""The pack, and how its tools read and write dates, times and time zones.
 
 A time that a zone skips or repeats is never guessed.
 """
@@ -13,11 +13,15 @@ from difflib import get_close_matches
 from fractions import Fraction
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, Literal, get_args
 from zoneinfo import ZoneInfo
 
-from mcp_tools import ToolError
-from toolpacks.time._pack import WEEKDAYS
+from mcp_tools import ToolError, ToolPack
+
+pack = ToolPack("time", "Current time, time zones, date arithmetic, business days and schedules.")
+
+Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
 
 ZONE_ERRORS = {"UNKNOWN_ZONE": "A time zone is unknown, or is an abbreviation such as CST."}
 _OFFSET = re.compile(r"(?:utc|gmt)?([+-])(0?\d|1[0-4])(?::?([0-5]\d))?")

@@ -5,12 +5,14 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from mcp_tools import ToolError
-from toolpacks.time._pack import WEEKDAYS, Weekday, pack
 from toolpacks.time.moments import (
     DATE_ERRORS,
     TIME_ERRORS,
+    WEEKDAYS,
     ZONE_ERRORS,
+    Weekday,
     is_date,
+    pack,
     read_time,
     readings,
     show,

@@ -13,8 +13,8 @@ import anyio
 import httpx2
 
 from mcp_tools import ProxyTransport, ToolError, proxy_for
-from toolpacks.web._pack import Settings
 from toolpacks.web.readers import Download, as_text, declared_codec
+from toolpacks.web.settings import Settings
 
 _Address = IPv4Address | IPv6Address
 

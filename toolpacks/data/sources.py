@@ -1,3 +1,5 @@
+"""The pack, and the `Source` by which a call names a file and says how to read it."""
+
 from pathlib import Path
 from typing import Annotated, Literal
 

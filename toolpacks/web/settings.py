@@ -1,6 +1,6 @@
-from pydantic import BaseModel, ConfigDict, Field, IPvAnyNetwork, field_validator
+"""The `[packs.web]` table."""
 
-from mcp_tools import ToolPack
+from pydantic import BaseModel, ConfigDict, Field, IPvAnyNetwork, field_validator
 
 
 class Settings(BaseModel):
@@ -19,11 +19,3 @@ class Settings(BaseModel):
             if set(host) & set(":/*"):
                 raise ValueError(f"{host!r} must be a bare name, with no scheme, port or wildcard")
         return tuple(host.lower().removesuffix(".") for host in hosts)
-
-
-pack = ToolPack(
-    "web",
-    "Fetch a URL: a web page as Markdown, its links, or JSON from an API.",
-    settings=Settings,
-    reaches_host=True,
-)
