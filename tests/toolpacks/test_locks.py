@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import call, error, over_stdio, value, write_config
 from tests.toolpacks.rooted import commit, fill, git, isolate_git, posix_only, rooted
-from toolpacks import _locks, files
+from toolpacks import _roots, files
 
 
 @asynccontextmanager
@@ -64,10 +64,10 @@ async def test_two_gateways_lose_none_of_each_others_changes(tmp_path, monkeypat
 
 
 async def test_a_change_that_waits_too_long_is_not_made(tmp_path, monkeypatch):
-    monkeypatch.setattr(_locks, "MAX_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(_roots, "MAX_WAIT_SECONDS", 0.05)
     root = fill(tmp_path / "root", {"a": "a"})
     async with rooted(files.pack, root) as tools:
-        with _locks.locked([root / "not made yet"]):
+        with _roots.locked([root / "not made yet"]):
             assert await tools.code("delete", path="a") == "BUSY"
             assert await tools.text("read_file", path="a") == "a"
         await tools.json("delete", path="a")
@@ -77,5 +77,5 @@ async def test_a_change_that_waits_too_long_is_not_made(tmp_path, monkeypatch):
 async def test_roots_that_do_not_overlap_do_not_wait(tmp_path):
     root, other = fill(tmp_path / "root", {"inner/a": "a"}), fill(tmp_path / "other", {})
     async with rooted(files.pack, root / "inner", root) as tools:
-        with _locks.locked([other]):
+        with _roots.locked([other]):
             assert await tools.json("delete", path="a") == {"deleted": "a"}

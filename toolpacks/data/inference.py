@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 
 from toolpacks._csv import Sheet
 from toolpacks._csv.layout import ACCOUNTING_ZERO, Row
-from toolpacks.data.dates import LOOKS_DATED, as_dates
-from toolpacks.data.numerals import PLAIN, as_numbers, is_number
+from toolpacks.data.parsing import LOOKS_DATED, PLAIN, as_dates, as_numbers, is_number
 from toolpacks.data.session import Session, literal
 from toolpacks.data.sources import Source
 from toolpacks.data.staging import LETTER, Cells, Column, Staged, Unsettled, matches, stage

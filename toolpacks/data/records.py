@@ -16,7 +16,7 @@ from typing import Any
 from mcp_tools import Code, ToolError
 from toolpacks import _json
 from toolpacks.data.inference import Inference
-from toolpacks.data.numerals import exact_number
+from toolpacks.data.parsing import exact_number
 from toolpacks.data.session import Session, quoted
 from toolpacks.data.sources import Source, invalid_file
 from toolpacks.data.staging import MAX_COLUMNS, Cells, Column, Staged, Unsettled, stage

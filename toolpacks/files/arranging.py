@@ -7,8 +7,7 @@ from typing import Any
 
 from mcp_tools import Code, Context, ToolError
 from toolpacks import _atomic
-from toolpacks._locks import LOCK_ERRORS
-from toolpacks._roots import Roots
+from toolpacks._roots import LOCK_ERRORS, Roots
 from toolpacks._versions import own_change, own_move, require_unchanged
 from toolpacks.files import disk
 from toolpacks.files.disk import pack

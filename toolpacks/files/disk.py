@@ -21,8 +21,7 @@ from pydantic import Field
 from mcp_tools import Code, Context, Roots, ToolError, ToolPack
 from toolpacks._atomic import is_link, rename_new, staged, sync
 from toolpacks._encoding import Encoding, codec_of, decode
-from toolpacks._locks import LOCK_ERRORS, locked
-from toolpacks._roots import RootSettings
+from toolpacks._roots import LOCK_ERRORS, RootSettings, locked
 
 
 class Settings(RootSettings):

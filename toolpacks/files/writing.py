@@ -6,8 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from mcp_tools import Code, Context, ToolError
 from toolpacks._encoding import Encoding
-from toolpacks._locks import LOCK_ERRORS
-from toolpacks._roots import Roots
+from toolpacks._roots import LOCK_ERRORS, Roots
 from toolpacks._versions import own_change, require_unchanged
 from toolpacks.files import disk
 from toolpacks.files.disk import LINE_END, TEXT_ERRORS, Document, FileEncoding, pack

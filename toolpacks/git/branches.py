@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from mcp_tools import Code, Context, ToolError
 from toolpacks._limits import optional
-from toolpacks._locks import LOCK_ERRORS
+from toolpacks._roots import LOCK_ERRORS
 from toolpacks._versions import own_change
 from toolpacks.git.repository import (
     FILTER_ERRORS,

@@ -6,8 +6,7 @@ from pydantic import Field
 
 from mcp_tools import Code, Context, ToolError
 from toolpacks._limits import optional
-from toolpacks._locks import LOCK_ERRORS
-from toolpacks._roots import printable
+from toolpacks._roots import LOCK_ERRORS, printable
 from toolpacks.git.changes import changes
 from toolpacks.git.repository import (
     FILTER_ERRORS,

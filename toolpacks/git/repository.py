@@ -15,8 +15,7 @@ from typing import Annotated
 from pydantic import Field
 
 from mcp_tools import Code, Context, ToolError, ToolPack
-from toolpacks._locks import locked
-from toolpacks._roots import Roots, RootSettings
+from toolpacks._roots import Roots, RootSettings, locked
 from toolpacks.git.process import DIFF_OPTIONS, SETTINGS, GitError, disarming, run_git
 
 pack = ToolPack(
