@@ -26,8 +26,7 @@ def create_folder(ctx: Context, path: str) -> dict[str, Any]:
     Args:
         path: The new folder: absolute, or relative to the first root.
     """
-    roots = Roots(ctx)
-    with disk.changing(roots, path):
+    with disk.changing(ctx, path) as roots:
         folder = roots.writable(path)
         existed = folder.is_dir()
         folder.mkdir(parents=True, exist_ok=True)
@@ -48,8 +47,7 @@ def copy(ctx: Context, source: str, destination: str) -> dict[str, Any]:
         source: What to copy: absolute, or relative to the first root.
         destination: The whole path of the copy, its own name included.
     """
-    roots = Roots(ctx)
-    with disk.changing(roots, source):
+    with disk.changing(ctx, source) as roots:
         original, target = roots.readable(source), roots.writable(destination)
         disk.expect(original, "file", "folder")
         _check_contents(roots, original)
@@ -73,8 +71,7 @@ def move(ctx: Context, source: str, destination: str) -> dict[str, Any]:
         source: What to move: absolute, or relative to the first root. A link is moved itself.
         destination: Its whole new path, its own name included.
     """
-    roots = Roots(ctx)
-    with disk.changing(roots, source):
+    with disk.changing(ctx, source) as roots:
         original, target = _removable(roots, source), roots.writable(destination, follow=False)
         if _is_respelling(original, target):
             with own_move(ctx, original, target):
@@ -114,8 +111,7 @@ def delete(ctx: Context, path: str, recursive: bool = False) -> dict[str, Any]:
             and what it points at is kept.
         recursive: Delete a folder even if it has contents.
     """
-    roots = Roots(ctx)
-    with disk.changing(roots, path):
+    with disk.changing(ctx, path) as roots:
         target = _removable(roots, path)
         if not recursive and any(_contents(target)):
             advice = "Set recursive to delete it with all that is in it."

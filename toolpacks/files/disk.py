@@ -18,10 +18,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from mcp_tools import Code, Context, Roots, ToolError, ToolPack
+from mcp_tools import Code, Context, ToolError, ToolPack
 from toolpacks._atomic import is_link, rename_new, staged, sync
 from toolpacks._encoding import Encoding, codec_of, decode
-from toolpacks._roots import LOCK_ERRORS, RootSettings, locked
+from toolpacks._roots import LOCK_ERRORS, Roots, RootSettings, locked
 
 
 class Settings(RootSettings):
@@ -116,13 +116,14 @@ def explained(given: str) -> Iterator[None]:
 
 
 @contextmanager
-def changing(roots: Roots, given: str) -> Iterator[None]:
-    """Lock the roots, and explain the system's errors.
+def changing(ctx: Context, given: str) -> Iterator[Roots]:
+    """The roots, locked. The system's errors in the block are explained.
 
     Check paths inside the block, so that no other call can swap in a link after the check.
     """
+    roots = Roots(ctx)
     with explained(given), locked(roots.folders):
-        yield
+        yield roots
 
 
 def require_vacant(path: Path) -> None:

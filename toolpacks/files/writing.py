@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from mcp_tools import Code, Context, ToolError
 from toolpacks._encoding import Encoding
-from toolpacks._roots import LOCK_ERRORS, Roots
+from toolpacks._roots import LOCK_ERRORS
 from toolpacks._versions import own_change, require_unchanged
 from toolpacks.files import disk
 from toolpacks.files.disk import LINE_END, TEXT_ERRORS, Document, FileEncoding, pack
@@ -42,9 +42,8 @@ def create_file(
         encoding: Such as "cp1252", or "utf-8-sig" for a byte order mark. If left out, UTF-8 or
             what the user has set.
     """
-    roots = Roots(ctx)
     data = Document.empty(encoding or ctx.settings.encoding).saved_with(content)
-    with disk.changing(roots, path):
+    with disk.changing(ctx, path) as roots:
         file = roots.writable(path)
         with own_change(ctx, file):
             disk.create(file, data)
@@ -67,8 +66,7 @@ def append_to_file(
         path: The file: absolute, or relative to the first root.
         content: The text to add. Its line ends are changed to the file's own.
     """
-    roots = Roots(ctx)
-    with disk.changing(roots, path):
+    with disk.changing(ctx, path) as roots:
         file = roots.writable(path)
         document = Document.read(ctx, file, encoding)
         if document.text[-1:] not in "\r\n" and content[:1] not in "\r\n":
@@ -104,8 +102,8 @@ def edit_file(
         path: The file: absolute, or relative to the first root.
         edits: The replacements, each applied to the result of the one before.
     """
-    roots, counts = Roots(ctx), []
-    with disk.changing(roots, path):
+    counts = []
+    with disk.changing(ctx, path) as roots:
         file = roots.writable(path)
         document = Document.read(ctx, file, encoding)
         for number, edit in enumerate(edits, 1):
@@ -137,8 +135,7 @@ def overwrite_file(
         path: The file: absolute, or relative to the first root.
         content: Its whole new text. Its line ends are changed to the file's own.
     """
-    roots = Roots(ctx)
-    with disk.changing(roots, path):
+    with disk.changing(ctx, path) as roots:
         file = roots.writable(path)
         document = Document.read(ctx, file, encoding)
         require_unchanged(ctx, file)
