@@ -1,8 +1,7 @@
 """The roots of `files`, `git` and `data`: their setting, the names of paths, and their lock.
 
-The lock allows one change at a time under a root. A machine may run several gateways that share no
-config or state, so it is the system's own lock, on the folders themselves. It ends with its
-process.
+The lock allows one change at a time under a root. Gateways on one machine may share no config or
+state, so it is the system's own lock, taken on the folders themselves. It ends with its process.
 """
 
 import os
