@@ -8,21 +8,29 @@ from pathlib import Path
 
 import anyio.to_thread
 
-from mcp_tools.authoring.example_files import faults_of
 from mcp_tools.authoring.targets import Finder, Target, UnavailableError, loaded, serving
+from mcp_tools.catalog import SourceView
 from mcp_tools.catalog.describe import summarize
 from mcp_tools.catalog.mount import Mount
 from mcp_tools.common.text import did_you_mean, enumerate_within, shorten
 from mcp_tools.config import Config
-from mcp_tools.config.examples import ENOUGH, WORTH_A_HINT, read_examples
+from mcp_tools.config.examples import (
+    ENOUGH,
+    WORTH_A_HINT,
+    ExamplesFile,
+    is_copied,
+    read_examples,
+    wording,
+)
 from mcp_tools.errors import ConfigError
 from mcp_tools.gateway import Gateway
 from mcp_tools.pack.loaded import Description
 from mcp_tools.pack.toolpack import ToolPack
 from mcp_tools.schemas import Shape
-from mcp_tools.search.documents import lacking_examples
+from mcp_tools.search.documents import examples_by_tool, lacking_examples
 from mcp_tools.tool import Json, Tool
 from toolindex import Document, ToolIndex
+from toolindex.keywords import MAX_EXAMPLES
 from toolindex.registry import load_strategy
 from toolindex.text import terms
 
@@ -134,10 +142,8 @@ async def check(target: ToolPack | Target, config: Config | None = None) -> Repo
                 *_unknown_id_origins(tools),
             ]
             if mount.listing.examples and target.pack and target.pack.examples:
-                faults = faults_of(
-                    read_examples(target.pack.examples), mount.view(), gateway.config
-                )
-                report.findings += [Finding(Rule.EXAMPLES_FILE, *fault) for fault in faults]
+                shipped = read_examples(target.pack.examples)
+                report.findings += _file_faults(shipped, mount.view(), gateway.config)
             await _try_examples(gateway, tools, report)
             lacking = len(lacking_examples(mount.view(), gateway.config))
             if lacking >= WORTH_A_HINT:
@@ -158,7 +164,7 @@ async def check_examples_file(file: Path, folder: Path, finder: Finder) -> Repor
     try:
         entry = read_examples(file)
     except ConfigError as error:
-        report.findings.append(Finding(Rule.EXAMPLES_FILE, file.name, str(error)))
+        report.findings.append(_fault(file.name, str(error)))
         return report
     report.tools = len(entry.examples)
     source = None
@@ -170,7 +176,7 @@ async def check_examples_file(file: Path, folder: Path, finder: Finder) -> Repor
             source = gateway.catalog.mounts[target.name].view()
     except UnavailableError as error:
         report.notes.append(f"Not compared with any tools. {config.secrets.mask(str(error))}")
-    report.findings += [Finding(Rule.EXAMPLES_FILE, *f) for f in faults_of(entry, source, config)]
+    report.findings += _file_faults(entry, source, config)
     return report
 
 
@@ -198,7 +204,7 @@ def _vague_descriptions(tools: Sequence[Tool]) -> Iterator[Finding]:
         if not tool.description.strip():
             yield Finding(Rule.VAGUE, tool.name, "It has no description.")
         elif len(added - filler) < needed:
-            message = f'"{shorten(tool.description, 140)}" says little more than its name.'
+            message = f"{_quoted(tool.description)} says little more than its name."
             yield Finding(Rule.VAGUE, tool.name, message)
 
 
@@ -297,7 +303,7 @@ def _misleading_examples(index: ToolIndex, tools: Sequence[Document]) -> Iterato
             for example in tool.examples[turn : turn + 1]:
                 fault = _claimed(example, tool, tools) or _outranked(example, tool, index)
                 if fault:
-                    yield Finding(Rule.EXAMPLE, tool.id, f'"{shorten(example, 140)}" {fault}.')
+                    yield Finding(Rule.EXAMPLE, tool.id, f"{_quoted(example)} {fault}.")
 
 
 def _claimed(example: str, tool: Document, tools: Sequence[Document]) -> str | None:
@@ -326,3 +332,60 @@ def _outranked(example: str, tool: Document, index: ToolIndex) -> str | None:
     if best.score - own[0].score >= _CLEAR_LEAD:
         return f"is much nearer to {best.id}"
     return "has nothing to do with its description" if own[0].score < _UNRELATED else None
+
+
+def _file_faults(
+    file: ExamplesFile, source: SourceView | None, config: Config
+) -> Iterator[Finding]:
+    """What is wrong in a file of examples and, given its source, where it does not fit that."""
+    # The layers add up, so a user's file may hold a single search for a tool that has others.
+    layered = examples_by_tool(source, config) if source else {}
+    in_all = {tool.own_name: len(examples) for tool, examples in layered.items()}
+    for name, examples in file.examples.items():
+        count = max(len(examples), in_all.get(name, 0))
+        if count < ENOUGH:
+            yield _fault(name, f"It needs {ENOUGH} searches or more, and has {count}.")
+        if len(examples) > MAX_EXAMPLES:
+            yield _fault(name, f"It has {len(examples)} searches, and search reads {MAX_EXAMPLES}.")
+    yield from _repeats(file)
+    for what, table in (("a risk", file.risks), ("a shape", file.returns)):
+        for name in table:
+            if name not in file.examples:
+                near = did_you_mean(name, file.examples)
+                yield _fault(name, f"It has {what}, and is not one of the file's tools.{near}")
+    if source:
+        yield from _misfits(file, source)
+
+
+def _repeats(file: ExamplesFile) -> Iterator[Finding]:
+    owners: dict[str, str] = {}
+    for name, examples in file.examples.items():
+        for example in examples:
+            words = wording(example)
+            if not words:
+                yield _fault(name, f"{_quoted(example)} has no words.")
+            elif words in owners:
+                yield _fault(name, f"{_quoted(example)} is already a search of {owners[words]}.")
+            owners.setdefault(words, name)
+
+
+def _misfits(file: ExamplesFile, source: SourceView) -> Iterator[Finding]:
+    # As the source offers them, since a tool that the config turns off is not unknown.
+    offered = source.mount.offered
+    descriptions = dict.fromkeys(offered.skipped, "")
+    descriptions |= {tool.name: tool.description for tool in offered.tools}
+    for name, examples in file.examples.items():
+        if name not in descriptions:
+            yield _fault(name, f"{source.name} has no such tool.{did_you_mean(name, descriptions)}")
+            continue
+        for example in examples:
+            if is_copied(example, descriptions[name]):
+                yield _fault(name, f"{_quoted(example)} copies its description.")
+
+
+def _fault(subject: str, message: str) -> Finding:
+    return Finding(Rule.EXAMPLES_FILE, subject, message)
+
+
+def _quoted(text: str) -> str:
+    return f'"{shorten(text, 140)}"'

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from mcp_tools.agent.model import Model
     from mcp_tools.examples.collection import Collection
     from mcp_tools.examples.gain import Gain
-    from mcp_tools.examples.reply import Reply
+    from mcp_tools.examples.writing import Reply
     from mcp_tools.gateway import Gateway
     from mcp_tools.secrets import Secrets
 
@@ -114,7 +114,7 @@ def _contents(count: int, source: str) -> str:
 
 def _prompt(collection: "Collection", secrets: "Secrets") -> str:
     """The prompt for the next tools that lack examples, or nothing if none does."""
-    from mcp_tools.examples.prompt import INSTRUCTIONS, question
+    from mcp_tools.examples.writing import INSTRUCTIONS, question
 
     lacking = collection.lacking()
     if not lacking:
@@ -128,7 +128,7 @@ def _prompt(collection: "Collection", secrets: "Secrets") -> str:
 
 
 def _take(text: str, collection: "Collection") -> None:
-    from mcp_tools.examples.reply import read_reply
+    from mcp_tools.examples.writing import read_reply
 
     reply = read_reply(text, collection.tools)
     _print_faults(reply, f"tools of {collection.source.name}")

@@ -104,7 +104,7 @@ def bundle(
 
 
 def _try_servers(plan: "Plan", remote: bool) -> dict[str, str]:
-    from mcp_tools.editing.trial import find_failures
+    from mcp_tools.editing.additions import find_failures
 
     log_nothing()
     print_note(f"Trying {', '.join(plan.moved)}. A first download can take a minute.")

@@ -1,6 +1,8 @@
 """The clients that we know: where each lists its servers, and how it starts the gateway."""
 
+import json
 import os
+import re
 import sys
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -8,9 +10,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
+import tomlkit
+
 from mcp_tools.clients.files import SettingsFile
 from mcp_tools.config.file import is_gateway
 from mcp_tools.config.home import Home, claude_desktop_copies
+from mcp_tools.tool import READ_ONLY_META_TOOLS as _READ_ONLY
 from mcp_tools.tool import Json
 
 NAME = "mcp-tools"
@@ -180,3 +185,33 @@ def _other_options(entry: Json) -> list[str]:
         for before, word in pairwise(words[words.index("serve") :])
         if "--config" not in (before, word.partition("=")[0])
     ]
+
+
+def allow_rule(client: Client, server: str) -> str:
+    """The rule that lets a client run the read-only meta-tools without asking, and where it goes.
+
+    It is printed and never written, since what runs unasked is the person's to decide. `server` is
+    the name of the gateway's entry.
+    """
+    goal = "To let the read-only tools run without asking"
+    match client.name:
+        case "claude-code":
+            file = claude_code_settings()
+            names = [f"mcp__{re.sub('[^A-Za-z0-9_-]', '_', server)}__{tool}" for tool in _READ_ONLY]
+            rule = json.dumps({"permissions": {"allow": names}})
+        case "cursor":
+            file = client.file.with_name("permissions.json")
+            goal += " (this list replaces the one in Cursor's settings)"
+            rule = json.dumps({"mcpAllowlist": [f"{server}:{tool}" for tool in _READ_ONLY]})
+        case "codex":
+            file = client.file
+            tools = {tool: {"approval_mode": "approve"} for tool in _READ_ONLY}
+            rule = tomlkit.dumps({client.section: {server: {"tools": tools}}})
+        case "gemini":
+            file = client.file.parent / "policies/mcp-tools.toml"
+            matching = {"mcpName": server, "toolName": _READ_ONLY}
+            rule = tomlkit.dumps({"rule": [matching | {"decision": "allow", "priority": 100}]})
+        case _:
+            return f"{goal}, always allow these when {client.name} asks: {', '.join(_READ_ONLY)}."
+    lines = [f"  {line}" for line in rule.splitlines() if line]
+    return "\n".join([f"{goal}, add this to {file}:", *lines])

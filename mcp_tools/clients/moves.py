@@ -9,12 +9,12 @@ from contextlib import suppress
 from itertools import chain, count, dropwhile
 from pathlib import Path
 
-from mcp_tools.clients.allowing import allow_rule
 from mcp_tools.clients.claims import Claim, find_claims
 from mcp_tools.clients.files import CONFIG_HEADING, SettingsFile, mapping
 from mcp_tools.clients.known import (
     NAME,
     Client,
+    allow_rule,
     build_entry,
     config_of,
     entry_name,

@@ -1,13 +1,17 @@
-"""The gateway's entry in each client's settings, and what became of the servers that it took."""
+"""Checks of each client: the gateway's entry, the servers that it took, and the client's rules."""
 
+import glob
 import json
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
-from mcp_tools.clients.claims import Claim, find_claims
+import tomlkit
+
+from mcp_tools.clients.claims import Claim, find_claims, find_rules
 from mcp_tools.clients.files import SettingsFile
 from mcp_tools.clients.known import (
     CLIENTS,
@@ -20,13 +24,15 @@ from mcp_tools.clients.known import (
 from mcp_tools.clients.moves import wrongly_served
 from mcp_tools.clients.plan import Plan
 from mcp_tools.clients.returns import translated
-from mcp_tools.clients.rules import Stake
+from mcp_tools.clients.rules import Stake, name_starts, rules_of_entry
+from mcp_tools.common.text import enumerate_within
 from mcp_tools.config import load_config
 from mcp_tools.config.file import is_gateway
 from mcp_tools.config.home import Home
 from mcp_tools.doctor.report import Finding, Level
-from mcp_tools.doctor.rules import check_rules
 from mcp_tools.errors import ConfigError
+from mcp_tools.meta.listing import alias
+from mcp_tools.meta.run import CALL_TOOLS
 from mcp_tools.tool import Json, Tool
 
 
@@ -60,7 +66,7 @@ def _check(client: Client, examined: Path, tools: Collection[Tool]) -> Iterator[
         yield from _added_since_install(plan, claims)
         if config.path.resolve() == examined:
             others = [tool for tool in tools if tool.pack not in misplaced.values()]
-            yield from check_rules(plan, name, others, config.path)
+            yield from _check_rules(plan, name, others, config.path)
 
 
 def _check_entry(client: Client, entry: Json, examined: Path) -> Finding:
@@ -118,3 +124,63 @@ def _lost_guard(client: Client, name: str, claim: Claim) -> Finding:
 
 def _about(client: Client, level: Level, message: str, fix: str = "") -> Finding:
     return Finding(level, f"client {client.name}", message, fix)
+
+
+def _check_rules(
+    plan: Plan, gateway: str, tools: Collection[Tool], config: Path
+) -> Iterator[Finding]:
+    """The client's rules that `tools` get around. `gateway` is the name of its entry there.
+
+    The client sees only the name of a call tool, so a rule on a single tool holds only once the
+    config repeats it.
+    """
+    own = rules_of_entry(gateway, plan.settings.servers[gateway])
+    rules = [*find_rules(plan), *((rule, str(plan.settings.path)) for rule in own)]
+    former_names = {moved.name: theirs for theirs, moved in plan.record.moved.items()}
+    for rule, where in rules:
+        pattern = rule.denies or rule.asks_about
+        if not pattern.startswith(("mcp", "*")) or _covers_call_tools(pattern, gateway):
+            continue
+        keys = {
+            tool.name: _table_key(pattern, tool, gateway, former_names.get(tool.pack, tool.pack))
+            for tool in tools
+            if rule.denies or not tool.confirm
+        }
+        passing = {name: key for name, key in keys.items() if key}
+        if not passing:
+            continue
+        setting = {"enabled": False} if rule.denies else {"confirm": True}
+        tables = tomlkit.dumps({"tools": dict.fromkeys(passing.values(), setting)})
+        names = enumerate_within(list(passing), 400)
+        yield _about(
+            plan.client,
+            Level.BROKEN if rule.denies else Level.WARNING,
+            f"The gateway's call tools get around {rule.what} in {where}, for: {names}.",
+            f"To enforce it, set this at the end of {config}:\n{tables.strip()}",
+        )
+
+
+def _covers_call_tools(pattern: str, gateway: str) -> bool:
+    """Whether the rule applies to every call tool, so that none gets around it."""
+    return any(
+        all(fnmatchcase(start + name, pattern) for name in CALL_TOOLS)
+        for start in name_starts(gateway)
+    )
+
+
+def _table_key(pattern: str, tool: Tool, gateway: str, server: str) -> str | None:
+    """A `[tools]` key for a tool that a client's glob matches, behind the gateway or before it.
+
+    The key is a glob too where it can be, so that it covers the tools that come later.
+    """
+    namings = [(start, name, "") for start in name_starts(gateway) for name in tool.names]
+    if any(pattern == start + alias(name) for start, name, _ in namings):
+        return glob.escape(tool.name)
+    prefix = glob.escape(f"{tool.pack}__")
+    namings += [(start, own, prefix) for start in name_starts(server) for own in tool.own_names]
+    for start, name, prefix in namings:
+        if fnmatchcase(start + name, pattern):
+            if pattern.startswith(start):
+                return prefix + pattern.removeprefix(start)
+            return glob.escape(f"{tool.pack}__{tool.own_name}")
+    return None

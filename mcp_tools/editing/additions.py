@@ -8,7 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mcp_tools.clients.plan import Plan
 from mcp_tools.common.programs import find_program, path_in
+from mcp_tools.common.tasks import task_group
+from mcp_tools.config import ConfigFile
 from mcp_tools.config.base import is_url
 from mcp_tools.config.variables import caller_variables, literal
 from mcp_tools.editing.editor import ConfigEditor
@@ -194,3 +197,37 @@ def _with_stderr(error: ToolError) -> ToolError:
     """The error with the server's stderr in its message, where a person will see it."""
     lines = (f"| {line}" for line in error.details.get("stderr") or ())
     return error.but(message="\n".join([error.message, *lines]))
+
+
+async def find_failures(plan: Plan, *, may_need_login: bool) -> dict[str, str]:
+    """Start the servers that `install` would move, and say why each one that fails must stay.
+
+    The keys are their names in the client. No file is changed.
+    """
+    (target,) = plan.configs
+    # A server whose table has no cwd runs in the config's folder, which a first install lacks.
+    target.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    config = ConfigFile(target.path).load_text(target.text)
+    causes: dict[str, str | None] = dict.fromkeys(plan.moved)
+
+    async def attempt(theirs: str) -> None:
+        causes[theirs] = await _why_not(gateway, plan.moved[theirs], may_need_login)
+
+    async with Gateway(config) as gateway, task_group() as tasks:
+        gateway.client.answer_nothing()
+        for theirs in plan.moved:
+            tasks.start_soon(attempt, theirs)
+    return {theirs: cause for theirs, cause in causes.items() if cause}
+
+
+async def _why_not(gateway: Gateway, name: str, may_need_login: bool) -> str | None:
+    try:
+        trial = await try_source(gateway, name)
+    except ToolError as error:
+        return f"it does not work behind the gateway. {error.message.removesuffix('.')}"
+    if trial.needs_login and not may_need_login:
+        return "it asks for a sign-in. To move it, add --remote; then run `mcp-tools login`"
+    if trial.skipped:
+        causes = "; ".join(f"{tool} ({cause})" for tool, cause in trial.skipped.items())
+        return f"the gateway cannot serve some of its tools: {causes}"
+    return None

@@ -8,24 +8,28 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
 import anyio
+import httpx2
 from filelock import AsyncFileLock
 
 from mcp_tools.common.files import replace_file
+from mcp_tools.common.http import http_client, origin_of
 from mcp_tools.common.tasks import Chore, Chores
 from mcp_tools.common.text import enumerate_within, spelt
 from mcp_tools.config import Config, ConfigFile
 from mcp_tools.config.copies import Copy
 from mcp_tools.config.file import read_text
-from mcp_tools.config.include import Included, Part
+from mcp_tools.config.include import Included, Part, name_of
+from mcp_tools.config.team import secure_url
 from mcp_tools.config.variables import written_secrets
 from mcp_tools.errors import ConfigError
 from mcp_tools.includes.changes import Change, changes, only_narrows
-from mcp_tools.includes.fetch import fetch
 from mcp_tools.secrets import Secrets
 from mcp_tools.sources.configured import recipes
 
 CHECK_SECONDS = 24 * 3600
 RETRY_SECONDS = 3600
+MAX_BYTES = 2**20
+_FETCH_SECONDS = 30
 
 
 class Update:
@@ -113,7 +117,7 @@ class Update:
         while url := next((u for u in self._with(self.waiting).urls[::-1] if u not in tried), None):
             tried.add(url)
             try:
-                text, copy = await fetch(url), self._in_force.copies.get(url)
+                text, copy = await _fetch(url), self._in_force.copies.get(url)
                 self._with({**self.waiting, url: text})
             except ConfigError as error:
                 self._problems[url] = str(error)
@@ -214,3 +218,41 @@ def _part(included: Included, url: str) -> Part | None:
 
 def _lines(found: list[Change]) -> list[str]:
     return [f"  {line}" for change in found for line in change.lines()]
+
+
+async def _fetch(url: str) -> str:
+    """The text at a URL. Raises `ConfigError`."""
+    try:
+        with anyio.fail_after(_FETCH_SECONDS):
+            return (await _download(url)).decode()
+    except TimeoutError:
+        cause = f"it did not arrive within {_FETCH_SECONDS} s"
+    except UnicodeDecodeError:
+        cause = "not UTF-8 text"
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, OSError) as error:
+        cause = f"it cannot be fetched: {str(error).rstrip('.') or type(error).__name__}"
+    raise ConfigError(f"{name_of(url)}: {cause}.")
+
+
+async def _download(url: str) -> bytes:
+    async def require_secure(request: httpx2.Request) -> None:
+        origin = origin_of(request.url)
+        try:
+            # From https, even loopback is out: a site must not make us call a local service.
+            secure_url(origin if url.startswith("http:") else f"{request.url.scheme}://")
+        except ValueError:
+            raise ValueError(f"it leads to {origin}, which is not https") from None
+
+    hooks = {"request": [require_secure]}
+    async with (
+        http_client(follow_redirects=True, event_hooks=hooks, timeout=None) as client,
+        client.stream("GET", url, headers={"Cache-Control": "no-cache"}) as response,
+    ):
+        if response.status_code != httpx2.codes.OK:
+            raise ValueError(f"the server answered {response.status_code}")
+        data = bytearray()
+        async for chunk in response.aiter_bytes():
+            data += chunk
+            if len(data) > MAX_BYTES:
+                raise ValueError(f"it is larger than {MAX_BYTES // 2**20} MiB, the limit")
+        return bytes(data)
