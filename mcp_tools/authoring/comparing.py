@@ -8,7 +8,6 @@ from packaging.version import InvalidVersion, Version
 
 from mcp_tools.authoring.changes import changes_between
 from mcp_tools.authoring.checks import Finding, Report, Rule
-from mcp_tools.authoring.installing import parsed, written
 from mcp_tools.authoring.targets import Finder, Target, UnavailableError
 from mcp_tools.errors import ToolError
 from mcp_tools.sources.configured import packaged
@@ -36,10 +35,8 @@ async def compare(target: Target, report: Report, finder: Finder, against: str |
     changes = changes_between(listing_of(last.pack).tools, listing_of(target.pack).tools)
     is_announced = _series(target.version) > _series(last.version)
     for change in changes:
-        subject, message = (
-            f"{target.name}__{change.tool}",
-            f"Since {last.version}: {change.message}",
-        )
+        subject = f"{target.name}__{change.tool}"
+        message = f"Since {last.version}: {change.message}"
         if change.is_breaking and not is_announced:
             report.findings.append(Finding(Rule.BREAKING, subject, message))
         else:
@@ -49,10 +46,10 @@ async def compare(target: Target, report: Report, finder: Finder, against: str |
 
 
 async def _last_version(target: Target, finder: Finder, against: str | None) -> Target | None:
-    """The one that is named, or else a project's last wheel, or else the one in force."""
+    """The version to compare with: `against`, or a project's last wheel, or the one in force."""
     spec = against or (target.folder and _last_wheel(target.folder / "dist", target.version))
     if spec:
-        found = await finder.built_from(parsed(written(str(spec), finder.index)))
+        found = await finder.built_from(spec)
     elif target.folder and target.name in packaged(finder.config):
         found = await finder.find([target.name])
     else:

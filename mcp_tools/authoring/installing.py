@@ -54,7 +54,7 @@ class Candidate:
     def is_safe(self) -> bool:
         return not any(change.is_breaking for change in self.changes)
 
-    def report(self) -> list[str]:
+    def report(self) -> str:
         """The two versions, and a line for each change."""
         old = self.old.environment.version if self.old else "not installed"
         lines = [f"{self.name}: {old} → {self.install.environment.version}"]
@@ -63,7 +63,7 @@ class Candidate:
             lines.append(f"  {mark}{change.tool}: {change.message}")
         if self.old and not self.changes:
             lines.append("  Its tools, arguments and risks are the same.")
-        return lines
+        return "\n".join(lines)
 
     @property
     def differs(self) -> bool:
@@ -144,7 +144,7 @@ async def install_ahead(config: Config, proposed: Config) -> list[Candidate]:
 
 
 async def put_in_force(file: Path | None, candidate: Candidate) -> None:
-    """The install is recorded first, so that a running gateway finds it when the config changes."""
+    """Record the install, then name it in the config, so that a running gateway finds it."""
     with editing(file) as editor:
         installs, name = Installs(Home.default(), editor.path), candidate.name
         if packaged(editor.load()).get(name) != candidate.replaces:
@@ -233,7 +233,7 @@ def _is_older(one: Environment, other: Environment) -> bool:
 
 
 def _pinned(table: Json, environment: Environment) -> Json:
-    """With the version that was installed, in place of a name that has none."""
+    """The table, with a bare name pinned to the version that was installed."""
     package = table.get("package", "")
     if _NAME.fullmatch(package):
         return table | {"package": f"{package}=={environment.version}"}
@@ -251,5 +251,5 @@ def _at_version(package: Package, version: str) -> str:
 
 
 def _unpinned(requirement: str) -> str:
-    """Without its exact version. A range stays."""
+    """The requirement without its exact version. A range stays."""
     return re.sub(r"\s*===?\s*[^,*;]+\Z", "", requirement)

@@ -1,12 +1,12 @@
 """A tool reference in Markdown, from the same definitions that a model gets."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from mcp_tools.authoring.targets import Target, UnavailableError, serving
 from mcp_tools.catalog.describe import summarize
 from mcp_tools.catalog.mount import Mount
+from mcp_tools.common.exact_json import spaced
 from mcp_tools.config import Config
 from mcp_tools.pack.loaded import Description
 from mcp_tools.schemas import Shape
@@ -75,7 +75,7 @@ def _fields(shape: Shape, parent: str = "") -> Iterator[tuple[str, ...]]:
     """The parameters, and one level of the fields inside them."""
     for name, field in shape.properties.items():
         default = field.keyword("default")
-        shown = "" if default is None else _code(json.dumps(default, ensure_ascii=False))
+        shown = "" if default is None else _code(spaced(default))
         choices = ", ".join(_code(str(choice)) for choice in field.choices)
         yield (
             _code(parent + name),

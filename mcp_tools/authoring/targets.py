@@ -72,8 +72,9 @@ class Finder:
         served = sorted(packs | _remote(config) | config.unresolved.keys())
         return [t for word in dict.fromkeys(words or served) for t in await self._find(word)]
 
-    async def built_from(self, package: Package) -> list[Target]:
+    async def built_from(self, spec: str | Path) -> list[Target]:
         """The packs of a package, which is installed in an environment of its own."""
+        package = parsed(written(str(spec), self.index))
         candidate = Installs(Home.default(), self.config.file).candidate(package)
         environment = await self.stack.enter_async_context(candidate)
         return [
@@ -108,7 +109,7 @@ class Finder:
             if path.is_dir():
                 return [replace(target, folder=path) for target in await self._project(path)]
             if path.is_file() and path.suffix == ".whl":
-                return await self.built_from(parsed(written(str(path), self.index)))
+                return await self.built_from(path)
         except ToolError as error:
             return [Target(path.name, failure=error.message)]
         if path.is_file() and path.suffix == ".py":
@@ -128,15 +129,16 @@ class Finder:
         is_dynamic = any(key in project.get("dynamic", ()) for key in ("version", "dependencies"))
         needs_build = is_dynamic and project.get("name") != DISTRIBUTION  # That one is running.
         if needs_build or not all(map(_is_installed, project.get("dependencies", ()))):
-            return await self.built_from(parsed(written(str(folder), self.index)))
+            return await self.built_from(folder)
         sys.path[:0] = [str(folder / "src"), str(folder)]
         declared = sorted(project["entry-points"][ENTRY_POINT_GROUP].items())
-        found = [await loaded(partial(_load_entry, name, value), name) for name, value in declared]
+        entries = [EntryPoint(name, value, ENTRY_POINT_GROUP) for name, value in declared]
+        found = [await loaded(entry.load, entry.name) for entry in entries]
         return [replace(target, version=project.get("version")) for target in found]
 
 
 async def loaded(load: PackLoader, name: str) -> Target:
-    """A pack that is imported in this process."""
+    """The target for a pack that is imported in this process."""
     try:
         return Target(name, await LoadedPack(load).open(None))
     except ToolError as error:
@@ -215,10 +217,6 @@ def _is_installed(dependency: str) -> bool:
         return wanted.specifier.contains(version(wanted.name), prereleases=True)
     except (InvalidRequirement, PackageNotFoundError):
         return False
-
-
-def _load_entry(name: str, value: str) -> object:
-    return EntryPoint(name, value, ENTRY_POINT_GROUP).load()
 
 
 @dataclass(frozen=True)

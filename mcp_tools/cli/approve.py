@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mcp_tools.cli.common import ConfigOption, JsonOption, print_json, run_async, with_gateway
-from mcp_tools.cli.display import ask_at_terminal, print_note, print_table, printable
+from mcp_tools.cli.display import ask_at_terminal, print_note, print_table, print_text, printable
 from mcp_tools.common.text import did_you_mean, shorten
 from mcp_tools.errors import McpToolsError
 
@@ -112,7 +112,7 @@ def changes(
         return
     for _, entry in entries:
         typer.secho(printable("{at}  {pack}  {tool}  {change}".format_map(entry)), bold=True)
-        typer.echo(printable(entry["diff"]) + "\n")
+        print_text(entry["diff"] + "\n")
     if not entries:
         typer.echo("No definition has changed.")
 
@@ -127,7 +127,7 @@ def update(config: ConfigOption = None) -> None:
     found = Update(ConfigFile(config))
     run_async(found.check)
     for line in found.report():
-        typer.echo(printable(line))
+        print_text(line)
     for problem in found.problems:
         print_note(f"Not applied. {problem}")
     if found.waiting:
@@ -136,7 +136,7 @@ def update(config: ConfigOption = None) -> None:
             packs = run_async(install_ahead, *found.configs())
             run_async(found.accept)
             for pack in packs:
-                typer.echo("\n".join(map(printable, pack.report())))
+                print_text(pack.report())
         typer.echo("Accepted." if is_accepted else "Left as it was.")
     if found.problems:
         raise typer.Exit(1)

@@ -1,6 +1,5 @@
 """`export` and `ask`: the catalog's tools for a model that is reached through its API."""
 
-import sys
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -10,8 +9,8 @@ from mcp_tools.cli.common import ConfigOption, JsonOption, print_json, require_s
 from mcp_tools.cli.display import (
     confirm_at_terminal,
     one_line,
+    print_data,
     print_note,
-    printable,
     wait_until_ready,
 )
 from mcp_tools.tool import Json
@@ -108,8 +107,7 @@ def ask(
     if as_json:
         print_json(run.to_dict())
     elif run.answer:
-        answer = printable(run.answer) if sys.stdout.isatty() else run.answer
-        typer.echo(answer.encode(errors="replace"))
+        print_data(run.answer)
     if run.reason is not Reason.ANSWERED:
         typer.echo(f"The run ended early: {run.reason.replace('_', ' ')}.", err=True)
         raise typer.Exit(1 if run.reason is Reason.MODEL_FAILED else EXIT_INCOMPLETE)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mcp_tools.cli.common import ConfigOption, JsonOption, duration, print_json, with_gateway
-from mcp_tools.cli.display import print_table, printable
+from mcp_tools.cli.display import print_table, print_text, require_agreement
 from mcp_tools.common.text import did_you_mean
 from mcp_tools.errors import Code, McpToolsError, ToolError
 from mcp_tools.tool import OWNER, Json
@@ -21,15 +21,15 @@ if TYPE_CHECKING:
     from mcp_tools.sources.oauth.login import Expiry
 
 app = typer.Typer()
-
-OpenUrl = Callable[[str], Awaitable[None]] | None
-_MAX_INPUT_BYTES = 2**16
 token = typer.Typer(help="Manage the tokens for serve --http.", no_args_is_help=True)
 key = typer.Typer(help="Manage the key that encrypts stored credentials.", no_args_is_help=True)
 app.add_typer(token, name="token")
 app.add_typer(key, name="key")
 
 Name = Annotated[str, typer.Argument(help="Whose it is. The call log shows this.")]
+OpenUrl = Callable[[str], Awaitable[None]] | None
+
+_MAX_INPUT_BYTES = 2**16
 _ROLES = "guest, user, admin, or one of [roles]."
 
 
@@ -78,9 +78,9 @@ def login(
         print_json({"server": name, **outcome})
     else:
         whom = f" as {caller}" if caller else ""
-        typer.echo(printable(f"Logged {'out of' if logout else 'in to'} {name}{whom}."))
+        print_text(f"Logged {'out of' if logout else 'in to'} {name}{whom}.")
         if "warning" in outcome:
-            typer.echo(printable(outcome["warning"]))
+            print_text(outcome["warning"])
 
 
 async def _shared_login(
@@ -102,7 +102,7 @@ async def _shared_login(
         if logout:
             return {"logged_in": False, "revoked": await login.auth.delete_tokens()}
         scopes = await login.log_in(open_url)
-        return {"logged_in": True, "scopes": scopes} | _about(await login.expiry())
+        return {"logged_in": True, "scopes": scopes} | _expiry_fields(await login.expiry())
     except OAuthError as error:
         explained = gateway.accounts.advice.explain(login, error)
         raise gateway.config.secrets.mask_error(explained) from None
@@ -119,12 +119,13 @@ async def _connect(
         raise ToolError(Code.INVALID_ARGUMENTS, f"{name} takes {kind}.", next=step)
     if secret is None:
         scopes = await gateway.accounts.log_in_here(caller, name, open_url)
-        return connected | {"scopes": scopes} | _about(await gateway.accounts.expiry(caller, name))
+        expiry = await gateway.accounts.expiry(caller, name)
+        return connected | {"scopes": scopes} | _expiry_fields(expiry)
     await gateway.accounts.store_secret(caller, name, secret)
     return connected
 
 
-def _about(expiry: "Expiry | None") -> Json:
+def _expiry_fields(expiry: "Expiry | None") -> Json:
     if expiry is None:
         return {}
     return {"expires": expiry.at.isoformat(timespec="seconds"), "warning": expiry.warning}
@@ -272,7 +273,7 @@ def status(config: ConfigOption = None, as_json: JsonOption = False) -> None:
         print_json([asdict(finding) for finding in findings])
     else:
         for finding in findings:
-            typer.echo(printable(f"{finding.level}: {finding.message} {finding.mend}".strip()))
+            print_text(f"{finding.level}: {finding.message} {finding.mend}".strip())
     raise typer.Exit(0 if Report(findings).ok else 1)
 
 
@@ -309,9 +310,6 @@ def reset(
         return
     ids = ", ".join(sorted(set(locked.values())))
     loss = f"This deletes for good the records ({len(locked):,}) that need the key {ids}."
-    if not yes:
-        if not sys.stdin.isatty():
-            raise McpToolsError(f"{loss} To agree, run it in a terminal or with --yes.")
-        typer.confirm(f"{loss} Go on?", abort=True, err=True)
+    require_agreement(loss, yes)
     with_gateway(config, lambda gateway: delete_locked(gateway.vault, locked))
     typer.echo(f"Deleted the records ({len(locked):,}). Their owners must log in or connect again.")

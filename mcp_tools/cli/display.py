@@ -1,6 +1,5 @@
 """What a person sees at a terminal: safe text, failures, questions, tables and progress bars."""
 
-import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,7 +9,8 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from mcp_tools.common.text import shorten
+from mcp_tools.common.exact_json import spaced
+from mcp_tools.common.text import encodable, shorten
 from mcp_tools.errors import Code, McpToolsError, ToolError
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _CONTROL = re.compile(
 
 def printable(value: object) -> str:
     """The text with control characters escaped, so that a terminal shows and never obeys them."""
-    text = str(value).replace("\r\n", "\n")
+    text = encodable(str(value)).replace("\r\n", "\n")
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
@@ -53,9 +53,18 @@ def failure_text(error: ToolError) -> str:
     lines = [str(error), terminal_step(error)]
     for key, value in error.details.items():
         if f"details.{key}" in error.next or (key in _SCRIPT_DETAILS and value):
-            shown = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            shown = value if isinstance(value, str) else spaced(value)
             lines.append(f"{key}: {shown}")
     return printable("\n".join(lines))
+
+
+def print_text(text: str) -> None:
+    typer.echo(printable(text))
+
+
+def print_data(text: str) -> None:
+    """Print a result: escaped for a terminal, and byte for byte to a pipe."""
+    typer.echo(printable(text) if sys.stdout.isatty() else text.encode(errors="replace"))
 
 
 def print_note(note: str | None) -> None:
@@ -69,6 +78,15 @@ def ask_at_terminal(question: str) -> bool:
     typer.echo(printable(question), err=True)
     answer: str = typer.prompt("Type yes to approve", default="no", show_default=False, err=True)
     return answer.strip().lower() == "yes"
+
+
+def require_agreement(consequence: str, yes: bool) -> None:
+    """End the command, unless the person gave `--yes` or agrees now."""
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise McpToolsError(f"{consequence} To agree, run it in a terminal or with --yes.")
+    typer.confirm(f"{consequence} Go on?", abort=True, err=True)
 
 
 async def confirm_at_terminal(question: str) -> bool | None:

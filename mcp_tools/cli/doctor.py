@@ -8,7 +8,7 @@ from mcp_tools.cli.common import ConfigOption, JsonOption, log_nothing, print_js
 from mcp_tools.cli.display import print_note, print_table, printable
 
 if TYPE_CHECKING:
-    from mcp_tools.doctor import Context, Finding
+    from mcp_tools.doctor.report import Context, Finding
 
 app = typer.Typer()
 

@@ -8,7 +8,7 @@ import typer
 
 from mcp_tools.cli.ask import KeyOption, TopKOption, UrlOption
 from mcp_tools.cli.common import ConfigOption, JsonOption, print_json, require_sources, with_gateway
-from mcp_tools.cli.display import print_table, printable, wait_until_ready
+from mcp_tools.cli.display import print_table, print_text, printable, wait_until_ready
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.tool import Json
 
@@ -84,9 +84,8 @@ def evaluate(
 
             async with open_model(model, url=url, key_variable=key_variable) as opened:
                 cases = [outcome.case for outcome in reports[0].outcomes]
-                summary["model"] = await measure_selection(
-                    Agent(gateway, opened, top_k=top_k), cases
-                )
+                agent = Agent(gateway, opened, top_k=top_k)
+                summary["model"] = await measure_selection(agent, cases)
         return summary
 
     try:
@@ -176,7 +175,7 @@ def _print_summary(summary: Json) -> None:
     for name, report in summary["strategies"].items():
         if report["misses"]:
             typer.secho(f"Misses of {name}", bold=True)
-            typer.echo("\n".join(_miss(miss, summary["k"]) for miss in report["misses"]) + "\n")
+            print_text("\n".join(_miss(miss, summary["k"]) for miss in report["misses"]) + "\n")
         figures = (report["percent"][measure] for measure in titles)
         rows.append([name, *("-" if value is None else f"{value:.1f}%" for value in figures)])
     if chosen := summary.get("model"):
@@ -184,27 +183,25 @@ def _print_summary(summary: Json) -> None:
     typer.echo(f"Requests: {summary['answerable']} answerable, {summary['no_tool']} with no tool")
     print_table(["Strategy", *titles.values()], rows)
     if chosen:
-        typer.echo(
-            printable(f"Final selection by {chosen['name']}: {chosen['percent']:.1f}% right")
-        )
+        print_text(f"Final selection by {chosen['name']}: {chosen['percent']:.1f}% right")
     for failure in summary["failures"]:
         value, limit = failure["percent"], failure["threshold_percent"]
         verdict = f"{value:g}% is {'over' if value > limit else 'under'} {limit:g}%"
-        typer.secho(
-            f"Failed: {failure['strategy']}: {titles[failure['measure']]}: {verdict}", fg="red"
-        )
+        title = titles[failure["measure"]]
+        typer.secho(f"Failed: {failure['strategy']}: {title}: {verdict}", fg="red")
 
 
 def _miss(miss: Json, k: int) -> str:
     faults = ", ".join(_FAULTS[fault].format(k=k) for fault in miss["faults"])
     wanted = (f"{tool} ({f'#{at}' if at else 'not found'})" for tool, at in miss["ranks"].items())
-    lines = [
-        f"Row {miss['row']}: {' '.join(miss['query'].split())}",
-        f"  wanted {', '.join(wanted) or 'no tool'}: {faults}",
-    ]
+    lines = [_heading(miss), f"  wanted {', '.join(wanted) or 'no tool'}: {faults}"]
     if miss["outranked_by"]:
         lines.append(f"  outranked by {', '.join(miss['outranked_by'])}")
-    return printable("\n".join(lines)).encode(errors="replace").decode()
+    return "\n".join(lines)
+
+
+def _heading(miss: Json) -> str:
+    return f"Row {miss['row']}: {' '.join(miss['query'].split())}"
 
 
 def _print_choices(chosen: Json) -> None:
@@ -212,5 +209,4 @@ def _print_choices(chosen: Json) -> None:
         typer.secho(printable(f"Misses of {chosen['name']}"), bold=True)
     for miss in chosen["misses"]:
         wanted, called = (", ".join(miss[key]) or "no tool" for key in ("wanted", "called"))
-        row = f"Row {miss['row']}: {' '.join(miss['query'].split())}"
-        typer.echo(printable(f"{row}\n  wanted {wanted}, called {called}").encode(errors="replace"))
+        print_text(f"{_heading(miss)}\n  wanted {wanted}, called {called}")

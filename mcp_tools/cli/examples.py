@@ -13,10 +13,10 @@ from mcp_tools.cli.display import (
     one_line,
     print_note,
     print_table,
-    printable,
+    print_text,
     wait_for_sources,
 )
-from mcp_tools.common.text import enumerate_within, spelt
+from mcp_tools.common.text import counted, enumerate_within, spelt
 from mcp_tools.errors import ConfigError, McpToolsError, ModelError
 
 if TYPE_CHECKING:
@@ -107,8 +107,8 @@ def _read(file: str) -> str:
 
 def _contents(count: int, source: str) -> str:
     return (
-        f"the names, descriptions and parameter names of {_tools(count)} of {source}, with its "
-        "summary and its other tools' names; no credential and no result"
+        f"the names, descriptions and parameter names of {counted(count, 'tool')} of {source}, "
+        "with its summary and its other tools' names; no credential and no result"
     )
 
 
@@ -119,11 +119,11 @@ def _prompt(collection: "Collection", secrets: "Secrets") -> str:
     lacking = collection.lacking()
     if not lacking:
         return ""
-    batch = lacking[:_CHAT_BATCH]
+    batch, rest = lacking[:_CHAT_BATCH], lacking[_CHAT_BATCH:]
     print_note(f"This prompt holds {_contents(len(batch), collection.source.name)}.")
     print_note("Paste it into a chat, save the reply, and run this again with --read FILE instead.")
-    if len(lacking) > len(batch):
-        print_note(f"Then --print again, for the other {_tools(len(lacking) - len(batch))}.")
+    if rest:
+        print_note(f"Then --print again, for the other {counted(len(rest), 'tool')}.")
     return f"{INSTRUCTIONS}\n{question(batch, collection.source, secrets)}"
 
 
@@ -162,7 +162,7 @@ async def _write(collection: "Collection", model: "Model", gateway: "Gateway") -
 
     def show_progress(reply: "Reply") -> None:
         _print_faults(reply, "tools that were asked for")
-        print_note(f"{total - len(collection.lacking()):,} of {_tools(total)} done.")
+        print_note(f"{total - len(collection.lacking()):,} of {counted(total, 'tool')} done.")
 
     try:
         await write_examples(collection, model, gateway.config.secrets, show_progress)
@@ -202,11 +202,10 @@ def _print_outcome(collection: "Collection", gain: "Gain | None", again: str) ->
     added, lacking = collection.added, collection.lacking()
     if added:
         count = sum(map(len, added.values()))
-        typer.echo(
-            printable(f"Wrote {count:,} searches for {_tools(len(added))} to {collection.file}")
-        )
+        tools = counted(len(added), "tool")
+        print_text(f"Wrote {count:,} searches for {tools} to {collection.file}")
     if gain:
-        held = f"On {len(gain.before.outcomes):,} held back, among {_tools(gain.tools)}"
+        held = f"On {len(gain.before.outcomes):,} held back, among {counted(gain.tools, 'tool')}"
         rows = (
             [title, *(f"{report.percent(m):.0f}%" for m in (Measure.TOP1, Measure.RECALL))]
             for title, report in (("Before", gain.before), ("After", gain.after))
@@ -218,10 +217,6 @@ def _print_outcome(collection: "Collection", gain: "Gain | None", again: str) ->
         )
     if lacking:
         names = enumerate_within((one_line(tool.own_name, 100) for tool in lacking), 200)
-        typer.echo(printable(f"Still lacking examples: {names}. Run {again} again for them."))
+        print_text(f"Still lacking examples: {names}. Run {again} again for them.")
     else:
-        typer.echo(printable(f"No tool of {collection.source.name} lacks examples."))
-
-
-def _tools(count: int) -> str:
-    return "1 tool" if count == 1 else f"{count:,} tools"
+        print_text(f"No tool of {collection.source.name} lacks examples.")

@@ -1,6 +1,5 @@
 """`install`, `import`, `uninstall` and `bundle`: the gateway's place in an MCP client."""
 
-import json
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -8,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from mcp_tools.cli.common import ConfigOption, JsonOption, log_nothing, print_json, run_async
-from mcp_tools.cli.display import print_note, printable
+from mcp_tools.cli.display import print_note, print_text
 from mcp_tools.cli.risks import offer_risks_of
+from mcp_tools.common.exact_json import spaced
 
 if TYPE_CHECKING:
     from mcp_tools.clients.plan import Plan
@@ -100,7 +100,7 @@ def bundle(
     if file.suffix != ".mcpb":
         raise typer.BadParameter("the name must end in .mcpb, or Claude Desktop will not open it")
     file.write_bytes(build_bundle())
-    typer.echo(printable(f"Wrote {file.absolute()}\nOpen it with Claude Desktop."))
+    print_text(f"Wrote {file.absolute()}\nOpen it with Claude Desktop.")
 
 
 def _try_servers(plan: "Plan", remote: bool) -> dict[str, str]:
@@ -130,11 +130,11 @@ def _carry_out(plan: "Plan", verb: str, dry_run: bool, as_json: bool) -> None:
             shown["The gateway's entry:"] = report["entry"]
         for title, table in shown.items():
             lines += ["", title]
-            lines += [f"  {k} = {json.dumps(v, ensure_ascii=False)}" for k, v in table.items()]
+            lines += [f"  {k} = {spaced(v)}" for k, v in table.items()]
     lines += [f"{did['write']} {file}" for file in report["changed"]]
     lines += [f"Backup: {backup}" for backup in backups] + plan.notes
     if not report["changed"]:
         lines.append("Nothing to change.")
     elif plan.settings.changed and not dry_run:
         lines.append(f"Restart {plan.client.name}.")
-    typer.echo(printable("\n".join(lines)))
+    print_text("\n".join(lines))

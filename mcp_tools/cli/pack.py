@@ -11,13 +11,14 @@ import typer
 
 from mcp_tools.cli import sources
 from mcp_tools.cli.common import ConfigOption, JsonOption, log_nothing, print_json, run_async
-from mcp_tools.cli.display import print_note, print_table, printable
+from mcp_tools.cli.display import print_note, print_table, print_text, printable
 from mcp_tools.common.text import counted
 from mcp_tools.errors import Code, McpToolsError, ToolError
 
 if TYPE_CHECKING:
-    from mcp_tools.authoring import Finder, Report
+    from mcp_tools.authoring import Report
     from mcp_tools.authoring.installing import Candidate
+    from mcp_tools.authoring.targets import Finder
 
 T = TypeVar("T")
 
@@ -45,7 +46,7 @@ def new(
     config: ConfigOption = None,
 ) -> None:
     """Start an installable pack, with one tool and its tests."""
-    from mcp_tools.authoring import create_project
+    from mcp_tools.authoring.scaffold import create_project
 
     folder = (folder or Path(name)).expanduser()
     for file in create_project(name, folder):
@@ -68,7 +69,8 @@ def check(
 
     A target that ends in .toml is checked as a file of example searches.
     """
-    from mcp_tools import authoring
+    from mcp_tools.authoring import checks
+    from mcp_tools.authoring.comparing import compare
     from mcp_tools.config import ConfigFile
 
     async def work(finder: "Finder") -> "list[Report]":
@@ -79,11 +81,11 @@ def check(
             raise McpToolsError("The config serves nothing. Name a pack, a file or a folder.")
         reports = []
         for target in found:
-            reports.append(await authoring.check(target, finder.config))
-            await authoring.compare(target, reports[-1], finder, against)
+            reports.append(await checks.check(target, finder.config))
+            await compare(target, reports[-1], finder, against)
         folder = ConfigFile(config).path.parent
         for file in files:
-            reports.append(await authoring.check_examples_file(Path(file), folder, finder))
+            reports.append(await checks.check_examples_file(Path(file), folder, finder))
         return reports
 
     reports = _with_finder(work, config, index, as_json)
@@ -99,7 +101,7 @@ def check(
 @commands.command("list")
 def list_(config: ConfigOption = None, as_json: JsonOption = False) -> None:
     """List the installed packs, with their versions and whether they load."""
-    from mcp_tools.authoring import pack_statuses
+    from mcp_tools.authoring.targets import pack_statuses
 
     packs = _with_finder(lambda finder: pack_statuses(finder.config), config, None, as_json)
     if as_json:
@@ -112,12 +114,13 @@ def list_(config: ConfigOption = None, as_json: JsonOption = False) -> None:
 @commands.command()
 def docs(targets: Targets = None, index: IndexOption = None, config: ConfigOption = None) -> None:
     """Print a tool reference in Markdown."""
-    from mcp_tools.authoring import reference
+    from mcp_tools.authoring.reference import reference
 
     async def work(finder: "Finder") -> str:
         return await reference(await finder.find(targets or ()), finder.config)
 
-    typer.echo(printable(_with_finder(work, config, index)).encode(errors="replace"), nl=False)
+    page = _with_finder(work, config, index)
+    typer.echo(printable(page).encode(), nl=False)  # As bytes, so that its line ends stay.
 
 
 @commands.command()
@@ -137,7 +140,7 @@ def add(
         raise McpToolsError(f"Nothing was added. {error.message}") from None
     for pack in added:
         release = pack.install.environment.release
-        typer.echo(printable(f"Added {pack.name}: {release}, with {counted(pack.tools, 'tool')}."))
+        print_text(f"Added {pack.name}: {release}, with {counted(pack.tools, 'tool')}.")
         if pack.needs:
             print_note(f"It is off for now. {pack.needs}")
 
@@ -173,7 +176,7 @@ commands.command("remove", help="Take a pack out of the config, and delete its e
 
 
 def _update(file: Path | None, name: str, spec: str | None, index: str | None, yes: bool) -> bool:
-    """Whether the pack now has the version that was asked for."""
+    """Update one pack. Returns whether it now has the version that was asked for."""
     import anyio
 
     from mcp_tools.authoring import installing
@@ -182,14 +185,14 @@ def _update(file: Path | None, name: str, spec: str | None, index: str | None, y
         async with installing.newest(file, name, spec, index) as pack:
             release = pack.install.environment.release
             if not pack.differs:
-                typer.echo(printable(f"{name} is up to date: {release}.{_pin_note(pack)}"))
+                print_text(f"{name} is up to date: {release}.{_pin_note(pack)}")
                 return True
-            typer.echo("\n".join(map(printable, pack.report())))
+            print_text(pack.report())
             if not (yes or pack.is_safe or _agrees()):
                 print_note("Nothing changed. To take it, run the same command with --yes.")
                 return False
             await installing.put_in_force(file, pack)
-        typer.echo(printable(f"Updated {name} to {release}."))
+        print_text(f"Updated {name} to {release}.")
         if pack.included_from and "package" in pack.table:
             print_note(
                 f"Your config now overrides {pack.included_from}. To follow its versions again, "
@@ -205,7 +208,7 @@ def _update(file: Path | None, name: str, spec: str | None, index: str | None, y
 
 
 def _pin_note(pack: "Candidate") -> str:
-    """What held the version, where the newest on an index was not looked for."""
+    """A sentence that says which file pins the version, if that is why no newer one was sought."""
     if pack.table or not pack.replaces:
         return ""
     file = pack.included_from or "The config"
@@ -222,7 +225,7 @@ def _with_finder(
     index: str | None,
     as_json: bool = False,
 ) -> T:
-    from mcp_tools.authoring import Finder
+    from mcp_tools.authoring.targets import Finder
     from mcp_tools.config import load_config
 
     async def run() -> T:
@@ -246,7 +249,7 @@ def _print_report(report: "Report") -> None:
     typer.secho(printable(f"{report.pack}: {counts}"), fg="red" if report.findings else "green")
     for finding in report.findings:
         line = " ".join(f"{finding.subject} [{finding.rule}] {finding.message}".split())
-        typer.echo(printable(f"  {line}").encode(errors="replace"))
+        print_text(f"  {line}")
     fixes = {finding.rule: finding.mend for finding in report.findings}
     for rule, fix in fixes.items():
         typer.echo(f"  Mend [{rule}]: {fix}")

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mcp_tools.cli.common import ConfigOption, JsonOption, listed_source, print_json, with_gateway
-from mcp_tools.cli.display import one_line, print_note, print_table, printable
+from mcp_tools.cli.display import one_line, print_note, print_table, print_text, printable
 from mcp_tools.errors import ToolError
 from mcp_tools.tool import Risk, Tool
 
@@ -79,7 +79,7 @@ def risks(
         print_json(described)
     elif not tools:
         whose = name or ("the other servers" if survey.unlisted else "every server")
-        typer.echo(printable(f"Every tool of {whose} has a risk."))
+        print_text(f"Every tool of {whose} has a risk.")
     elif not sys.stdin.isatty():
         rows = (
             (tool.name, known.get(tool, ""), suggested[tool] or "", one_line(tool.description, 100))
@@ -160,7 +160,7 @@ async def _survey_one(name: str, gateway: "Gateway") -> _Survey:
 
 
 async def _survey(names: Sequence[str] | None, gateway: "Gateway") -> _Survey:
-    """Of these servers, or of all. One that cannot be listed is named, and stops no other."""
+    """Survey these servers, or all. One that cannot be listed is named, and stops no other."""
     from mcp_tools.common.tasks import task_group
 
     logging.getLogger("mcp_tools").setLevel(logging.ERROR)  # Each fault is told once, below.
@@ -197,7 +197,7 @@ def _interview(suggested: dict[Tool, Risk | None]) -> dict[Tool, Risk]:
             answers |= dict.fromkeys(_ask_about_group(group, risk), risk)
     for tool in [tool for tool in suggested if tool not in answers]:
         typer.secho(f"\n{tool.name}", bold=True)
-        typer.echo(f"  {printable(one_line(tool.description, 400))}")
+        print_text(f"  {one_line(tool.description, 400)}")
         question = "[r]ead, [w]rite, [d]estructive, Enter to skip, or [q]uit and save"
         answer = _ask(question, r"|r(ead)?|w(rite)?|d(estructive)?|q(uit)?")
         if answer.startswith("q"):

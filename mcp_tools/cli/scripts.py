@@ -1,15 +1,14 @@
 """`scripts`: listing saved scripts, and an operator's part in those of a team's callers."""
 
-import sys
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
 from mcp_tools.cli.common import ConfigOption, JsonOption, is_caller, print_json, with_gateway
-from mcp_tools.cli.display import print_table
+from mcp_tools.cli.display import print_table, require_agreement
 from mcp_tools.common.text import did_you_mean, spelt
 from mcp_tools.errors import McpToolsError
-from mcp_tools.tool import Json
+from mcp_tools.tool import Json, Tool
 
 if TYPE_CHECKING:
     from mcp_tools.gateway import Gateway
@@ -67,7 +66,8 @@ def share(
     """Give everyone a caller's script. From then on, only an operator can change it."""
     script = with_gateway(config, lambda gateway: _find(gateway, name, caller, is_own=True))
     typer.echo(spelt(script.text).rstrip() + "\n")
-    _agree(f"This script of {script.owner} will run with the rights of whoever calls it.", yes)
+    consequence = f"This script of {script.owner} will run with the rights of whoever calls it."
+    require_agreement(consequence, yes)
     with_gateway(config, lambda gateway: _share(gateway, script, replace))
     typer.echo(f"Shared scripts__{script.name}.")
 
@@ -78,7 +78,7 @@ def remove(name: Name, caller: Owner = None, yes: Yes = False, config: ConfigOpt
     from mcp_tools.scripts.saved.shelves import StoreShelf
 
     script = with_gateway(config, lambda gateway: _find(gateway, name, caller))
-    _agree(f"This deletes {script.name} ({script.owner}) for good.", yes)
+    require_agreement(f"This deletes {script.name} ({script.owner}) for good.", yes)
 
     async def work(gateway: "Gateway") -> bool:
         return await StoreShelf(gateway.store, script.owner).remove(script.name, script.id)
@@ -86,14 +86,6 @@ def remove(name: Name, caller: Owner = None, yes: Yes = False, config: ConfigOpt
     if not with_gateway(config, work):
         raise McpToolsError(f"{script.name} has changed meanwhile, so it was not removed.")
     typer.echo(f"Removed {script.name} ({script.owner}).")
-
-
-def _agree(consequence: str, yes: bool) -> None:
-    if yes:
-        return
-    if not sys.stdin.isatty():
-        raise McpToolsError(f"{consequence} To agree, run it in a terminal or with --yes.")
-    typer.confirm(f"{consequence} Go on?", abort=True, err=True)
 
 
 async def _share(gateway: "Gateway", script: _Stored, may_replace: bool) -> None:
@@ -157,7 +149,6 @@ async def _rows(gateway: "Gateway") -> list[Json]:
     from mcp_tools.catalog.describe import summarize
     from mcp_tools.sources.scripts.definition import script_tool
     from mcp_tools.sources.scripts.signature import DefinitionError
-    from mcp_tools.tool import Tool
 
     def row(name: str, place: object, found: Tool | DefinitionError) -> Json:
         risk, summary = "", f"Skipped: {found}."

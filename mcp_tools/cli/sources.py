@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 from mcp_tools.cli.common import ConfigOption, JsonOption, print_json, with_gateway
-from mcp_tools.cli.display import printable
+from mcp_tools.cli.display import print_text
 from mcp_tools.cli.risks import offer_known_risks
 from mcp_tools.common.text import counted, did_you_mean
 from mcp_tools.errors import ConfigError, ToolError
@@ -120,7 +120,7 @@ def add(
         print_json({"config": str(loaded.file), "added": added, "notes": notes})
     else:
         lines = [f"Added {each}{_outcome(trial)}." for each, trial in trials.items()]
-        typer.echo(printable("\n".join([*lines, f"Wrote {loaded.file}", *notes])))
+        print_text("\n".join([*lines, f"Wrote {loaded.file}", *notes]))
         offer_known_risks(trials[name].known_risks, config)
 
 
@@ -227,4 +227,4 @@ def remove(
     lines = [f"Turned off {name}."] if removal.turned_off else []
     lines += [f"Removed {part}." for part in removal.removed]
     lines += [f"Backup: {removal.backup}"] if removal.backup else []
-    typer.echo(printable("\n".join(lines + removal.notes)))
+    print_text("\n".join(lines + removal.notes))

@@ -8,8 +8,16 @@ from typing import Annotated
 import typer
 
 from mcp_tools.cli.common import ConfigOption, JsonOption, failure_as_json, print_json
-from mcp_tools.cli.display import print_note, print_table, printable, terminal_step
+from mcp_tools.cli.display import (
+    print_data,
+    print_note,
+    print_table,
+    print_text,
+    printable,
+    terminal_step,
+)
 from mcp_tools.cli.remote import run_anywhere
+from mcp_tools.common.exact_json import spaced
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.tool import Json, Risk
 
@@ -117,7 +125,7 @@ def _print_result(result: Json, as_json: bool) -> None:
         return
     for block in sent["content"]:
         if block["type"] == "text":
-            typer.echo(printable(block["text"]) if sys.stdout.isatty() else block["text"].encode())
+            print_data(block["text"])
         else:
             print_note(f"[{block.get('mimeType', block['type'])}: use --json to get it]")
     if not sent["content"] and "structuredContent" in sent:
@@ -198,7 +206,7 @@ def _print_definition(tool: Json) -> None:
     from mcp_tools.schemas.shape import type_name
 
     typer.secho(f"{tool['name']} ({tool['risk']})", bold=True)
-    typer.echo(printable(tool["description"]) + "\n")
+    print_text(tool["description"] + "\n")
     if "changed" in tool:
         typer.echo(f"Its server changed it at {tool['changed']}. See: mcp-tools changes\n")
     shape = Shape.of(tool["inputSchema"])
@@ -214,15 +222,15 @@ def _print_definition(tool: Json) -> None:
     if rows:
         print_table(["Parameter", "Type", "Default", "Description"], rows)
     if "returns" in tool:
-        typer.echo(printable(f"Returns: {tool['returns']}"))
+        print_text(f"Returns: {tool['returns']}")
     for example in tool.get("examples", ()):
-        typer.echo(printable(f"Example: {example}"))
+        print_text(f"Example: {example}")
     for code, when in tool.get("errors", {}).items():
-        typer.echo(printable(f"Error {code}: {when}"))
+        print_text(f"Error {code}: {when}")
     if "script" in tool:
-        typer.echo(printable(f"Script:\n{tool['script'].rstrip()}"))
+        print_text(f"Script:\n{tool['script'].rstrip()}")
     typer.echo()
 
 
 def _default(value: object) -> str:
-    return "" if value is None else json.dumps(value, ensure_ascii=False)
+    return "" if value is None else spaced(value)

@@ -5,6 +5,7 @@ Each takes and gives JSON, so that a command which a gateway runs imports almost
 
 import sys
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 from mcp.types import CallToolResult
@@ -28,9 +29,9 @@ class Terminal(Protocol):
     async def ask(self, question: str) -> bool | None: ...
 
 
+@dataclass
 class OwnTerminal:
-    def __init__(self, gateway: Gateway) -> None:
-        self.gateway = gateway
+    gateway: Gateway
 
     def say(self, text: str) -> None:
         print(text, file=sys.stderr)
@@ -74,7 +75,7 @@ async def _call(terminal: Terminal, asked: Json) -> Json:
     request = Request(
         asked["name"], asked["given"], gateway.caller, idempotency_key=asked["key"], channel=channel
     )
-    return _printable(await gateway.run(request), asked["as_json"])
+    return _as_sent(await gateway.run(request), asked["as_json"])
 
 
 async def _run(terminal: Terminal, asked: Json) -> Json:
@@ -84,10 +85,10 @@ async def _run(terminal: Terminal, asked: Json) -> Json:
         idempotency_key=asked["key"],
         channel=_Channel(terminal),
     )
-    return _printable(result, asked["as_json"])
+    return _as_sent(result, asked["as_json"])
 
 
-def _printable(result: CallToolResult, as_json: bool) -> Json:
+def _as_sent(result: CallToolResult, as_json: bool) -> Json:
     """The result as it would be sent. Unless that is printed whole, its notes are set apart."""
     result, remark = (result, None) if as_json else split_note(result)
     sent = result.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"result_type"})

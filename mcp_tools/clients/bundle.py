@@ -7,16 +7,17 @@ dependencies, so one bundle serves every platform.
 import io
 import json
 from collections.abc import Iterator
+from importlib import resources
 from importlib.metadata import Distribution, distribution
-from importlib.util import find_spec
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import tomlkit
 
 from mcp_tools.clients.known import NAME
+from mcp_tools.pack.loading import ENTRY_POINT_GROUP
 from mcp_tools.tool import Json
-from mcp_tools.version import VERSION
+from mcp_tools.version import DISTRIBUTION, VERSION
 
 _PACKAGES = ("mcp_tools", "toolindex", "toolpacks")
 
@@ -34,7 +35,7 @@ main()
 
 def build_bundle() -> bytes:
     """The zip file. It holds none of the user's config or state, so it can be passed on."""
-    installed = distribution("mcp-tools-catalog")
+    installed = distribution(DISTRIBUTION)
     files = {
         "manifest.json": json.dumps(_manifest(installed), indent=2).encode(),
         "pyproject.toml": tomlkit.dumps(_project(installed)).encode(),
@@ -86,14 +87,14 @@ def _manifest(installed: Distribution) -> Json:
 
 
 def _project(installed: Distribution) -> Json:
-    packs = installed.entry_points.select(group="mcp_tools.packs")
+    packs = installed.entry_points.select(group=ENTRY_POINT_GROUP)
     return {
         "project": {
             "name": installed.name,
             "version": VERSION,
             "requires-python": installed.metadata["Requires-Python"],
             "dependencies": [need for need in installed.requires or () if "extra ==" not in need],
-            "entry-points": {"mcp_tools.packs": {pack.name: pack.value for pack in packs}},
+            "entry-points": {ENTRY_POINT_GROUP: {pack.name: pack.value for pack in packs}},
         },
         "build-system": {"requires": ["hatchling"], "build-backend": "hatchling.build"},
         "tool": {"hatch": {"build": {"packages": list(_PACKAGES)}}},
@@ -102,10 +103,7 @@ def _project(installed: Distribution) -> Json:
 
 def _code() -> Iterator[tuple[str, bytes]]:
     for package in _PACKAGES:
-        spec = find_spec(package)
-        assert spec is not None
-        assert spec.origin is not None
-        folder = Path(spec.origin).parent
+        folder = Path(str(resources.files(package)))
         for file in sorted(folder.rglob("*")):
             name = file.relative_to(folder.parent)
             if file.is_file() and not any(part.startswith((".", "__pyc")) for part in name.parts):

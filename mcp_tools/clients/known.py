@@ -30,7 +30,7 @@ class Client:
     locate: Callable[[], Path]
     section: str = "mcpServers"
     variables: Literal["none", "shell", "bare", "editor"] = "none"
-    """What it fills in: nothing; `${X}` and `${X:-default}`; those and `$X`; or `${env:X}`."""
+    """Which it fills in. shell: `${X}` and `${X:-default}`. bare: also `$X`. editor: `${env:X}`."""
     starts_in_project: bool = True
     starting: Json = field(default_factory=dict)
     """The settings of an entry that make the client start the gateway, and wait for it."""

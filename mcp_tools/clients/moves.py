@@ -24,7 +24,7 @@ from mcp_tools.clients.places import project_servers
 from mcp_tools.clients.plan import Moved, Plan, configs_of_others
 from mcp_tools.clients.returns import give_back, same_servers, table_name, translated
 from mcp_tools.clients.rules import Stake
-from mcp_tools.clients.translate import CannotMoveError, Translator
+from mcp_tools.clients.translate import Translation
 from mcp_tools.common.text import did_you_mean, enumerate_within
 from mcp_tools.config import Config, ConfigFile, load_config
 from mcp_tools.config.base import validate
@@ -164,7 +164,6 @@ def _copy_servers(
 ) -> set[str]:
     """Add the client's servers to the config, and return the variables that they need."""
     plan.configs.append(target)
-    translator = Translator(plan.client, remote=remote)
     variables: set[str] = set()
     included = ConfigFile(target.path).included_sources(target.text)
     plan.left |= {name: _IS_INCLUDED for name in plan.settings.servers if name in included}
@@ -174,12 +173,13 @@ def _copy_servers(
         if theirs in claims:
             plan.left[theirs] = claims[theirs].reason
             continue
+        translation = Translation(plan.client, remote)
         try:
-            table, needed = translator.translate(theirs, entry)
-        except (CannotMoveError, ValueError) as reason:
+            table = translation.table(theirs, entry)
+        except ValueError as reason:
             plan.left[theirs] = str(reason)
             continue
-        variables |= needed
+        variables |= translation.variables
         earlier = replaceable.get(theirs)
         if earlier and earlier.table and target.servers.get(earlier.name) == earlier.table:
             # Added to the client again, say with a new token. Rules may refer to its name.

@@ -6,7 +6,7 @@ from pathlib import Path, PurePath
 from mcp_tools.clients.files import SettingsFile
 from mcp_tools.clients.known import Client, config_of, entry_name
 from mcp_tools.clients.plan import Moved, Plan, Record, configs_of_others
-from mcp_tools.clients.translate import CannotMoveError, Translator, carry_back
+from mcp_tools.clients.translate import Translation, carry_back
 from mcp_tools.config import load_config
 from mcp_tools.config.file import is_gateway
 from mcp_tools.errors import ConfigError
@@ -65,8 +65,8 @@ def table_name(client: Client, record: Record, name: str, tables: Json) -> str |
 
 def translated(client: Client, name: str, entry: Json, *, remote: bool = True) -> Json:
     """The table that an entry would become today, or an empty one if it cannot move."""
-    with suppress(CannotMoveError, ValueError):
-        return Translator(client, remote=remote).translate(name, entry)[0]
+    with suppress(ValueError):
+        return Translation(client, remote).table(name, entry)
     return {}
 
 

@@ -1,6 +1,6 @@
 """Translates between a client's entry for a server and a `[servers.NAME]` table.
 
-`Translator` makes a table that behaves as the entry does, or says why there is none. `carry_back`
+`Translation` makes a table that behaves as the entry does, or says why there is none. `carry_back`
 goes the other way, and applies later changes in the table to the entry.
 """
 
@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -56,25 +57,23 @@ _REASONS = {
 }
 
 
-class CannotMoveError(Exception):
+class CannotMoveError(ValueError):
     """Why a server is better left in its client."""
 
 
-class Translator:
-    """Makes tables of one client's entries.
+@dataclass
+class Translation:
+    """Makes the table for one of a client's entries."""
 
-    With `remote`, it also takes a remote server for which the client may hold a sign-in.
-    """
+    client: Client
+    remote: bool
+    """Whether to take a remote server for which the client may hold a sign-in."""
+    variables: set[str] = field(default_factory=set)
+    """The variables that the gateway needs for the table."""
 
-    def __init__(self, client: Client, *, remote: bool) -> None:
-        self._client, self._remote = client, remote
-        self._variables: set[str] = set()
-
-    def translate(self, name: str, written: Any) -> tuple[Json, set[str]]:
-        """The table, and the variables that the gateway needs for it."""
-        self._variables = set()
+    def table(self, name: str, written: Any) -> Json:
         entry = _checked(written)
-        if self._client.name == "cursor":
+        if self.client.name == "cursor":
             entry = with_split_command(entry)
         if is_gateway(entry):
             raise CannotMoveError("it starts a gateway itself")
@@ -82,11 +81,11 @@ class Translator:
         if milliseconds := entry.get("startup_timeout_ms"):
             table["startup_timeout"] = milliseconds / 1000
         if milliseconds := entry.get("timeout"):
-            if self._client.name != "gemini":
+            if self.client.name != "gemini":
                 raise CannotMoveError("the gateway has no match for its key timeout")
             table["timeout"] = milliseconds / 1000
         table |= {ours: entry[theirs] for theirs, ours in _TIMEOUTS.items() if theirs in entry}
-        return {key: value for key, value in table.items() if value}, self._variables
+        return {key: value for key, value in table.items() if value}
 
     def _local(self, server: str, entry: Json) -> Json:
         arguments = [
@@ -94,13 +93,13 @@ class Translator:
             for argument in entry.get("args", [])
         ]
         inherited = list(entry.get("env_vars", []))
-        if self._client.shares_environment:
+        if self.client.shares_environment:
             inherited += _relied_on(server, entry)
         env = {name: self._inherited(name) for name in inherited}
         env |= self._texts(entry.get("env", {}))
         if "PATH" not in map(str.upper, env):
             env["PATH"] = literal(_search_path())
-        cwd = "${cwd}" if self._client.starts_in_project else None
+        cwd = "${cwd}" if self.client.starts_in_project else None
         if "cwd" in entry:
             cwd = anchored(self._text(entry["cwd"]), "${cwd}")
         command = self._text(entry["command"])
@@ -125,13 +124,13 @@ class Translator:
             headers["Authorization"] = f"Bearer {self._variable(variable)}"
         has_key = any(re.search("auth|key|token|secret", name, re.I) for name in headers)
         is_local = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
-        if not (has_key or is_local or self._remote):
+        if not (has_key or is_local or self.remote):
             raise CannotMoveError(
                 "the client may hold a sign-in for it. To move it, add --remote; "
                 "then run `mcp-tools login` if it asks for one"
             )
         transport = _TRANSPORTS.get(entry.get("type", ""))
-        if self._client.variables == "editor":
+        if self.client.variables == "editor":
             transport = None  # They try both, whatever the type says, as the gateway does.
         return {"url": url, "transport": transport, "headers": headers}
 
@@ -143,9 +142,9 @@ class Translator:
         if isinstance(value, dict | list | None):
             raise CannotMoveError("a value in it is not text")
         text = str(as_text(value))
-        if self._client.variables == "none":
+        if self.client.variables == "none":
             return literal(text)
-        if self._client.variables == "bare":
+        if self.client.variables == "bare":
             text = braced(text, keeps_unset=keeps_unset)
         if "$${" in text:
             raise CannotMoveError("it has a $ just before a variable")
@@ -153,12 +152,12 @@ class Translator:
 
     def _placeholder(self, text: str) -> str:
         name = text[2:-1]
-        if self._client.variables != "editor":
+        if self.client.variables != "editor":
             variable = name.partition(":-")[0]
             if not variable.isidentifier():
                 return literal(text)
-            if self._client.variables == "bare":
-                self._variables.add(variable)
+            if self.client.variables == "bare":
+                self.variables.add(variable)
             return text
         if name.startswith("env:"):
             return self._inherited(name.removeprefix("env:"))
@@ -171,7 +170,7 @@ class Translator:
     def _variable(self, name: Any, default: str = "") -> str:
         if not isinstance(name, str):
             raise CannotMoveError("it takes a variable from somewhere other than the environment")
-        self._variables.add(name)
+        self.variables.add(name)
         return f"${{{name}{default}}}"
 
     def _inherited(self, name: Any) -> str:

@@ -115,9 +115,8 @@ def _withheld_grants(catalog: Catalog) -> Iterator[Finding]:
                     f"{key}: a glob grants {tool.name} nothing, since the tool was formerly "
                     f"{' and '.join(tool.former_names)}."
                 )
-                yield Finding(
-                    Level.WARNING, "config", message, f"If it should, name {tool.name} in full."
-                )
+                fix = f"If it should, name {tool.name} in full."
+                yield Finding(Level.WARNING, "config", message, fix)
 
 
 def _patterns(config: Config) -> Iterator[tuple[str, str]]:
@@ -139,6 +138,5 @@ def _offered_names(catalog: Catalog) -> set[str]:
 
 def _may_match(pattern: str, mount: Mount) -> bool:
     literal, *after_wildcard = re.split(r"[*?\[]", pattern, maxsplit=1)
-    return may_own(mount.prefix, literal) or bool(
-        after_wildcard and mount.prefix.startswith(literal)
-    )
+    spans_prefix = bool(after_wildcard) and mount.prefix.startswith(literal)
+    return spans_prefix or may_own(mount.prefix, literal)

@@ -81,9 +81,8 @@ def _warnings(found: Survey, keys: Keyring, config: Config) -> Iterator[Finding]
     wanted = keys.configured.id if keys.configured else found.key_in_use
     if {found.key_in_use, *found.by_key} - {wanted, None}:
         fix = f"Once every running gateway has the new key, run {rotate}."
-        yield warning(
-            f"The change to the key {wanted} is not complete: an earlier one is needed.", fix
-        )
+        message = f"The change to the key {wanted} is not complete: an earlier one is needed."
+        yield warning(message, fix)
     if found.clear:
         yield warning(f"In clear: {counted(len(found.clear), 'record')}.", f"Run {rotate}.")
     if found.damaged:

@@ -18,7 +18,7 @@ from mcp_tools.tool import Json, Risk, Tool
 
 
 class ConfigEditor(SettingsFile):
-    """Changes stay in memory. `editing` saves them."""
+    """A config's tables, changed in memory. `editing` saves them."""
 
     def __init__(self, file: Path | None) -> None:
         path = ConfigFile(file).path

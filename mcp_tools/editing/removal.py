@@ -23,7 +23,7 @@ class Removal:
     config: str
     removed: list[str] = field(default_factory=list)
     turned_off: bool = False
-    """An installed pack or an included source stays without a table, so one turns it off."""
+    """Whether it got `enabled = false`, as an installed pack or an included source must."""
     notes: list[str] = field(default_factory=list)
     backup: str | None = None
 

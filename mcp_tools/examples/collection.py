@@ -22,7 +22,10 @@ _HEADING = "# Searches that should find each tool. A model wrote them; edit them
 
 
 class Collection:
-    """Raises `ConfigError` if the file is broken or read-only, so before any model is paid."""
+    """A source's tools, and the file that new examples for them are saved in.
+
+    Making one raises `ConfigError` if the file is broken or read-only, before any model is paid.
+    """
 
     def __init__(self, source: SourceView, config: Config, file: Path) -> None:
         self.source = source

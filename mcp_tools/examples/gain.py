@@ -18,11 +18,14 @@ class Gain(NamedTuple):
     before: Report
     after: Report
     tools: int
-    """In the catalog that was searched."""
+    """How many were searched."""
 
 
 async def measure_gain(gateway: Gateway, collection: Collection) -> Gain | None:
-    """None if too few examples are new. Raises `EvaluationError` if search lacks its model."""
+    """Search for the held-back examples, without the other new ones and with them.
+
+    Gives None if too few are new. Raises `EvaluationError` if search lacks its model.
+    """
     held = {tool: _held_back(searches) for tool, searches in collection.added.items()}
     cases = [Case(0, search, (tool.name,)) for tool in held for search in held[tool]]
     if not cases:
@@ -51,7 +54,7 @@ async def measure_gain(gateway: Gateway, collection: Collection) -> Gain | None:
 
 
 def _held_back(searches: Sequence[str]) -> Sequence[str]:
-    """The last, which the prompt asks to be a common need in other words.
+    """A tool's last search, which the prompt asks to be a common need in other words.
 
     Each of the others is written to be unlike the rest, so the rest would do little for it.
     """

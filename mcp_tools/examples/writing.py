@@ -1,6 +1,5 @@
 """Asking a model for example searches: the prompt, reading a reply, and going batch by batch."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -9,6 +8,7 @@ from dataclasses import dataclass, field
 from mcp_tools.agent.formats import find_format
 from mcp_tools.agent.model import Model
 from mcp_tools.catalog import SourceView
+from mcp_tools.common.exact_json import spaced
 from mcp_tools.common.text import shorten
 from mcp_tools.errors import ModelError
 from mcp_tools.examples.collection import Collection
@@ -66,19 +66,19 @@ _BETWEEN_SEARCHES = re.compile(r'" ?[,;] ?"')
 
 _BATCH = 10
 _TRIES = 2
-"""For each tool. A reply may be cut off, or skip one."""
+"""How often a tool is asked for, since a reply may be cut off or skip one."""
 _MOST_USELESS_REPLIES = 3
-"""In a row. A model that cannot do this should not be paid for a whole API."""
+"""So many in a row end the run, since such a model should not be paid for a whole API."""
 
 
 def question(tools: Sequence[Tool], source: SourceView, secrets: Secrets) -> str:
     """The tools to write for. Each is one line of JSON, so no description can pose as our text."""
     about = _cut(source.summary, _DESCRIPTION_BYTES, secrets)
-    lines = ["The product:", _json({"name": source.name, "about": about}), ""]
+    lines = ["The product:", spaced({"name": source.name, "about": about}), ""]
     lines += ["The tools to write searches for:", *(_described(tool, secrets) for tool in tools)]
     others = _nearest_others(tools, source)
     if others:
-        lines += ["", "Its other tools, which these searches must not fit better:", _json(others)]
+        lines += ["", "Its other tools, which these searches must not fit better:", spaced(others)]
     masked: str = secrets.mask("\n".join(lines))
     return masked
 
@@ -87,11 +87,11 @@ def _described(tool: Tool, secrets: Secrets) -> str:
     description = _cut(tool.description, _DESCRIPTION_BYTES, secrets)
     names = list(Shape.of(tool.input_schema).properties)[:_MOST_PARAMETERS]
     parameters = [_cut(name, 100, secrets) for name in names]
-    return _json({"name": tool.own_name, "description": description, "parameters": parameters})
+    return spaced({"name": tool.own_name, "description": description, "parameters": parameters})
 
 
 def _cut(text: str, limit: int, secrets: Secrets) -> str:
-    """On one line. Masked before it is cut, since half a secret would not be found."""
+    """The text on one line. Masked before it is cut, since half a secret would not be found."""
     return shorten(" ".join(secrets.mask(text).split()), limit)
 
 
@@ -101,10 +101,6 @@ def _nearest_others(tools: Sequence[Tool], source: SourceView) -> list[str]:
     others = [t.own_name for t in source.listing.tools if t not in tools and not t.is_helper]
     others.sort(key=lambda name: -len(words.intersection(terms(name))))
     return others[:_MOST_OTHERS]
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
 
 
 @dataclass

@@ -61,7 +61,7 @@ def only_narrows(old: Part, new: Part, before: Included, after: Included) -> boo
 
 
 def _removed_sources(earlier: Json, after: Json) -> set[Key]:
-    """Those that leave nothing behind: no table, no pack that they hid, and no unguarded file."""
+    """The removed sources that leave no table, uncover no pack and unguard no secret file."""
     return {
         (section, name)
         for section in SOURCES

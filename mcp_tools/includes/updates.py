@@ -92,7 +92,7 @@ class Update:
         return "\n".join([*lines, f"{warning} Accept this?"])
 
     def configs(self) -> tuple[Config, Config]:
-        """The config in force, and the one that a yes would give. Only for after that yes."""
+        """The config in force and the proposed one. It reads secret files, so it follows a yes."""
         proposed = self._file.build(self._proposed(), is_trusted=True)
         try:
             return self._file.build(self._in_force, is_trusted=True), proposed
@@ -138,7 +138,7 @@ class Update:
             self._narrowed += Secrets(written_secrets(old.document)).mask(lines)
 
     def _proposed(self) -> Included:
-        """The config's files with all that waits. Without one, the others cannot be validated."""
+        """The config's files with every waiting text. Raises if one could not be fetched."""
         proposed = self._with(self.waiting)
         at_hand = {part.place for part in self._in_force.parts} | self.waiting.keys()
         for url in proposed.urls:

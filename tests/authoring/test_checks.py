@@ -2,7 +2,8 @@ import pytest
 from pydantic import BaseModel, Field
 
 from mcp_tools import Config, ToolPack
-from mcp_tools.authoring import Target, check
+from mcp_tools.authoring import check
+from mcp_tools.authoring.targets import Target
 from tests.support import QUICK, scripted
 
 CONFIG = Config(**QUICK)

@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 from mcp import Client, StdioServerParameters
 
-from mcp_tools.authoring import create_project
-from mcp_tools.authoring.scaffold import product_requirement
+from mcp_tools.authoring.scaffold import create_project, product_requirement
 from mcp_tools.errors import McpToolsError
 from tests.support import call, require, value
 

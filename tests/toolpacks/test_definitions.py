@@ -9,7 +9,9 @@ import anyio
 import pytest
 
 from mcp_tools import Config
-from mcp_tools.authoring import Finder, check, reference
+from mcp_tools.authoring import check
+from mcp_tools.authoring.reference import reference
+from mcp_tools.authoring.targets import Finder
 
 ROOT = Path(__file__).parents[2]
 HEAVY = {

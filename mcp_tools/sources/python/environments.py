@@ -69,7 +69,7 @@ class Environment:
         return f"{self.distribution} {self.version}"
 
     def entry_point(self, name: str) -> str:
-        """That of the table of this name. A distribution's only pack can have any name."""
+        """The entry point of the pack of this name. A distribution's only pack has any name."""
         if name in self.entry_points:
             return self.entry_points[name]
         if len(self.entry_points) == 1:
@@ -152,7 +152,7 @@ def _scratch() -> Iterator[Path]:
 
 
 def _copy_of_wheel(wheel: Path, folder: Path) -> Path:
-    """uv takes neither a browser's `name (1).whl` nor a path with a `#` in it."""
+    """A copy that uv takes: it refuses a browser's `name (1).whl`, and a path with a `#`."""
     return shutil.copyfile(wheel, folder / re.sub(r" ?\(\d+\)(?=\.whl)", "", wheel.name))
 
 
@@ -229,7 +229,7 @@ async def _uv(scratch: Path, words: list[str], first_indexes: Sequence[str] = ()
 
 
 def _is_code(file: PackagePath) -> bool:
-    """Unlike its metadata and its commands, these do not depend on where it is installed."""
+    """Whether it is neither metadata nor a command, which vary with the environment's folder."""
     return file.parts[0] != ".." and not file.parts[0].endswith(".dist-info")
 
 
@@ -238,7 +238,7 @@ def _python(folder: Path) -> Path:
 
 
 def _site(folder: Path) -> Path:
-    """Found by its name, since a later gateway may run on another version of Python."""
+    """Its site-packages. It is searched for, since a later gateway may run another Python."""
     return next(folder.glob("[Ll]ib/**/site-packages"))
 
 

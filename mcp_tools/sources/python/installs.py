@@ -39,7 +39,7 @@ class _Record(BaseModel):
 
 
 class Installs:
-    """Those of one config. Several processes can use them at once."""
+    """The installed packs of one config. Several processes can use them at once."""
 
     def __init__(self, home: Home, config_file: Path | None) -> None:
         self._home = home
