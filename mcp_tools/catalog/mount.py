@@ -105,6 +105,7 @@ class Mount:
         """The last good listing, in catalog names. Its tools stay known after a failure."""
         self.offered = Listing()
         """The same in the source's own names, before the config is applied."""
+        self.history = History()
         self.renames: list[Rename] = []
         self.clash: ToolError | None = None
         """Set by the catalog, if it has no prefix and one of its names is taken."""
@@ -142,7 +143,6 @@ class Mount:
         self._publish = publish
         self._predecessor_closed: anyio.Event | None = None
         self._is_inherited = False
-        self._history = History()
         self._outage_record = OutageRecord(self._host.store, name, self.settings)
         self._has_announced_outage = False
         self._is_watching_outage = False
@@ -246,7 +246,7 @@ class Mount:
         self._predecessor_closed = predecessor.closed
         if predecessor.offered.tools and not predecessor.error:
             self._is_inherited = True
-            self._history = predecessor._history
+            self.history = predecessor.history
             self._offer(predecessor.offered)
             self.known.set()
 
@@ -447,7 +447,7 @@ class Mount:
         credentials, store = self.credentials, self._host.store
         offered = await anyio.to_thread.run_sync(lambda: redacted(checked(listing), credentials))
         try:
-            self._history = await record_listing(store, self.name, offered)
+            self.history = await record_listing(store, self.name, offered)
         except StoreError:
             # No write starts without the store, and the next call looks for renamed tools again.
             if self._config.tools or self._config.roles:
@@ -465,7 +465,7 @@ class Mount:
             logger.warning("%s: skipped the tool %s: %s", self.name, name, listing.skipped[name])
         for name, fault in listing.warnings.items() - self.listing.warnings.items():
             logger.warning("%s: repaired the tool %s: %s", self.name, name, fault)
-        renames = self._history.renames(listing.tools, self.prefix, self._config)
+        renames = self.history.renames(listing.tools, self.prefix, self._config)
         for message in sorted(set(map(str, renames)) - set(map(str, self.renames))):
             logger.warning("%s", message)
         listing = confirming(listing, renames)

@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 
 from mcp.shared.uri_template import UriTemplate
 
-from mcp_tools.catalog.admission import names_in
+from mcp_tools.catalog.admission import names_in, tool_names
 from mcp_tools.catalog.catalog import Catalog
 from mcp_tools.catalog.mount import Mount, SourceView
 from mcp_tools.common.text import digest
@@ -78,10 +78,14 @@ class Skills:
 
     @cached_property
     def _all(self) -> list[Skill]:
+        """One that may replace a guarded skill is left out, since no read asks for a yes."""
+        sources = self._view.sources.values()
+        renamed = {rename.tool.name for source in sources for rename in source.mount.renames}
         return [
             Skill(tool, tool.skill, _address(tool, tool.skill))
             for tool in self._view.tools.values()
-            if tool.skill and tool.name in self._view.visible and not tool.held
+            if tool.skill and tool.name in self._view.visible
+            if not tool.held and tool.name not in renamed
         ]
 
     @cached_property
@@ -233,9 +237,11 @@ class PromptsAndResources:
         ]
 
     def _bars_a_tool_of(self, source: SourceView) -> bool:
-        """Tools that are turned off count, or turning one off would open the resources."""
-        names = names_in(source.mount.offered, source.prefix).items()
-        return not all(self._role.lets_in(name, f"{source.name}__{own}") for own, name in names)
+        """Tools that are turned off or renamed count, or either would open the resources."""
+        names = names_in(source.mount.offered, source.prefix)
+        if source.mount.renames:
+            names |= tool_names(source.prefix, source.mount.history.gone)
+        return not all(self._role.lets_in(names[own], f"{source.name}__{own}") for own in names)
 
     def _prompts(self) -> Iterator[tuple[str, Json, SourceView]]:
         for source in self._sources:

@@ -1,8 +1,8 @@
 """Keeping a guard when a source renames the tool that it names.
 
 Unless a tool declares its earlier names, nothing says which one replaces one that has gone. So when
-a guarded tool goes, every tool that has come since needs confirmation, unless it is a read or the
-config already covers it.
+a guarded tool goes, every tool that has come since needs confirmation, unless the config already
+covers it.
 
 The history goes by the source's name alone, since a new version has another command or file.
 """
@@ -21,6 +21,8 @@ from mcp_tools.state import Store
 from mcp_tools.tool import Json, Risk, Tool
 
 _MAX_GONE = 5_000
+_AGAINST_EFFECTS = {"confirm", "ids_from"}
+"""On a write, these guard what it does, so a read does not need them. The others hide a tool."""
 
 
 class _Seen(NamedTuple):
@@ -66,7 +68,7 @@ class History:
         candidates = [
             tool
             for tool in tools
-            if tool.own_name in self.editions and tool.risk is not Risk.READ
+            if tool.own_name in self.editions
             if not tool.confirm and "confirm" not in config.rules_for(tool)
         ]
         if not candidates:
@@ -76,8 +78,12 @@ class History:
             seen = self.gone[own]
             guards = _guards(config, (name, f"{candidates[0].pack}__{own}"), Risk(seen.risk))
             for tool in candidates if guards else ():
-                is_later = self.editions[tool.own_name] > seen.last
-                if is_later and guards - _guards(config, tool.spellings, Risk.READ):
+                if self.editions[tool.own_name] <= seen.last:
+                    continue
+                escaped = guards - _guards(config, tool.spellings, Risk.READ)
+                if tool.risk is Risk.READ and seen.risk != Risk.READ:
+                    escaped -= _AGAINST_EFFECTS
+                if escaped:
                     found.setdefault(tool, name)
         return [Rename(tool, gone) for tool, gone in found.items()]
 

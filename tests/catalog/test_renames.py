@@ -1,11 +1,13 @@
 """A rule guards a tool by name, and a new version of its source renames the tool."""
 
 import json
+import shutil
 
 import pytest
 
 from mcp_tools import Gateway, ToolPack
-from tests.support import cli, error, gateway, scripted, write_config
+from tests.support import call, cli, connected, error, gateway, mock, scripted, write_config
+from tests.support.skills import write_skill
 
 CONFIRMED = {"tools": {"up__delete": {"confirm": True}}}
 
@@ -56,6 +58,45 @@ async def test_the_new_name_waits_for_a_person_and_changes_and_doctor_say_why(tm
 async def test_only_a_guard_that_the_new_name_escapes_counts(tmp_path, rules, expected):
     await waiting(version(tmp_path, 1, write("delete")), **rules)
     assert await waiting(version(tmp_path, 2, write("remove")), **rules) == expected
+
+
+@pytest.mark.parametrize(
+    ("old", "rules"),
+    [
+        ("salaries", {"tools": {"up__salaries": {"enabled": False}}}),
+        ("salaries", {"tools": {"up__salaries": {"risk": "admin"}}}),
+        ("salaries", {"tools": {"up__salaries": {"confirm": True}}}),
+        ("salaries", {"roles": {"intern": {"deny": ["up__salaries"]}}}),
+        # The new version is the first to declare that the tool only reads.
+        (write("salaries"), {"roles": {"intern": {"deny": ["up__salaries"]}}}),
+    ],
+)
+async def test_a_renamed_read_waits_too(tmp_path, old, rules):
+    await waiting(version(tmp_path, 1, old, "peek"), **rules)
+    async with gateway(servers=version(tmp_path, 2, "pay", "peek"), **rules) as opened:
+        assert error(await opened.call("up__pay"))["code"] == "CONFIRMATION_REQUIRED"
+        assert not (await opened.call("up__peek")).is_error
+
+
+async def test_a_rename_opens_no_resource_to_a_role(tmp_path):
+    rules = {"role": "guest", "roles": {"guest": {"deny": ["up__salaries"]}}}
+    await waiting(version(tmp_path, 1, "salaries"), **rules)
+    async with connected(servers={"up": mock("upstream")}, **rules) as client:
+        await client.call_tool("describe_tools", {"names": ["up__count"]})
+        assert (await client.list_resources()).resources == []
+
+
+async def test_a_renamed_skill_is_not_read_as_a_resource(tmp_path):
+    folder = tmp_path / "skills"
+    config = {"skills": {"paths": [str(folder)]}, "tools": {"skills__payroll": {"enabled": False}}}
+    write_skill(folder / "forms")
+    write_skill(folder / "payroll")
+    await waiting({}, **config)
+    shutil.rmtree(folder / "payroll")
+    write_skill(folder / "wages")
+    async with connected(**config) as client:
+        assert error(await call(client, "skills__wages"))["code"] == "CONFIRMATION_REQUIRED"
+        assert [each.name for each in (await client.list_resources()).resources] == ["forms"]
 
 
 async def test_it_holds_if_the_new_name_comes_later_or_versions_alternate(tmp_path):
