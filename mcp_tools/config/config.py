@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -39,6 +39,8 @@ from toolindex import SearchSettings
 if TYPE_CHECKING:
     from mcp_tools.config.include import Included
 
+SOURCE_SECTIONS = ("packs", "servers", "apis")
+"""The tables that hold one table for each source."""
 _ROOTED_PACKS = ("files", "git", "data")
 
 
@@ -70,10 +72,11 @@ class Config(Table):
     _included: "Included | None" = PrivateAttr(None)
 
     def model_post_init(self, context: Any) -> None:
-        self._included = (context or {}).get("included")
-        self._file = (context or {}).get("file")
-        self._unresolved = (context or {}).get("unresolved", {})
-        self._secret_files = (context or {}).get("secret_files", {})
+        context = context or {}
+        self._included = context.get("included")
+        self._file = context.get("file")
+        self._unresolved = context.get("unresolved", {})
+        self._secret_files = context.get("secret_files", {})
 
     @property
     def file(self) -> Path | None:
@@ -156,7 +159,7 @@ class Config(Table):
         return changes
 
     def rules_for(self, tool: Tool) -> dict[str, Any]:
-        """The same for a tool. A table that only a rename has made match it lifts no guard."""
+        """What they say about a tool. A glob that matches only since a rename lifts no guard."""
         changes: dict[str, Any] = {}
         granting = self._tool_globs.granting(tool)
         for place in self._tool_globs.places(*tool.spellings):
@@ -315,11 +318,3 @@ def _loosens(key: str, before: Any, after: Any) -> bool:
         case "ids_from":
             return any(after.get(parameter) != tools for parameter, tools in before.items())
     return False
-
-
-SOURCE_SECTIONS = tuple(
-    name
-    for name, field in Config.model_fields.items()
-    if get_origin(field.annotation) is dict
-    if any(isinstance(t, type) and issubclass(t, SourceConfig) for t in get_args(field.annotation))
-)

@@ -28,7 +28,7 @@ Watch = Callable[[Path], None]
 
 
 class Copies:
-    """They are in one file for each config, so that a yes to several is saved in one step."""
+    """A config's copies. They share a file, so that a yes to several is saved in one step."""
 
     def __init__(self, config: Path, state: Path, watch: Watch) -> None:
         # The config itself may be a link that is pointed elsewhere at each deployment.
@@ -55,5 +55,5 @@ class Copies:
 
 
 def _key(url: str) -> str:
-    """The same after a password is rotated. A digest, since a query may hold a token."""
+    """A digest, since a query may hold a token. Rotating the URL's password does not change it."""
     return digest(without_login(url))

@@ -105,7 +105,7 @@ class Included:
         return notices
 
     def document(self) -> Json:
-        """All the files as one. If one is missing, so may its guards be, and there is no source."""
+        """All the files as one. It has no source while one is missing, which may hold guards."""
         if self.missing:
             own = {key: value for key, value in self.own.document.items() if key not in _SERVED}
             return own | {"builtin": False}
@@ -128,7 +128,8 @@ class Included:
 
     def origin(self, key: Sequence[str | int]) -> str:
         """The name of the file that sets a key, or else the nearest table around it."""
-        return max(reversed([*self.parts, self.own]), key=lambda p: _depth(p.document, key)).name
+        latest_first = reversed([*self.parts, self.own])
+        return max(latest_first, key=lambda part: _depth(part.document, key)).name
 
 
 def gather(

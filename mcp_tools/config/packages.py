@@ -69,7 +69,7 @@ class Package:
 
     @property
     def identity(self) -> str:
-        """The same for the same code from the same place, even after a password is rotated."""
+        """A digest of the requirement and index. Rotating a password does not change it."""
         return digest(without_login(self.requirement), without_login(self.index or ""))
 
 
@@ -84,7 +84,7 @@ def is_path(package: str) -> bool:
 
 
 def _secure(url: str, what: str) -> str:
-    """Whoever could change code on its way could run anything here."""
+    """The URL, if nobody can change the code on its way from there. Raises `ValueError`."""
     plain = without_login(url).removeprefix("git+")
     if not (plain.startswith("file://") or url.startswith("git+ssh://")):
         try:

@@ -133,7 +133,8 @@ class SourceConfig(Table):
             for name, value in self._told.items()
             if _NAMES_A_PLACE.search(name) or "://" in str(value)
         }
-        return digest(place, _without_secrets(onward))
+        # Secrets are masked, so that a new password disconnects nobody.
+        return digest(place, Secrets(find_secrets(onward)).mask(onward))
 
     @property
     def _told(self) -> Mapping[str, object]:
@@ -192,6 +193,11 @@ class ServiceConfig(SourceConfig):
         return "oauth" if self.per_caller and self.can_log_in else None
 
     @property
+    def is_process(self) -> bool:
+        """Whether the gateway starts it. A process for each caller keeps them apart by itself."""
+        return False
+
+    @property
     def can_log_in(self) -> bool:
         """Whether OAuth applies. It does not where the table has a credential of its own."""
         has_header = any(name.lower() == "authorization" for name in self.headers)
@@ -217,16 +223,12 @@ class ServiceConfig(SourceConfig):
         issuer = {"oauth.issuer": self.oauth.issuer, "oauth.token_url": self.oauth.token_url}
         return self._templates | {name: url for name, url in issuer.items() if url}
 
-    @property
-    def _needs_telling_who_calls(self) -> bool:
-        return True
-
     @model_validator(mode="after")
     def _callers_can_be_told_apart(self) -> Self:
         if self.per_caller is False and self._caller_variables:
             raise ValueError("${caller.…} needs per_caller, so remove per_caller = false")
         is_anonymous = not self._caller_variables and not self.can_log_in
-        if self.per_caller and is_anonymous and self._needs_telling_who_calls:
+        if self.per_caller and is_anonymous and not self.is_process:
             raise ValueError(
                 "with per_caller, all callers would still share the credential in this table. "
                 "Remove it for OAuth, or write ${caller.secret} in a header"
@@ -252,6 +254,10 @@ class ServerConfig(ServiceConfig):
     idle_timeout: PositiveFloat = Field(600, le=24 * 3600)
 
     @property
+    def is_process(self) -> bool:
+        return bool(self.command)
+
+    @property
     def can_log_in(self) -> bool:
         return super().can_log_in and self.url is not None and "@" not in urlsplit(self.url).netloc
 
@@ -262,9 +268,9 @@ class ServerConfig(ServiceConfig):
 
     @property
     def idle_limit(self) -> float:
-        """When an unused server stops. It may hold state, so a default would lose someone's work.
+        """Seconds after which an unused server stops. By default never, since it may hold state.
 
-        Callers' own connections need one, since there may be very many.
+        Callers' own connections always have a limit, since there may be very many.
         """
         is_limited = self.is_personal or "idle_timeout" in self.model_fields_set
         return self.idle_timeout if is_limited else math.inf
@@ -280,10 +286,6 @@ class ServerConfig(ServiceConfig):
     @property
     def _templates(self) -> dict[str, str]:
         return self.env if self.command else self.headers
-
-    @property
-    def _needs_telling_who_calls(self) -> bool:
-        return not self.command  # A process of one's own keeps callers apart by itself.
 
     @property
     def uses_sse(self) -> bool:
@@ -348,11 +350,6 @@ class ToolOverride(Table):
     ids_from: dict[str, tuple[str, ...]] | None = None
     concurrency: PositiveInt | None = None
     rate: RateText | None = None
-
-
-def _without_secrets(values: dict[str, object]) -> object:
-    """The values with their secrets masked, so that a new password disconnects nobody."""
-    return Secrets(find_secrets(values)).mask(values)
 
 
 def _filled(values: dict[str, str], account: Account | None) -> dict[str, str]:

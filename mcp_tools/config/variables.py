@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from mcp_tools.common.exact_json import scalars
+from mcp_tools.common.exact_json import map_scalars, scalars
 from mcp_tools.common.surroundings import working_folder
 from mcp_tools.secrets import named_secrets
 
@@ -68,14 +68,7 @@ def with_files_in(folder: Path, value: Any) -> Any:
             return match[0]
         return match[0].replace(name, f"{_FILE}{folder / name.removeprefix(_FILE)}", 1)
 
-    match value:
-        case str():
-            return _VARIABLE.sub(moved, value)
-        case list():
-            return [with_files_in(folder, item) for item in value]
-        case dict():
-            return {name: with_files_in(folder, item) for name, item in value.items()}
-    return value
+    return map_scalars(value, lambda v: _VARIABLE.sub(moved, v) if isinstance(v, str) else v)
 
 
 def expand(value: Any, key: tuple[str | int, ...] = (), files: Files | None = None) -> Any:

@@ -15,7 +15,7 @@ import anyio.to_thread
 from mcp.client.oauth import OAuthError
 
 from mcp_tools.common.text import digest
-from mcp_tools.config import Config, ServerConfig, SourceConfig
+from mcp_tools.config import Config, SourceConfig
 from mcp_tools.config.home import Home
 from mcp_tools.config.sources import CredentialKind, ServiceConfig
 from mcp_tools.errors import Code, StoreError, ToolError, VaultError
@@ -96,8 +96,8 @@ class Accounts:
         """The page on which a caller connects to this source."""
         return f"{self.site}/connect/{quote(name, safe='')}"
 
-    def not_connected(self, name: str, cause: str = "") -> NotConnectedError:
-        return self.advice.not_connected(name, cause)
+    def not_connected(self, name: str) -> NotConnectedError:
+        return self.advice.not_connected(name)
 
     async def of(self, caller_id: str) -> dict[str, Account]:
         """The personal sources that this caller can use, by name. Raises `StoreError`."""
@@ -321,8 +321,7 @@ def _begun_key(caller_id: str, url: str) -> str:
 def _usable_secret(pasted: str, settings: SourceConfig) -> str:
     """The secret without the space around it. An error never quotes it."""
     secret = pasted.removeprefix("\ufeff").strip()
-    is_process = isinstance(settings, ServerConfig) and settings.command
-    is_for_header = isinstance(settings, ServiceConfig) and not is_process
+    is_for_header = isinstance(settings, ServiceConfig) and not settings.is_process
     if not secret:
         raise _refusal("is empty")
     if len(secret) > _MAX_SECRET_LENGTH:
