@@ -29,8 +29,8 @@ from mcp_tools.errors import (
     not_configured,
     transient_error,
 )
-from mcp_tools.sources import Host, Recipe, Saving
 from mcp_tools.sources.accounts import Accounts
+from mcp_tools.sources.source import Host, Recipe, Saving
 from mcp_tools.state import Store
 from mcp_tools.tool import META_TOOL_NAMES, Caller, Tool
 

@@ -9,8 +9,8 @@ from mcp_tools.config import ApiConfig, Config, PackConfig, Role, ServerConfig
 from mcp_tools.config.packages import Package
 from mcp_tools.config.sources import ServiceConfig
 from mcp_tools.errors import Code, ToolError, transient_error
-from mcp_tools.sources import KeepsStderr
 from mcp_tools.sources.advice import NotConnectedError, login_command
+from mcp_tools.sources.source import KeepsStderr
 
 _ASK_THE_OPERATOR = "Tell the user to ask whoever runs this server. Its console says why."
 

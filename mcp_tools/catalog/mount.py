@@ -21,7 +21,8 @@ from mcp_tools.common.waiting import Deadline
 from mcp_tools.config import Config, SourceConfig, stamps
 from mcp_tools.errors import Code, StoreError, ToolError, transient_error
 from mcp_tools.secrets import Credentials
-from mcp_tools.sources import (
+from mcp_tools.sources.source import (
+    HasProcess,
     HoldsCredentials,
     Host,
     Listing,
@@ -31,7 +32,6 @@ from mcp_tools.sources import (
     Relaying,
     Remembering,
 )
-from mcp_tools.sources.source import HasProcess
 from mcp_tools.tool import Account, Caller
 from toolindex.backoff import back_off
 

@@ -15,8 +15,8 @@ from mcp_tools.catalog.snapshot import Snapshot
 from mcp_tools.common.tasks import Supervisor
 from mcp_tools.config import Config, ServerConfig
 from mcp_tools.errors import StoreError
-from mcp_tools.sources import Host, Personal, Recipe, Saving
 from mcp_tools.sources.accounts import Accounts
+from mcp_tools.sources.source import Host, Personal, Recipe, Saving
 from mcp_tools.tool import Account, Caller
 
 _WATCH_SECONDS = 10.0

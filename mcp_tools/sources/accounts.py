@@ -23,8 +23,9 @@ from mcp_tools.logs import hide_in_logs_for
 from mcp_tools.secrets import MIN_LENGTH
 from mcp_tools.sources.advice import Advice, NotConnectedError
 from mcp_tools.sources.homes import Homes
-from mcp_tools.sources.oauth import CALLBACK_PATH, Login, Service, uses_shared_login
+from mcp_tools.sources.oauth import Login, Service, uses_shared_login
 from mcp_tools.sources.oauth.login import (
+    CALLBACK_PATH,
     Expiry,
     StoredLogin,
     delete_login,

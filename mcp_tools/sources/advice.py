@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from mcp.client.oauth import (
@@ -33,15 +34,14 @@ class NotConnectedError(ToolError):
         return changed
 
 
+@dataclass(frozen=True)
 class Advice:
     """Makes those errors. On a shared server they name nothing of the config or the machine."""
 
-    def __init__(
-        self, current_config: Callable[[], Config], is_shared: bool, address: Callable[[str], str]
-    ) -> None:
-        self._current_config = current_config
-        self._is_shared = is_shared
-        self._address = address
+    current_config: Callable[[], Config]
+    is_shared: bool
+    address: Callable[[str], str]
+    """For a source's name, the page on which a caller connects to it."""
 
     def not_connected(self, name: str, cause: str = "") -> NotConnectedError:
         error = NotConnectedError(
@@ -49,7 +49,7 @@ class Advice:
             cause or f"{name} needs the user's own account, and they have not connected it.",
             next=f"Ask the user to {self._how_to_connect(name)}",
             executed="no",
-            details={"url": self._address(name)} if self._is_shared else None,
+            details={"url": self.address(name)} if self.is_shared else None,
         )
         error.source = name
         return error
@@ -74,7 +74,7 @@ class Advice:
         return self.how_to_fix_table(name, settings)
 
     def how_to_fix_table(self, name: str, settings: Service) -> str:
-        if self._is_shared:
+        if self.is_shared:
             return f"Tell the user to ask the gateway's operator to check its access to {name}."
         keys = "headers or query" if isinstance(settings, ApiConfig) else "headers"
         return f"Ask the user to check the {keys} of [{_table(name, settings)}] in the config."
@@ -83,7 +83,7 @@ class Advice:
         """The error for a failed login. The request was refused or never sent, so nothing ran."""
         name, table = login.name, _table(login.name, login.settings)
         source = _called(name, login.settings)
-        command = self._current_config().command("login", name)
+        command = self.current_config().command("login", name)
         cause = _in_our_words(error, login.settings)
         message = f"The login to the {source} failed: {cause}."
         step = f"Check [{table}] in the config, then run: {command}"
@@ -113,16 +113,16 @@ class Advice:
                 for_members = f"Ask the gateway's operator to register one at {error.issuer}."
             case OAuthError(reason="insecure_server_url"):
                 message = f"A login to the {source} needs https, for it and for the gateway."
-        return ToolError(Code.AUTH_REQUIRED, message, next=for_members if self._is_shared else step)
+        return ToolError(Code.AUTH_REQUIRED, message, next=for_members if self.is_shared else step)
 
     def _tell_operator(self, message: str, step: str) -> None:
         """Log a step that members are not shown. The operator cannot repeat their login."""
-        if self._is_shared:
+        if self.is_shared:
             logger.warning("%s %s", message, step)
 
     def locked(self, error: VaultError) -> ToolError:
         """The error for a missing key. Only the operator is shown its files and config keys."""
-        if not self._is_shared:
+        if not self.is_shared:
             return ToolError(
                 Code.NOT_CONFIGURED,
                 str(error),
@@ -135,9 +135,9 @@ class Advice:
         )
 
     def _how_to_connect(self, name: str) -> str:
-        if self._is_shared:
-            return f"open {self._address(name)} and connect their account, then call again."
-        return f"run, in their own terminal: {login_command(self._current_config(), name)}"
+        if self.is_shared:
+            return f"open {self.address(name)} and connect their account, then call again."
+        return f"run, in their own terminal: {login_command(self.current_config(), name)}"
 
 
 def login_command(config: Config, name: str) -> str:

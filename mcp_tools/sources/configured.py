@@ -44,13 +44,13 @@ def recipes(
     config: Config, packs: Sequence[ToolPack], sources: Mapping[str, Source]
 ) -> dict[str, Recipe]:
     """A recipe for each enabled source, by name. Nothing is loaded or started yet."""
-    ready_made = {name: _Unconfigured(needs) for name, needs in config.unresolved.items()}
     found = [
         *_python_packs(config, packs),
         *_skills(config),
         *_servers(config),
         *_apis(config),
-        *((name, _ready_made(source)) for name, source in {**ready_made, **sources}.items()),
+        *((name, _ready_made(_Unconfigured(needs))) for name, needs in config.unresolved.items()),
+        *((name, _ready_made(source)) for name, source in sources.items()),
     ]
     # The later one wins, so a configured source replaces a built-in pack of the same name.
     return {name: recipe for name, recipe in found if recipe.settings.enabled}

@@ -30,7 +30,6 @@ def retry_after(response: httpx2.Response) -> dict[str, float]:
     if header.isdecimal():
         return {"retry_after": int(header[:9])}
     with suppress(ValueError):
-        return {
-            "retry_after": max(0, round(parsedate_to_datetime(header).timestamp() - time.time()))
-        }
+        seconds = parsedate_to_datetime(header).timestamp() - time.time()
+        return {"retry_after": max(0, round(seconds))}
     return {}

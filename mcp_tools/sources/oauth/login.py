@@ -183,7 +183,8 @@ def _login_address(settings: Service) -> str | None:
 
 def _sdk_settings(settings: Service, site: str) -> ServerSettings:
     oauth, issuer = settings.oauth, settings.oauth.known_issuer
-    client, redirect_uri = None, f"{site}{CALLBACK_PATH}/{{issuer_hash}}" if site else None
+    client = None
+    redirect_uri = f"{site}{CALLBACK_PATH}/{{issuer_hash}}" if site else None
     if oauth.client_id and issuer:
         client = RegisteredClient(
             issuer=issuer, client_id=oauth.client_id, client_secret=oauth.client_secret

@@ -72,14 +72,13 @@ class Registrations:
                 client = await OAuthSteps().get_client(ctx, discovery, wider)
                 record = {"client": client.model_dump_json(), "scopes": wider, "unfinished": []}
                 await self._vault.update(key, lambda _: _with_login_begun(record))
-        return RegisteredClient.model_validate_json(record["client"])
+        return _client_in(record)
 
     async def note(self, ctx: StepContext, client: RegisteredClient, *, works: bool) -> None:
         """Keep a client that the issuer has accepted, and drop one that it has refused."""
 
         def change(record: Json | None) -> Json | None:
-            known = record and RegisteredClient.model_validate_json(record["client"])
-            if not (record and known and known.client_id == client.client_id):
+            if not record or _client_in(record).client_id != client.client_id:
                 return record
             return record | {"unfinished": []} if works else None
 
@@ -91,6 +90,10 @@ def _key(ctx: StepContext, issuer: str) -> str:
     return f"{PERSONAL}client/{digest(issuer, ctx.server_url, ctx.settings.redirect_uri)}"
 
 
+def _client_in(record: Json) -> RegisteredClient:
+    return RegisteredClient.model_validate_json(record["client"])
+
+
 def _with_login_begun(record: Json | None) -> Json | None:
     if record is None:
         return None
@@ -99,7 +102,7 @@ def _with_login_begun(record: Json | None) -> Json | None:
 
 def _is_usable(record: Json, scopes: Sequence[str]) -> bool:
     now, begun = time.time(), record["unfinished"]
-    expiry = RegisteredClient.model_validate_json(record["client"]).client_secret_expires_at
+    expiry = _client_in(record).client_secret_expires_at
     seems_dropped = len(begun) == _MAX_UNFINISHED and now > begun[0] + _UNFINISHED_SECONDS
     expires_soon = expiry is not None and expiry < now + _MIN_SECRET_SECONDS
     return set(scopes) <= set(record["scopes"]) and not seems_dropped and not expires_soon
