@@ -36,7 +36,10 @@ _ANY_JSON = re.compile(r"[^;]*[/+]json *(;.*)?", re.IGNORECASE)
 def read_body(declared: Json, document: Document) -> tuple[Body | None, list[Parameter]]:
     if not (content := declared.get("content")):
         return None, []
-    encodings = _sendable(content, document)
+    found = {name: encoding_of(name, media or {}, document) for name, media in content.items()}
+    encodings = {name: encoding for name, encoding in found.items() if encoding}
+    if not encodings:
+        raise DocumentError(f"its body is {next(iter(content))}, which cannot be sent")
     media_type = min(
         encodings,
         key=lambda name: (
@@ -82,15 +85,8 @@ def read_body(declared: Json, document: Document) -> tuple[Body | None, list[Par
     return Body(media_type, encoding, list_media_type=json_patch), [parameter]
 
 
-def _sendable(content: Json, document: Document) -> dict[str, Encoding]:
-    found = {name: encoding_of(name, media or {}, document) for name, media in content.items()}
-    if not (sendable := {name: encoding for name, encoding in found.items() if encoding}):
-        raise DocumentError(f"its body is {next(iter(content))}, which cannot be sent")
-    return sendable
-
-
 def _is_json_patch(media_type: str) -> bool:
-    """Such a body is a list of changes, though many documents declare it for objects too."""
+    """Whether the body is a list of changes. Many documents declare this type for objects too."""
     return media_type.lower().startswith("application/json-patch+json")
 
 

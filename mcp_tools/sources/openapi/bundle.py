@@ -37,7 +37,7 @@ class Bundler:
         root = self._piece(schema)
         kept, uses = self._nearest(root)
         names: dict[str, str] = {}
-        definitions: Json = {}
+        waiting: list[str] = []
 
         def link(part: Any, chain: int) -> Any:
             if not isinstance(part, dict):
@@ -56,8 +56,8 @@ class Bundler:
                 waiting.append(reference)
             return {"$ref": f"#/$defs/{names[reference]}", **part}
 
-        waiting: list[str] = []
         bundled: Json = link(root.schema, 0)
+        definitions: Json = {}
         for reference in waiting:
             definitions[names[reference]] = link(kept[reference].schema, 0)
         return bundled | ({"$defs": definitions} if definitions else {})
@@ -159,13 +159,14 @@ def _joined(target: Any, siblings: Json) -> Any:
 
 
 def _open(schema: Any) -> Json:
+    """What stands for a schema that is left out: any value of its type."""
     known = schema if isinstance(schema, dict) else {}
     outline = {key: known[key] for key in ("type", "nullable") if key in known}
     if isinstance(description := known.get("description"), str):
         outline["description"] = description[:200]
-    return outline | (
-        {"additionalProperties": True} if known.get("type", "object") == "object" else {}
-    )
+    if known.get("type", "object") == "object":
+        outline["additionalProperties"] = True
+    return outline
 
 
 def _free_name(reference: str, taken: set[str]) -> str:

@@ -15,8 +15,7 @@ from pydantic import TypeAdapter
 
 from mcp_tools.common.text import digest
 from mcp_tools.schemas.walk import resolve
-from mcp_tools.sources.openapi.parsing import DocumentError, Parts, parse
-from mcp_tools.sources.openapi.request import MAX_BYTES
+from mcp_tools.sources.openapi.parsing import MAX_BYTES, DocumentError, Parts, parse
 from mcp_tools.tool import Json
 
 _MAX_REFERENCES_IN_A_ROW = 20
@@ -157,15 +156,18 @@ def named_routes(document: Document, skipped: dict[str, str]) -> dict[str, Route
             routes += _routes_of(path, shared, document, skipped)
 
     names = [route.given_name for route in routes]
-    for distinguish in (lambda route: route.slug, lambda route: digest(str(route))[:6]):
-        uses = Counter(names)
-        names = [
-            name
-            if uses[name] == 1 or name == distinguish(route)
-            else f"{name}_{distinguish(route)}"
-            for name, route in zip(names, routes, strict=True)
-        ]
+    names = _told_apart(names, [route.slug for route in routes])
+    names = _told_apart(names, [digest(str(route))[:6] for route in routes])
     return dict(zip(names, routes, strict=True))
+
+
+def _told_apart(names: list[str], suffixes: list[str]) -> list[str]:
+    """The names, with its suffix on each that is repeated."""
+    uses = Counter(names)
+    return [
+        name if uses[name] == 1 or name == suffix else f"{name}_{suffix}"
+        for name, suffix in zip(names, suffixes, strict=True)
+    ]
 
 
 def _routes_of(

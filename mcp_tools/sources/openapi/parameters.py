@@ -18,18 +18,13 @@ from mcp_tools.sources.openapi.bodies import (
 from mcp_tools.sources.openapi.document import Document, Route, is_true
 from mcp_tools.sources.openapi.operation import Body, Encoding, Operation, Parameter, Place
 from mcp_tools.sources.openapi.parsing import DocumentError
-from mcp_tools.sources.openapi.styles import STYLES
 from mcp_tools.tool import Json
 
 _NEGOTIATED = ("accept", "content-type")
 
-_NOT_THE_CALLERS = {
-    ("header", name)
-    for name in (
-        *("authorization", "proxy-authorization", "cookie", "host"),
-        *("content-length", "transfer-encoding"),
-    )
-}
+_CREDENTIAL_HEADERS = ("authorization", "proxy-authorization", "cookie")
+_TRANSPORT_HEADERS = ("host", "content-length", "transfer-encoding")
+_NOT_THE_CALLERS = {("header", name) for name in _CREDENTIAL_HEADERS + _TRANSPORT_HEADERS}
 # A variable of several segments, as RFC 6570, Google, AWS and routers write one: {+name},
 # {name=shelves/*}, {name+}, {*name}, {name*} and {name:path}.
 _SEGMENTS = re.compile(r"{(?:[+*]+([^{}]+)|([^{}=]+)(?:[+*]|:path|=[^{}]*(?:/|\*\*)[^{}]*))}")
@@ -97,7 +92,7 @@ def _parameter(declared: Json) -> Parameter:
     schema = declared.get("schema") or {}
     for media_type, media in (declared.get("content") or {}).items():
         schema, style = media.get("schema") or {}, "json" if "json" in media_type else style
-    if style not in STYLES:
+    if style not in styles.STYLES:
         raise DocumentError(f"its parameter {declared['name']} has the unknown style {style}")
     if str(declared["name"]).lower() in _NEGOTIATED and "example" in declared:
         schema = {"example": declared["example"]} | schema
@@ -126,14 +121,13 @@ def _with_whole_path(
     Documents leave out some that the path has, and declare some that it lacks.
     """
     declared = {p.name.strip("+*"): p for p in parameters if p.place is Place.PATH}
-    in_path = [
-        declared.get(name) or Parameter(name, Place.PATH, {"type": "string"}, True, "simple")
-        for name in dict.fromkeys(re.findall(r"{([^{}]+)}", path))
-    ]
-    in_path = [
-        replace(p, name=name, keeps_slashes=True) if (name := p.name.strip("+*")) in several else p
-        for p in in_path
-    ]
+    in_path = []
+    for name in dict.fromkeys(re.findall(r"{([^{}]+)}", path)):
+        undeclared = Parameter(name, Place.PATH, {"type": "string"}, required=True, style="simple")
+        parameter = declared.get(name, undeclared)
+        if name in several:
+            parameter = replace(parameter, name=name, keeps_slashes=True)
+        in_path.append(parameter)
     return [*in_path, *(p for p in parameters if p.place is not Place.PATH)]
 
 
@@ -257,6 +251,6 @@ def _swagger_schema(parameter: Json) -> Json:
 
 def _swagger_style(parameter: Json) -> Json:
     form = parameter.get("collectionFormat", "csv")
-    return {"explode": form == "multi"} | (
-        {"style": _SWAGGER_STYLES[form]} if form in _SWAGGER_STYLES else {}
-    )
+    if form in _SWAGGER_STYLES:
+        return {"explode": False, "style": _SWAGGER_STYLES[form]}
+    return {"explode": form == "multi"}

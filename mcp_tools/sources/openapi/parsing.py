@@ -9,12 +9,13 @@ from urllib.parse import quote, unquote
 
 import yaml
 
-from mcp_tools.sources.openapi.request import MAX_BYTES
 from mcp_tools.tool import Json
 
 _TAG = "tag:yaml.org,2002:"
 _VALUE_KEYWORDS = ("enum", "const", "default", "example", "examples")
 
+MAX_BYTES = 64 * 2**20
+"""The largest document, and the most that its parts may come to."""
 _MAX_FILES = 20_000
 _SECTION = "x-parts"
 _INTO_A_PART = re.compile(rf"#/{_SECTION}/([^/]*)(.*)", re.DOTALL)

@@ -23,8 +23,6 @@ from mcp_tools.version import VERSION
 
 Given = list[tuple[Parameter, Any]]
 
-MAX_BYTES = 64 * 2**20
-"""The largest OpenAPI document."""
 _MAX_REDIRECTS = 5
 
 
@@ -168,11 +166,10 @@ def _file(name: str, file: Json) -> tuple[str, bytes, str]:
     if media_type and not (media_type.isascii() and media_type.isprintable()):
         raise _refusal(f"The content_type of {name} must be one line of plain ASCII.")
     try:
-        content = (
-            file["text"].encode()
-            if "text" in file
-            else base64.b64decode("".join(file["base64"].split()), b"-_", validate=True)
-        )
+        if "text" in file:
+            content = file["text"].encode()
+        else:
+            content = base64.b64decode("".join(file["base64"].split()), b"-_", validate=True)
     except ValueError as error:
         raise _refusal(f"The base64 of {name} is not valid: {error}.") from None
     return filename, content, media_type or "application/octet-stream"

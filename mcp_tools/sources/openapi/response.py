@@ -54,7 +54,8 @@ def to_result(answer: Answer, operation: Operation) -> types.CallToolResult:
     headers = _telling_headers(response, operation)
     if answer.content and response.status_code != 303:
         content = [_block(answer, operation)]
-        content += [note(f"Headers: {compact(headers)}")] if headers else []
+        if headers:
+            content.append(note(f"Headers: {compact(headers)}"))
     else:
         content = [_status(response, headers)]
     if link := _next_link(response):
@@ -89,9 +90,9 @@ def failure(answer: Answer, *, may_write: bool) -> ToolError:
 
 def _telling_headers(response: httpx2.Response, operation: Operation) -> dict[str, str]:
     """The headers that are part of the result, such as a version or a cursor."""
-    names = operation.answer_headers.union(
-        _WHERE_IT_IS if response.status_code in (201, 202) else ()
-    )
+    names = operation.answer_headers
+    if response.status_code in (201, 202):
+        names = names.union(_WHERE_IT_IS)
     return {
         name: value
         for name, value in response.headers.items()

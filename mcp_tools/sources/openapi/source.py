@@ -19,8 +19,8 @@ from mcp.types import CallToolResult
 from mcp_tools.call import Call
 from mcp_tools.common.http import http_client, origin_of
 from mcp_tools.config import ApiConfig
+from mcp_tools.config.base import is_url
 from mcp_tools.config.team import secure_url
-from mcp_tools.config.variables import caller_variables
 from mcp_tools.errors import Code, StoreError, ToolError, not_configured, transient_error
 from mcp_tools.logs import MAX_OWNERS
 from mcp_tools.sources.oauth import Login, uses_login
@@ -69,9 +69,8 @@ class ApiSource:
         )
         self._api.excluded.refuse(request, operation)
         answer = await self._send_authorized(call, request)
-        call.attempt.headers = {
-            k: v for k, v in answer.response.headers.items() if k != "set-cookie"
-        }
+        call.attempt.headers = dict(answer.response.headers.items())
+        call.attempt.headers.pop("set-cookie", None)
         return to_result(answer, operation)
 
     def credentials(self) -> Mapping[str, str]:
@@ -130,7 +129,7 @@ class ApiSource:
         document, settings = self._open_document(), self._settings
         origin = settings.spec if isinstance(settings.spec, str) else ""
         base_url = settings.base_url or document.server(origin)
-        if not base_url.startswith(("http://", "https://")):
+        if not is_url(base_url):
             raise DocumentError(f"it does not name its server. Set base_url in [apis.{self._name}]")
         _require_safe_server(settings, base_url)
         return read_api(document, base_url, settings)
@@ -152,7 +151,8 @@ class ApiSource:
             raise DocumentError(error.message) from None
 
     async def _fetch(self, url: httpx2.URL) -> bytes:
-        settings, headers = self._settings, _shared_headers(self._settings.headers)
+        settings = self._settings
+        headers = settings.headers_for(None)  # The document is the same for all callers.
         request = httpx2.Request("GET", url)
         # Without base_url, nothing says yet that the document's host is the service's.
         if settings.base_url and origin_of(url) == origin_of(settings.base_url):
@@ -231,11 +231,6 @@ def _has_credentials(settings: ApiConfig) -> bool:
 
 def _cause(error: Exception) -> str:
     return str(error) or type(error).__name__
-
-
-def _shared_headers(headers: Mapping[str, str]) -> dict[str, str]:
-    """The headers that name no caller. The document is fetched with these, as it is for all."""
-    return {name: value for name, value in headers.items() if not caller_variables([value])}
 
 
 async def _close_at_the_end(client: httpx2.AsyncClient) -> None:

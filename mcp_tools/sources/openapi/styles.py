@@ -1,6 +1,7 @@
 """How OpenAPI writes a value into a path, a query, a header or a form."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 from typing import Any
 from urllib.parse import quote
@@ -14,17 +15,10 @@ STYLES = {"simple", "label", "matrix", "form", "deepObject", "json", *_DELIMITER
 _Escape = Callable[[str], str]
 
 
-def percent(text: str) -> str:
-    return quote(text, safe="")
-
-
-def _percent_but_slashes(text: str) -> str:
-    """The other reserved characters stay escaped: a `?`, `&` or `:` could change the request."""
-    return quote(text, safe="/")
-
-
 def text(value: Any) -> str:
-    return value if isinstance(value, str) else "" if value is None else compact(value)
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else compact(value)
 
 
 def each(value: Any) -> list[Any]:
@@ -32,7 +26,8 @@ def each(value: Any) -> list[Any]:
 
 
 def _escape_for(parameter: Parameter) -> _Escape:
-    return _percent_but_slashes if parameter.keeps_slashes else percent
+    """Only slashes may stay unescaped: a `?`, `&` or `:` could change the request."""
+    return partial(quote, safe="/" if parameter.keeps_slashes else "")
 
 
 def pairs(parameter: Parameter, value: Any) -> list[tuple[str, str]]:
@@ -64,8 +59,10 @@ def joined(parameter: Parameter, value: Any, escape: _Escape, delimiter: str = "
 
 def vanishes(parameter: Parameter, value: Any) -> bool:
     """Whether it holds a null, or an empty list or object, which `name=value` cannot express."""
-    if parameter.style == "json" or not isinstance(value, dict | list):
-        return value is None and parameter.style != "json"
+    if parameter.style == "json":
+        return False
+    if not isinstance(value, dict | list):
+        return value is None
     if parameter.style == "unstyled":
         return value == []
     items = value.values() if isinstance(value, dict) else value
@@ -76,7 +73,8 @@ def in_path(parameter: Parameter, value: Any) -> str:
     if parameter.style == "matrix":
         return "".join(f";{name}={item}" for name, item in pairs(parameter, value))
     if parameter.style == "label":
-        return "." + joined(parameter, value, percent, "." if parameter.explode else ",")
+        delimiter = "." if parameter.explode else ","
+        return "." + joined(parameter, value, partial(quote, safe=""), delimiter)
     return joined(parameter, value, _escape_for(parameter))
 
 
