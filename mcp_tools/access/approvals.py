@@ -278,7 +278,8 @@ class Approvals:
 
         def change_record(record: Json | None) -> Json | None:
             nonlocal old
-            new = change(old := _unexpired(record))
+            old = _unexpired(record)
+            new = change(old)
             return new.to_record() if new else None
 
         ttl = max(self.expiry, approval.expires - time.time())
@@ -289,7 +290,9 @@ class Approvals:
 def _no_to(approval: Approval | None) -> Verdict | None:
     """What a no does to this request: it withdraws a yes, and changes nothing after a no."""
     state = approval.state if approval else "waiting"
-    return None if state == "declined" else "withdrawn" if state == "approved" else "declined"
+    if state == "declined":
+        return None
+    return "withdrawn" if state == "approved" else "declined"
 
 
 def _unexpired(record: Json | None) -> Approval | None:

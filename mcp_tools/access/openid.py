@@ -136,7 +136,9 @@ class OpenIdClient:
         if secret and "client_secret_basic" in methods:
             auth = httpx2.BasicAuth(quote(self._client_id, safe=""), quote(secret, safe=""))
         else:
-            form |= {"client_id": self._client_id} | ({"client_secret": secret} if secret else {})
+            form["client_id"] = self._client_id
+            if secret:
+                form["client_secret"] = secret
         async with issuer_client(auth) as client:
             # A redirect would take the code and the client's secret somewhere else.
             return await client.post(metadata["token_endpoint"], data=form, follow_redirects=False)

@@ -40,7 +40,7 @@ _PATIENCE = 3.0
 _SAVED_PATIENCE = 1.0
 """How long a view waits for the store to say what has been saved."""
 _REST_FOR_EACH_TOOL = 0.0003
-"""Seconds. Followers go through the whole catalog, so a larger one tells them less often."""
+"""Seconds between snapshots for a follower, which goes through every tool of each one."""
 
 
 class Catalog:

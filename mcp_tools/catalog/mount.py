@@ -229,6 +229,12 @@ class Mount:
             self._is_watching_outage = True
             self._tasks.start_soon(self._watch_outage)
 
+    def note_links(self, result: CallToolResult) -> None:
+        """Remember what a result links to, so that no other server is asked for it."""
+        for block in result.content:
+            if isinstance(block, ResourceLink):
+                self.links[block.uri] = None
+
     def configure(self, config: Config, recipe: Recipe, prefix: str) -> None:
         """Take in what can change while the source goes on running."""
         needs_naming = (
@@ -239,7 +245,7 @@ class Mount:
         self._config, self.prefix = config, prefix
         self.recipe, self.settings = recipe, recipe.settings
         if needs_naming:
-            self._offer(self.offered)
+            self.offer(self.offered)
 
     def succeed(self, predecessor: "Mount") -> None:
         """Show the predecessor's tools until ours are listed, so that clients see no gap."""
@@ -247,12 +253,24 @@ class Mount:
         if predecessor.offered.tools and not predecessor.error:
             self._is_inherited = True
             self.history = predecessor.history
-            self._offer(predecessor.offered)
+            self.offer(predecessor.offered)
             self.known.set()
 
-    def extend(self, common: "Mount") -> None:
-        """Show everyone's tools until ours are listed, so that the caller sees no gap."""
-        self._offer(common.offered)
+    def offer(self, offered: Listing) -> None:
+        """Make this the listing, under catalog names and with the config applied."""
+        if self.account:
+            offered = with_shared_tools(offered)
+        listing = named(offered, self.name, self.prefix, self.settings, self._config)
+        for name in listing.skipped.keys() - self.listing.skipped.keys():
+            logger.warning("%s: skipped the tool %s: %s", self.name, name, listing.skipped[name])
+        for name, fault in listing.warnings.items() - self.listing.warnings.items():
+            logger.warning("%s: repaired the tool %s: %s", self.name, name, fault)
+        renames = self.history.renames(listing.tools, self.prefix, self._config)
+        for message in sorted(set(map(str, renames)) - set(map(str, self.renames))):
+            logger.warning("%s", message)
+        listing = confirming(listing, renames)
+        self.offered, self.renames = offered, renames
+        self.listing = with_shared_tools(listing) if self.account else listing
 
     def start(self) -> None:
         if self.started_at is None:
@@ -319,12 +337,6 @@ class Mount:
             self._tasks = None
             for event in (self.known, self.listed, self.closed):
                 event.set()
-
-    def note_links(self, result: CallToolResult) -> None:
-        """Remember what a result links to, so that no other server is asked for it."""
-        for block in result.content:
-            if isinstance(block, ResourceLink):
-                self.links[block.uri] = None
 
     def _start_soon(self, work: Work, *args: object) -> None:
         if self._tasks is None:
@@ -434,7 +446,7 @@ class Mount:
         is_news = self._failure is None or self._failure.message != error.message
         self._failure = error
         if self._is_inherited:
-            self._offer(Listing())
+            self.offer(Listing())
         is_wanted = self.state is State.DOWN or self.settings.model_fields_set
         if is_news and is_wanted and not self._scope.cancel_called:
             whose = f" for {self.account.caller}" if self.account else ""
@@ -452,25 +464,10 @@ class Mount:
             # No write starts without the store, and the next call looks for renamed tools again.
             if self._config.tools or self._config.roles:
                 self.mark_stale()
-        self._offer(offered)
+        self.offer(offered)
         for rename in self.renames:
             with suppress(StoreError):
                 await report(store, rename)
-
-    def _offer(self, offered: Listing) -> None:
-        if self.account:
-            offered = with_shared_tools(offered)
-        listing = named(offered, self.name, self.prefix, self.settings, self._config)
-        for name in listing.skipped.keys() - self.listing.skipped.keys():
-            logger.warning("%s: skipped the tool %s: %s", self.name, name, listing.skipped[name])
-        for name, fault in listing.warnings.items() - self.listing.warnings.items():
-            logger.warning("%s: repaired the tool %s: %s", self.name, name, fault)
-        renames = self.history.renames(listing.tools, self.prefix, self._config)
-        for message in sorted(set(map(str, renames)) - set(map(str, self.renames))):
-            logger.warning("%s", message)
-        listing = confirming(listing, renames)
-        self.offered, self.renames = offered, renames
-        self.listing = with_shared_tools(listing) if self.account else listing
 
     def _announce(self) -> None:
         self.known.set()

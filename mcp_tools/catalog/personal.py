@@ -16,12 +16,14 @@ from mcp_tools.common.tasks import Supervisor
 from mcp_tools.config import Config, ServerConfig
 from mcp_tools.errors import StoreError
 from mcp_tools.sources.accounts import Accounts
-from mcp_tools.sources.source import Host, Personal, Recipe, Saving
+from mcp_tools.sources.source import Host, Personal, Saving, Source
 from mcp_tools.tool import Account, Caller
 
 _WATCH_SECONDS = 10.0
 _REMEMBERED_SECONDS = 600.0
 """How long a caller who has no mount is kept."""
+
+_Make = Callable[[Host], Source]
 
 
 @dataclass
@@ -96,7 +98,11 @@ class PersonalMounts:
         if accounts != visitor.accounts:
             self._keep_only(visitor, lambda name: accounts.get(name) == visitor.accounts[name])
             for name in accounts.keys() - visitor.mounts.keys():
-                self._mount(visitor, accounts[name], shared.sources[name].mount, shared.config)
+                common = shared.sources[name].mount
+                if isinstance(common.source, Personal):
+                    make = common.source.for_caller
+                    own = self._new(visitor, accounts[name], common, make, shared.config)
+                    visitor.mounts[name] = own
             visitor.accounts = accounts
 
     def has_saved(self, caller: Caller, source: str) -> bool:
@@ -108,11 +114,10 @@ class PersonalMounts:
         assert isinstance(common.source, Saving)
         visitor = self._visit(caller)
         if common.name not in visitor.saved:
-            recipe = replace(common.recipe, make=common.source.for_owner)
-            visitor.saved[common.name] = self._new(
-                visitor, Account(caller.id), common, recipe, config
-            )
-            visitor.saved[common.name].extend(common)
+            own = self._new(visitor, Account(caller.id), common, common.source.for_owner, config)
+            # It shows everyone's tools until its own are listed, so that the caller sees no gap.
+            own.offer(common.offered)
+            visitor.saved[common.name] = own
             self._publish(visitor)
         return visitor.saved[common.name]
 
@@ -134,14 +139,10 @@ class PersonalMounts:
         visitor.last_seen = anyio.current_time()
         return visitor
 
-    def _mount(self, visitor: _Visitor, account: Account, common: Mount, config: Config) -> None:
-        if isinstance(common.source, Personal):
-            recipe = replace(common.recipe, make=common.source.for_caller)
-            visitor.mounts[common.name] = self._new(visitor, account, common, recipe, config)
-
     def _new(
-        self, visitor: _Visitor, account: Account, common: Mount, recipe: Recipe, config: Config
+        self, visitor: _Visitor, account: Account, common: Mount, make: _Make, config: Config
     ) -> Mount:
+        recipe = replace(common.recipe, make=make)
         publish = partial(self._publish, visitor)
         own = Mount(common.name, recipe, self._make_host, self._tasks, publish, account)
         own.configure(config, recipe, common.prefix)

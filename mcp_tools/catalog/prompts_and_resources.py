@@ -78,7 +78,7 @@ class Skills:
 
     @cached_property
     def _all(self) -> list[Skill]:
-        """One that may replace a guarded skill is left out, since no read asks for a yes."""
+        """Without those that may replace a guarded one, since reading a resource needs no yes."""
         sources = self._view.sources.values()
         renamed = {rename.tool.name for source in sources for rename in source.mount.renames}
         return [
@@ -237,7 +237,7 @@ class PromptsAndResources:
         ]
 
     def _bars_a_tool_of(self, source: SourceView) -> bool:
-        """Tools that are turned off or renamed count, or either would open the resources."""
+        """Whether the role's globs refuse a tool, even one that is turned off or was renamed."""
         names = names_in(source.mount.offered, source.prefix)
         if source.mount.renames:
             names |= tool_names(source.prefix, source.mount.history.gone)
