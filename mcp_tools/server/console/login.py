@@ -58,7 +58,7 @@ class Sessions:
         Raises `AccessError`.
         """
         await self.identify(token)
-        record = await self.store.get(self._key(cookie))
+        record = await self.store.get(_key(cookie))
         if isinstance(record, str) and _cipher(cookie).decrypt(record).decode() == token:
             return cookie
         return await self._start(cookie, lambda new: _cipher(new).encrypt(token.encode()).decode())
@@ -69,7 +69,7 @@ class Sessions:
         A lapsed session of the same person goes on, so that the forms in their tabs still work.
         """
         caller = await self.identify(grant.token)
-        record = await self.store.get(self._key(cookie))
+        record = await self.store.get(_key(cookie))
         if isinstance(record, dict) and record["caller"] == caller.id:
             await self._replace_grant(cookie, record, grant)
             return cookie
@@ -78,7 +78,7 @@ class Sessions:
 
     async def member(self, cookie: str) -> tuple[Caller, str]:
         """Whose session a cookie opens, and the issuer's name for them. Raises `AccessError`."""
-        while isinstance(record := await self.store.get(self._key(cookie)), dict):
+        while isinstance(record := await self.store.get(_key(cookie)), dict):
             grant = Grant(**json.loads(_cipher(cookie).decrypt(record["sealed"])))
             if caller := await self._holder(grant) or await self._renew(cookie, record, grant):
                 # A call may outlast this token, and is then checked against the next.
@@ -89,13 +89,13 @@ class Sessions:
         return await self.identify(_cipher(cookie).decrypt(record).decode()), ""
 
     async def close(self, cookie: str) -> None:
-        await self.store.update(self._key(cookie), lambda _: None)
+        await self.store.update(_key(cookie), lambda _: None)
 
     async def _start(self, old_cookie: str, record_for: Callable[[str], str | Json]) -> str:
         """Replace a session with a new one, and return its cookie."""
         await self.close(old_cookie)
         cookie = secrets.token_urlsafe(32)
-        await self.store.update(self._key(cookie), lambda _: record_for(cookie), _LIFETIME)
+        await self.store.update(_key(cookie), lambda _: record_for(cookie), _LIFETIME)
         return cookie
 
     async def _caller(self, cookie: str) -> Caller:
@@ -144,10 +144,11 @@ class Sessions:
     async def _change(self, cookie: str, seen: Json, change: Callable[[Any], Any]) -> Any:
         """Update a record, and leave its end where it is."""
         seconds_left = max(seen["ends"] - time.time(), 0.01)
-        return await self.store.update(self._key(cookie), change, seconds_left)
+        return await self.store.update(_key(cookie), change, seconds_left)
 
-    def _key(self, cookie: str) -> str:
-        return f"console:{digest(cookie)}"
+
+def _key(cookie: str) -> str:
+    return f"console:{digest(cookie)}"
 
 
 def _seal(cookie: str, grant: Grant) -> str:

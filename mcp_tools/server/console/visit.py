@@ -235,7 +235,9 @@ def indented(value: Any) -> str:
 def _milliseconds(ms: float | None) -> str:
     if ms is None:
         return "—"
-    return f"{ms / 1_000:,.1f} s" if ms >= 1_000 else f"{ms:.{int(ms < 10)}f} ms"
+    if ms >= 1_000:
+        return f"{ms / 1_000:,.1f} s"
+    return f"{ms:.1f} ms" if ms < 10 else f"{ms:.0f} ms"
 
 
 _templates = jinja2.Environment(

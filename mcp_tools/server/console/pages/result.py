@@ -108,7 +108,8 @@ class Output:
     def _add_page(self, text: str, marked: str) -> None:
         unit, value = self.header["unit"], _exact_json(text)
         first, last = self.extent or (1, 0)
-        index = {str(number): number - first for number in range(first, last + 1)}.get(marked)
+        numbers = [str(number) for number in range(first, last + 1)]
+        index = numbers.index(marked) if marked in numbers else None
         if unit == "matches" and isinstance(value, list):
             self.matches = value
         elif unit == "rows" and isinstance(value, list) and index is not None:
@@ -118,9 +119,8 @@ class Output:
             self.texts.append(Text(f"[\n{before}", rows[index], f"{after}\n]"))
         elif unit == "lines" and index is not None:
             lines = re.split(r"(?<=\n)", text)
-            self.texts.append(
-                Text("".join(lines[:index]), lines[index], "".join(lines[index + 1 :]))
-            )
+            before, after = "".join(lines[:index]), "".join(lines[index + 1 :])
+            self.texts.append(Text(before, lines[index], after))
         elif unit != "bytes" and not self.nothing_selected:
             self._add(text)
 
