@@ -6,7 +6,8 @@ Base64 is of no use to a model, so binary data is stored and a description takes
 import base64
 import re
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, TypeGuard
 
 from mcp.types import (
     AudioContent,
@@ -100,7 +101,7 @@ def encoded(block: ContentBlock) -> tuple[str, str] | None:
 
 
 def has_binary(result: CallToolResult) -> bool:
-    return any(encoded(block) or _bytes_in(block) for block in result.content)
+    return any(encoded(block) or _has_files(block) for block in result.content)
 
 
 def decoded(media_type: str, text: str) -> tuple[str, bytes]:
@@ -126,6 +127,10 @@ def set_aside(result: CallToolResult, keep: Callable[[str, bytes], str]) -> Call
         handle = keep(media_type, data)
         return {"binary": True, "handle": handle, "type": media_type, "bytes": len(data)}
 
+    def describe_file(block: TextContent, text: str) -> Json:
+        note = {"note": _NOTE} if block.text == f'"{text}"' else {}
+        return describe(_UNKNOWN_TYPE, text) | note
+
     content: list[ContentBlock] = []
     copies: dict[str, Any] = {}
     room = _ALL_MEDIA_CHARACTERS
@@ -141,9 +146,8 @@ def set_aside(result: CallToolResult, keep: Callable[[str, bytes], str]) -> Call
                 uri = origin_of(block)
                 origin = {} if uri is None else {"uri": shorten(uri, 300)}
                 block = TextContent(text=dump(described | origin | {"note": _NOTE}))
-        elif digests := _bytes_in(block):
-            assert isinstance(block, TextContent)
-            block = TextContent(text=_without_bytes(block.text, digests, describe))
+        elif _has_files(block):
+            block = TextContent(text=_replace_files(block, partial(describe_file, block)))
         content.append(block)
     structured = _without_copies(result.structured_content, copies)
     if content == result.content and structured == result.structured_content:
@@ -169,16 +173,14 @@ def change_encoded_text(result: CallToolResult, change: Callable[[str], str]) ->
         return encode(new.encode()).decode()
 
     def in_json(block: TextContent) -> TextContent:
-        digests = set(map(str, _bytes_in(block)))
+        digests = _digests_of_files(block)
 
-        def replace(string: re.Match[str]) -> str:
-            if not _was_bytes(string, digests):
-                return string[0]
-            new = changed(string[1], base64.urlsafe_b64encode)
+        def changed_file(encoded_text: str) -> str:
+            new = changed(encoded_text, base64.urlsafe_b64encode)
             digests.add(digest(new))
-            return f'"{new}"'
+            return new
 
-        text = _BASE64_STRING.sub(replace, block.text)
+        text = _replace_files(block, changed_file)
         return block.model_copy(update={"text": text, "meta": {BYTES_META: sorted(digests)}})
 
     blobs = {found[1] for block in result.content if (found := encoded(block))}
@@ -187,34 +189,31 @@ def change_encoded_text(result: CallToolResult, change: Callable[[str], str]) ->
         fields = result.model_dump(by_alias=True)
         swapped = map_scalars(fields, lambda x: new.get(x, x) if isinstance(x, str) else x)
         result = CallToolResult.model_validate(swapped)
-    content = [
-        in_json(b) if isinstance(b, TextContent) and _bytes_in(b) else b for b in result.content
-    ]
+    content = [in_json(block) if _has_files(block) else block for block in result.content]
     return result.model_copy(update={"content": content})
 
 
-def _bytes_in(block: ContentBlock) -> list[Any]:
-    """The digests of those strings of a pack's JSON that were bytes."""
-    digests = (block.meta or {}).get(BYTES_META) if isinstance(block, TextContent) else None
-    return digests if isinstance(digests, list) else []
+def _has_files(block: ContentBlock) -> TypeGuard[TextContent]:
+    """Whether it is a pack's JSON, in which some strings are bytes in base64."""
+    return isinstance(block, TextContent) and bool(_digests_of_files(block))
 
 
-def _without_bytes(text: str, digests: list[Any], describe: Callable[[str, str], Json]) -> str:
-    wanted = set(map(str, digests))
+def _digests_of_files(block: TextContent) -> set[str]:
+    digests = (block.meta or {}).get(BYTES_META)
+    return set(map(str, digests)) if isinstance(digests, list) else set()
+
+
+def _replace_files(block: TextContent, change: Callable[[str], Any]) -> str:
+    """A pack's JSON, with each file's base64 replaced by the value that `change` makes of it."""
+    digests = _digests_of_files(block)
 
     def replace(string: re.Match[str]) -> str:
-        if not _was_bytes(string, wanted):
-            return string[0]
-        note = {"note": _NOTE} if string[0] == text else {}
-        return dump(describe(_UNKNOWN_TYPE, string[1]) | note)
+        may_be_a_file = len(string[1]) > INLINE_BYTES or string[0] == block.text
+        if may_be_a_file and digest(string[1]) in digests:
+            return dump(change(string[1]))
+        return string[0]
 
-    return _BASE64_STRING.sub(replace, text)
-
-
-def _was_bytes(string: re.Match[str], digests: set[str]) -> bool:
-    """Whether a string in a pack's JSON is a file's bytes: long or the whole result, and listed."""
-    may_be_a_file = len(string[1]) > INLINE_BYTES or string[0] == string.string
-    return may_be_a_file and digest(string[1]) in digests
+    return _BASE64_STRING.sub(replace, block.text)
 
 
 def _without_copies(structured: Any, copies: dict[str, Any]) -> Any:

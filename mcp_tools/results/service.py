@@ -13,22 +13,12 @@ from mcp.types import CallToolResult, TextContent
 from mcp_tools.common.exact_json import dump
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.replies import MAX_RESULT_BYTES, failure, note, split_note, text_of, too_large
+from mcp_tools.results import storage
 from mcp_tools.results.blocks import fits, has_binary, replace_text, set_aside, weight
 from mcp_tools.results.paging import abridge, size
-from mcp_tools.results.storage import (
-    KEPT_SECONDS,
-    Binary,
-    Blobs,
-    Record,
-    Storage,
-    Stored,
-    new_handle,
-    result_expired,
-)
+from mcp_tools.results.storage import KEPT_SECONDS, Binary, Blobs, Record, Stored, new_handle
 from mcp_tools.results.views import Query, View
 from mcp_tools.tool import Caller, Json
-
-_FIELDS = {"code", "message", "next", "retryable", "executed", "details"}
 
 logger = logging.getLogger(__name__)
 
@@ -39,38 +29,7 @@ HEAVY_BYTES = 1_000_000
 HEAVY_AT_ONCE = 2
 _CACHED_VIEWS = 16
 _CACHED_CHARACTERS = 16_000_000
-
-
-def error_in(result: CallToolResult) -> dict[str, Any] | None:
-    """The gateway's error object, if that is what the result holds."""
-    match result.structured_content:
-        case {"error": {"code": str(), "message": str(), **others} as error} if (
-            result.is_error
-            and others.keys() <= _FIELDS
-            and isinstance(others.get("details", {}), dict)
-        ):
-            return dict(error)
-    return None
-
-
-def shorten(error: dict[str, Any], added: dict[str, Any], budget: int) -> CallToolResult:
-    """The error within the budget: its small details, those `added`, and its text abridged."""
-    details = {}
-    room = budget // 4
-    for key, value in sorted(error.get("details", {}).items(), key=lambda item: size(dump(item))):
-        room -= size(dump({key: value}))
-        if room >= 0:
-            details[key] = value
-    error = error | {"details": details | added}
-
-    length = budget
-    while True:
-        texts = {k: abridge(v, length) for k, v in error.items() if isinstance(v, str)}
-        body = {"error": error | texts}
-        if size(text := dump(body)) <= budget or not length:
-            content = TextContent(type="text", text=text)
-            return CallToolResult(content=[content], structured_content=body, is_error=True)
-        length = length * 3 // 4
+_ERROR_FIELDS = {"code", "message", "next", "retryable", "executed", "details"}
 
 
 class Fitted(NamedTuple):
@@ -84,7 +43,7 @@ class Results:
     def __init__(self, store: Blobs, page_bytes: int = 24_000) -> None:
         if page_bytes < MIN_PAGE_BYTES:
             raise ValueError(f"page_bytes must be at least {MIN_PAGE_BYTES}, got {page_bytes}.")
-        self._storage = Storage(store)
+        self._store = store
         self.page_bytes = page_bytes
         self._views = LRUCache[tuple[str, str, Query], View](_CACHED_CHARACTERS, _room_for)
         """The latest views, so that turning a page costs no reading or parsing."""
@@ -119,7 +78,7 @@ class Results:
         except (StoreError, ToolError):
             return await self.fit(result, caller)  # It says why, if it is too large to send.
         try:
-            view = await self._view(record, query)
+            view = await self._new_view(record, handle, caller, query)
         except ToolError as error:
             return failure(
                 error.but(
@@ -129,18 +88,22 @@ class Results:
                     details={"handle": handle},
                 )
             )
-        self._views[handle, caller.id, view.query] = view
-        shown, remark = view.page(handle, 1), split_note(result)[1]
-        shown.content += [note(remark)] if remark and query.select else []
+        shown = view.page(handle, 1)
+        _, remark = split_note(result)
+        if remark and query.select:
+            shown.content.append(note(remark))
         return replace_text(result, shown)
 
     async def holds(self, handle: str, caller: Caller) -> bool:
-        return await self._storage.holds(handle, caller)
+        return await storage.holds(self._store, handle, caller)
 
     async def keep(self, result: CallToolResult, caller: Caller, handle: str) -> Record:
         """Store a result of any size under a handle."""
-        record = await self._record(result)
-        await self._storage.put(handle, caller, record)
+        make = partial(Record.of, expires=time.time() + KEPT_SECONDS, page_bytes=self.page_bytes)
+        record = await self._compute(weight(result, HEAVY_BYTES), make, result)
+        if record.length > MAX_RESULT_BYTES:
+            raise too_large()
+        await storage.put(self._store, handle, caller, record)
         return record
 
     async def read(
@@ -157,10 +120,10 @@ class Results:
         query = Query(find or None, select or None, context)
         view = self._views.get((handle, caller.id, query))
         if view is None:
-            view = await self._view(await self._storage.load(handle, caller), query)
-            self._views[handle, caller.id, query] = view
+            stored = await storage.load(self._store, handle, caller)
+            view = await self._new_view(stored, handle, caller, query)
         if view.expires <= time.time():
-            raise result_expired()
+            raise storage.result_expired()
         return view.page(handle, page)
 
     async def value(self, handle: str, caller: Caller) -> Any:
@@ -169,7 +132,7 @@ class Results:
         It is JSON, with a `Decimal` for each number that a float would round; or else text; or
         bytes, where the result is one binary block.
         """
-        stored = await self._storage.load(handle, caller)
+        stored = await storage.load(self._store, handle, caller)
         return await self._compute(stored.length, stored.whole_value)
 
     async def _compute(self, length: int, function: Callable[..., T], *arguments: Any) -> T:
@@ -183,54 +146,48 @@ class Results:
         pieces: dict[str, Binary] = {}
 
         def keep(media_type: str, data: bytes) -> str:
-            pieces[handle := new_handle()] = Binary(time.time() + KEPT_SECONDS, media_type, data)
+            handle = new_handle()
+            pieces[handle] = Binary(time.time() + KEPT_SECONDS, media_type, data)
             return handle
 
         described = await to_thread.run_sync(set_aside, result, keep)
         for handle, piece in pieces.items():
-            await self._storage.put(handle, caller, piece)
+            await storage.put(self._store, handle, caller, piece)
         return described
 
     async def _fit_text(self, handle: str, result: CallToolResult, caller: Caller) -> Fitted:
         if fits(result, self.page_bytes):
             return Fitted(result, is_stored=False)
-        error = error_in(result)
-        # Reading a pending call's handle gives its error again, so the whole of that needs another.
-        handle = new_handle() if result.is_error else handle
+        if result.is_error:  # A pending call's handle gives the error, so its pages need another.
+            handle = new_handle()
         try:
             record = await self.keep(result, caller, handle)
         except StoreError as cause:
             shorter = await self._without_storing(result, cause)
         else:
-            shorter = await self._start_of(record, error, handle, caller)
+            shorter = await self._start_of(record, _error_in(result), handle, caller)
         return Fitted(replace_text(result, shorter), not (result.is_error or shorter.is_error))
 
     async def _start_of(
         self, record: Record, error: Json | None, handle: str, caller: Caller
     ) -> CallToolResult:
         if error:
-            note = "Shortened. Call read_result with this handle for all of it."
-            added = {"truncated": True, "handle": handle, "note": note}
-            return await to_thread.run_sync(shorten, error, added, self.page_bytes)
-        view = await self._view(record, Query())
-        self._views[handle, caller.id, view.query] = view
+            step = "Shortened. Call read_result with this handle for all of it."
+            added = {"truncated": True, "handle": handle, "note": step}
+            return await to_thread.run_sync(_shortened, error, added, self.page_bytes)
+        view = await self._new_view(record, handle, caller, Query())
         return view.page(handle, 1)
 
     async def _without_storing(self, result: CallToolResult, cause: StoreError) -> CallToolResult:
         logger.warning("A large result could not be stored: %s", cause)
         added = {"truncated": True, "note": "Shortened. The rest could not be stored."}
-        error = error_in(result) or _lost(result, cause)
-        return await to_thread.run_sync(shorten, error, added, self.page_bytes)
+        error = _error_in(result) or _lost(result, cause)
+        return await to_thread.run_sync(_shortened, error, added, self.page_bytes)
 
-    async def _record(self, result: CallToolResult) -> Record:
-        make = partial(Record.of, expires=time.time() + KEPT_SECONDS, page_bytes=self.page_bytes)
-        record = await self._compute(weight(result, HEAVY_BYTES), make, result)
-        if record.length > MAX_RESULT_BYTES:
-            raise too_large()
-        return record
-
-    async def _view(self, stored: Stored, query: Query) -> View:
-        return await self._compute(stored.length, View.of, stored, query, self.page_bytes)
+    async def _new_view(self, stored: Stored, handle: str, caller: Caller, query: Query) -> View:
+        view = await self._compute(stored.length, View.of, stored, query, self.page_bytes)
+        self._views[handle, caller.id, query] = view
+        return view
 
 
 def _room_for(view: View) -> int:
@@ -239,7 +196,38 @@ def _room_for(view: View) -> int:
     return min(max(characters, _CACHED_CHARACTERS // _CACHED_VIEWS), _CACHED_CHARACTERS)
 
 
-def _lost(result: CallToolResult, cause: StoreError) -> dict[str, object]:
+def _error_in(result: CallToolResult) -> Json | None:
+    """The gateway's error object, if that is what the result holds."""
+    match result.structured_content:
+        case {"error": {"code": str(), "message": str()} as error} if result.is_error:
+            if error.keys() <= _ERROR_FIELDS and isinstance(error.get("details", {}), dict):
+                return dict(error)
+    return None
+
+
+def _shortened(error: Json, added: Json, budget: int) -> CallToolResult:
+    """The error within the budget: its small details, those `added`, and its text abridged."""
+    details = {}
+    room = budget // 4
+    for key, value in sorted(error.get("details", {}).items(), key=lambda item: size(dump(item))):
+        room -= size(dump({key: value}))
+        if room >= 0:
+            details[key] = value
+    error = error | {"details": details | added}
+
+    length = budget
+    while True:
+        texts = {k: abridge(v, length) for k, v in error.items() if isinstance(v, str)}
+        body = {"error": error | texts}
+        text = dump(body)
+        if size(text) <= budget or not length:
+            content = TextContent(text=text)
+            return CallToolResult(content=[content], structured_content=body, is_error=True)
+        length = length * 3 // 4
+
+
+def _lost(result: CallToolResult, cause: StoreError) -> Json:
+    """The error object for a result that can be neither sent nor stored."""
     structured = result.structured_content
     text = text_of(result) or ("" if structured is None else dump(structured))
     return ToolError(

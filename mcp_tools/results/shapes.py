@@ -52,7 +52,7 @@ _NAMES = {
 
 
 def shape_of(value: Any, limit: int = 500) -> str:
-    """Such as `{total: integer, rows: [{id: integer, note?: string|null}]}`, as deep as fits."""
+    """A value's shape, as deep as fits: `{total: integer, rows: [{note?: string|null}]}`."""
     for depth in range(_DEEPEST, 1, -1):
         if size(text := _shape([value], depth)) <= limit:
             return text
@@ -88,7 +88,7 @@ def _object(objects: list[Json], depth: int) -> str:
 
 
 def declared_shape(tool: Tool) -> str | None:
-    """From its output schema, unless that says no more than "some text" or "some object"."""
+    """The shape in a tool's output schema, unless that is just "some text" or "some object"."""
     if not tool.output_schema:
         return tool.returns
     with suppress(AttributeError, TypeError):  # An output schema is not checked, and may be broken.
@@ -106,7 +106,7 @@ def declared_shape(tool: Tool) -> str | None:
 
 
 def shape_of_schema(shape: Shape) -> str | None:
-    """None where it would say no more than "some object" or "some list"."""
+    """A schema's shape, or None if that is just "some object" or "some list"."""
     text = shape_of(_example(shape))
     return None if text in ("{}", "[{}]", "[]", "null", "[null]") else text
 
@@ -184,7 +184,7 @@ def _keeping(shape: str) -> Callable[[str | None], str]:
 
 
 def _whose(caller: Caller, tool: Tool) -> tuple[str, ...]:
-    """A saved script that is replaced keeps its name, and may give something else."""
+    """What a shape is kept under. A saved script's text counts, since it may be replaced."""
     return caller.id, tool.pack, tool.own_name, *([tool.script.text] if tool.script else [])
 
 

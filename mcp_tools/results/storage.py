@@ -141,35 +141,33 @@ class Blobs(Protocol):
     async def get_blob(self, key: str) -> bytes | None: ...
 
 
-class Storage:
-    def __init__(self, store: Blobs) -> None:
-        self._store = store
+async def put(store: Blobs, handle: str, caller: Caller, stored: Stored) -> None:
+    data = await to_thread.run_sync(stored.to_bytes)
+    await store.put_blob(_key(type(stored), handle, caller), data, KEPT_SECONDS, caller.id)
 
-    async def put(self, handle: str, caller: Caller, stored: Stored) -> None:
-        data = await to_thread.run_sync(stored.to_bytes)
-        key = _key(type(stored), handle, caller)
-        await self._store.put_blob(key, data, KEPT_SECONDS, caller.id)
 
-    async def holds(self, handle: str, caller: Caller) -> bool:
-        keys = (_key(kind, handle, caller) for kind in _KEY_PREFIXES)
-        return any([await self._store.get_blob(key) is not None for key in keys])
+async def holds(store: Blobs, handle: str, caller: Caller) -> bool:
+    keys = (_key(kind, handle, caller) for kind in _KEY_PREFIXES)
+    return any([await store.get_blob(key) is not None for key in keys])
 
-    async def load(self, handle: str, caller: Caller) -> Stored:
-        if not HANDLE.fullmatch(handle):
-            raise result_expired()
-        try:
-            for kind in _KEY_PREFIXES:
-                data = await self._store.get_blob(_key(kind, handle, caller))
-                if data and (stored := await to_thread.run_sync(kind.from_bytes, data)):
-                    return stored
-        except StoreError as cause:
-            raise ToolError(
-                Code.SOURCE_UNAVAILABLE,
-                f"The store of results cannot be read: {cause}",
-                next="Call read_result again shortly.",
-                retryable=True,
-            ) from cause
+
+async def load(store: Blobs, handle: str, caller: Caller) -> Stored:
+    """Raises `RESULT_EXPIRED` if the caller has no such result."""
+    if not HANDLE.fullmatch(handle):
         raise result_expired()
+    try:
+        for kind in _KEY_PREFIXES:
+            data = await store.get_blob(_key(kind, handle, caller))
+            if data and (stored := await to_thread.run_sync(kind.from_bytes, data)):
+                return stored
+    except StoreError as cause:
+        raise ToolError(
+            Code.SOURCE_UNAVAILABLE,
+            f"The store of results cannot be read: {cause}",
+            next="Call read_result again shortly.",
+            retryable=True,
+        ) from cause
+    raise result_expired()
 
 
 def new_handle() -> str:

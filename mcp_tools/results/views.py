@@ -23,7 +23,7 @@ from mcp_tools.results.paging import (
     size,
 )
 from mcp_tools.results.select import select_from
-from mcp_tools.results.storage import Binary, Record
+from mcp_tools.results.storage import Record, Stored
 
 _MAX_MATCHES = 250_000
 _MAX_MATCHES_WITH_CONTEXT = 1_000
@@ -77,6 +77,7 @@ class Query:
         return bool(self.find or self.select)
 
     def __str__(self) -> str:
+        """The arguments that are set, as in `find and select`."""
         return " and ".join(name for name in ("find", "select") if getattr(self, name))
 
 
@@ -92,7 +93,7 @@ class View:
     has_other_data: bool = False
 
     @classmethod
-    def of(cls, stored: Record | Binary, query: Query, page_bytes: int) -> Self:
+    def of(cls, stored: Stored, query: Query, page_bytes: int) -> Self:
         room = page_bytes - _HEADER_BYTES
         if isinstance(stored, Record):
             return cls._of_text(stored, query, room)
