@@ -12,11 +12,10 @@ from pydantic import BaseModel, Field, ValidationError, create_model
 from pydantic.fields import FieldInfo
 
 from mcp_tools.common.exact_json import number, scalars
-from mcp_tools.errors import Code, ToolError
 from mcp_tools.pack.context import Context
 from mcp_tools.pack.returns import Returns
 from mcp_tools.pack.toolpack import Declaration
-from mcp_tools.schemas import signature
+from mcp_tools.schemas.shape import invalid_arguments
 from mcp_tools.schemas.walk import map_subschemas
 from mcp_tools.tool import Json, Tool
 
@@ -62,20 +61,13 @@ class FunctionTool:
             model = self._model.model_validate(arguments)
         except ValidationError as error:
             problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors())
-            raise self._refusal(" ".join(problems)) from None
+            raise invalid_arguments(" ".join(problems), self.definition.input_schema) from None
         if name := _rounded_parameter(arguments, model):
-            raise self._refusal(f"{name} would lose digits. Round to 15 significant digits.")
+            message = f"{name} would lose digits. Round to 15 significant digits."
+            raise invalid_arguments(message, self.definition.input_schema)
         values = [value for _, value in model]
         contexts = dict.fromkeys(self._context_names, context)
         return dict(zip(self._names, values, strict=True)) | contexts
-
-    def _refusal(self, message: str) -> ToolError:
-        return ToolError(
-            Code.INVALID_ARGUMENTS,
-            message,
-            next="Call again with arguments that fit details.signature.",
-            details={"signature": signature(self.definition.input_schema, limit=1_000)},
-        )
 
 
 def _rounded_parameter(arguments: Json, model: BaseModel) -> str | None:
@@ -94,7 +86,7 @@ def _is_context(hint: Any) -> bool:
 
 
 def _may_hold_null(schema: Json, parameter: str) -> bool:
-    """Whether a null in it must arrive, as in a model, which can tell None from left out."""
+    """Whether nulls in a parameter must be passed on, since a model tells None from left out."""
     return bool(re.search(r'"type": "null"|"\$ref"', json.dumps(schema["properties"][parameter])))
 
 
@@ -116,7 +108,7 @@ def _unwrap(text: str) -> str:
 
 
 def _tidy(schema: Any) -> Any:
-    """Leave out what costs a model context and tells it nothing."""
+    """Drop titles and redundant nulls, which cost a model context and tell it nothing."""
     if not isinstance(schema, dict):
         return schema
     schema = {key: value for key, value in map_subschemas(schema, _tidy).items() if key != "title"}

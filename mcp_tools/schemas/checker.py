@@ -18,7 +18,7 @@ from mcp_tools.common.text import did_you_mean, shorten
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.schemas.normalize import SchemaError, compile_schema
 from mcp_tools.schemas.patterns import holds_disputed_text, in_any_dialect
-from mcp_tools.schemas.shape import Shape, fields, json_type, signature
+from mcp_tools.schemas.shape import Shape, fields, invalid_arguments, json_type
 from mcp_tools.schemas.walk import MAX_DEPTH, TOO_DEEP, multiplies
 from mcp_tools.secrets import hide_named_secrets, is_secret_argument
 from mcp_tools.tool import Json
@@ -94,12 +94,7 @@ class Checker:
         return Checked(checked, left_out)
 
     def refusal(self, problems: Sequence[str]) -> ToolError:
-        return ToolError(
-            Code.INVALID_ARGUMENTS,
-            " ".join(problems),
-            next="Call again with arguments that fit details.signature.",
-            details={"signature": signature(self._schema, limit=1_000)},
-        )
+        return invalid_arguments(" ".join(problems), self._schema)
 
     def _invalid(self, arguments: Any, *, first_only: bool) -> Iterator[str]:
         """Explain each way in which the arguments break the schema.

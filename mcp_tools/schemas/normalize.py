@@ -135,7 +135,7 @@ def _fix_quoted_values(schema: Json) -> None:
 
 
 def _fix_empty_values(schema: Json) -> None:
-    """PHP and Lua cannot tell an empty object from an empty list."""
+    """Fix empty objects and lists, which PHP and Lua cannot tell apart."""
     for keyword in _OBJECTS:
         if schema.get(keyword) == []:
             schema[keyword] = {}

@@ -8,10 +8,10 @@ from cachetools import cached
 from mcp_tools.common.exact_json import scalars
 from mcp_tools.schemas.portable import own_names, without_aliases
 from mcp_tools.schemas.shape import Shape
+from mcp_tools.schemas.walk import MAX_DEPTH
 from mcp_tools.secrets import MASK, MIN_PASSWORD_LENGTH
 from mcp_tools.tool import Tool
 
-_MAX_DEPTH = 64
 _MAX_PASSWORDS = 100
 
 
@@ -27,12 +27,12 @@ def split_passwords(arguments: Any, tool: Tool) -> tuple[Any, list[str]]:
 
 @cached(WeakKeyDictionary(), key=lambda tool: tool)
 def _shape_with_passwords(tool: Tool) -> Shape | None:
-    """Few tools have any, and the calls of the others need not be walked."""
+    """None if the tool takes no password, so that its arguments need not be walked."""
     return Shape.of(tool.input_schema) if "password" in scalars(tool.input_schema) else None
 
 
 def _masked(value: Any, shape: Shape, taken: list[Any], depth: int = 0) -> Any:
-    if shape.keyword("format") == "password" or depth > _MAX_DEPTH:
+    if shape.keyword("format") == "password" or depth > MAX_DEPTH:
         taken.append(value)
         return MASK
     match value:

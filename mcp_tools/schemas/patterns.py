@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from mcp_tools.common.exact_json import scalars
 from mcp_tools.schemas.walk import all_schemas, map_subschemas
 from mcp_tools.tool import Json
 
@@ -36,11 +37,8 @@ def set_aside_foreign_patterns(schema: Json) -> None:
 
 def holds_disputed_text(value: Any) -> bool:
     """Whether a value holds text that one dialect's pattern could match and another's not."""
-    if isinstance(value, dict):
-        value = [*value, *value.values()]
-    if isinstance(value, list):
-        return any(map(holds_disputed_text, value))
-    return isinstance(value, str) and re.search(_DISPUTED_TEXT, value) is not None
+    texts = (item for item in scalars(value, keys=True) if isinstance(item, str))
+    return any(re.search(_DISPUTED_TEXT, text) for text in texts)
 
 
 def in_any_dialect(schema: Any) -> Any:

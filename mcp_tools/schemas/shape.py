@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, Self
 
+from mcp_tools.errors import Code, ToolError
 from mcp_tools.schemas.walk import resolve
 from mcp_tools.tool import Json
 
@@ -167,6 +168,15 @@ def _declared_types(schema: Json) -> frozenset[str]:
 def signature(schema: Json, limit: int = 110, keep: Collection[str] = ()) -> str:
     """A schema in one line, such as `(repo: string, limit?: integer = 20)`."""
     return fields(Shape.of(schema), limit, keep)
+
+
+def invalid_arguments(message: str, schema: Json) -> ToolError:
+    return ToolError(
+        Code.INVALID_ARGUMENTS,
+        message,
+        next="Call again with arguments that fit details.signature.",
+        details={"signature": signature(schema, limit=1_000)},
+    )
 
 
 def fields(shape: Shape, limit: int, keep: Collection[str] = ()) -> str:
