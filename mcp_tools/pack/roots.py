@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mcp_tools.common.surroundings import working_folder
+from mcp_tools.common.text import encodable
 from mcp_tools.errors import Code, ToolError
 
 if TYPE_CHECKING:
@@ -114,9 +115,15 @@ class Roots:
     def _denied(self, given: str | Path, cause: str) -> ToolError:
         return ToolError(
             Code.PERMISSION_DENIED,
-            f"{given} {cause}.".encode(errors="replace").decode(),  # A name may not be Unicode.
+            encodable(f"{given} {cause}."),
             next=f"Use another path, inside {', '.join(map(str, self.folders))}.",
         )
+
+
+def leads_out(path: Path, folders: Iterable[Path]) -> bool:
+    """Whether the path, once its links are followed, is in none of the folders."""
+    real = Path(os.path.realpath(path))
+    return not any(real.is_relative_to(os.path.realpath(folder)) for folder in folders)
 
 
 def _real(path: Path) -> Path:

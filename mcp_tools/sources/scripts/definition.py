@@ -59,7 +59,7 @@ def script_tool(name: str, text: str, *, is_from_model: bool = False) -> Tool:
 
 
 def parse(text: str) -> ast.Module:
-    """Raises `DefinitionError`."""
+    """A script's syntax tree. Raises `DefinitionError`."""
     if len(text) > MAX_CHARACTERS:
         cause = f"it has more than {MAX_CHARACTERS:,} characters. Let it fetch its data with calls"
         raise DefinitionError(cause)
@@ -127,7 +127,7 @@ def shown_script(tool: Tool, config: Config) -> str:
 
 
 def _require_compiling(tree: ast.Module) -> None:
-    """Some mistakes, such as `await` in a plain function, show only now."""
+    """Find the mistakes that parsing does not, such as `await` in a plain function."""
     try:
         compile(tree, _FILE, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except SyntaxError as error:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import anyio
 import anyio.to_thread
 
+from mcp_tools.common.text import encodable
 from mcp_tools.config import Stamps, stamps
+from mcp_tools.pack.roots import leads_out
 from mcp_tools.sources.scripts.definition import MAX_CHARACTERS, UnrelatedError, script_tool
 from mcp_tools.sources.scripts.signature import DefinitionError
 from mcp_tools.sources.source import Host, Listing
@@ -27,53 +28,43 @@ class Scan:
     faults: dict[str, DefinitionError] = field(default_factory=dict)
 
 
+@dataclass(eq=False)
 class ScriptFolders:
-    """The `*.py` files directly in some folders. Of two with one name, the first is served.
+    """The `*.py` files directly in some folders. Of two with one name, the first is served."""
 
-    Args:
-        from_model: The one among the folders in which a model saves.
-        may_be_unrelated: Whether nobody chose the folders for this, so other code is no fault.
-    """
-
-    def __init__(
-        self,
-        folders: Sequence[Path],
-        host: Host,
-        *,
-        from_model: Path | None = None,
-        may_be_unrelated: bool = False,
-    ) -> None:
-        self._folders = folders
-        self._host = host
-        self._from_model = from_model
-        self._may_be_unrelated = may_be_unrelated
-        self._listed: Stamps | None = None
+    folders: Sequence[Path]
+    host: Host
+    from_model: Path | None = None
+    """The one among the folders in which a model saves."""
+    may_be_unrelated: bool = False
+    """Whether the folders are defaults, so that other code in them is not reported."""
+    _listed: Stamps | None = field(default=None, init=False)
 
     async def list(self) -> Listing:
-        found = await anyio.to_thread.run_sync(scan, self._folders, self._from_model)
+        found = await anyio.to_thread.run_sync(scan, self.folders, self.from_model)
         if self._listed is None:
-            self._host.tasks.keep_running(self._follow)
+            self.host.tasks.keep_running(self._follow)
         self._listed = found.stamps
         skipped = {
-            name: self._host.config.secrets.mask(str(fault))
+            name: self.host.config.secrets.mask(str(fault))
             for name, fault in found.faults.items()
-            if not (self._may_be_unrelated and isinstance(fault, UnrelatedError))
+            if not (self.may_be_unrelated and isinstance(fault, UnrelatedError))
         }
         return Listing([*found.tools.values()], skipped=skipped)
 
     async def _follow(self) -> None:
         files = Files(
-            folders=lambda: self._folders,
-            look=lambda: look(self._folders),
+            folders=lambda: self.folders,
+            look=lambda: look(self.folders),
             known=lambda: self._listed,
-            changed=self._host.changed,
+            changed=self.host.changed,
             holds_requests=False,
         )
-        await self._host.chores.run(files.follow)
+        await self.host.chores.run(files.follow)
 
 
 def look(folders: Sequence[Path]) -> Stamps:
-    """A stamp for each script's file. Editors' copies and names such as `_helper.py` are none."""
+    """A stamp for each script's file. Editors' copies and `_helper.py` are left out."""
     files: list[Path] = []
     for folder in folders:
         try:
@@ -86,7 +77,7 @@ def look(folders: Sequence[Path]) -> Stamps:
 def scan(folders: Sequence[Path], from_model: Path | None = None) -> Scan:
     found = Scan(look(folders))
     for file in found.stamps:
-        name = file.stem.encode(errors="replace").decode()
+        name = encodable(file.stem)
         earlier = found.faults.get(name)
         # A typo in a script must not make another of its name run in its place.
         if name in found.tools or (earlier and not isinstance(earlier, UnrelatedError)):
@@ -103,7 +94,7 @@ def scan(folders: Sequence[Path], from_model: Path | None = None) -> Scan:
 
 
 def with_scripts(listing: Listing, scripts: Listing) -> Listing:
-    """Both in one. A script that is named like one of the listing's tools is skipped."""
+    """The listing with the scripts added. One that is named like a tool is skipped."""
     tools, skipped = list(listing.tools), {**scripts.skipped, **listing.skipped}
     taken = {tool.name for tool in tools} | listing.skipped.keys()
     for tool in scripts.tools:
@@ -116,8 +107,7 @@ def with_scripts(listing: Listing, scripts: Listing) -> Listing:
 
 def _read(file: Path, folders: Sequence[Path]) -> str:
     real = Path(os.path.realpath(file))
-    # Only the folders are kept from tools that write files.
-    if not any(real.is_relative_to(os.path.realpath(folder)) for folder in folders):
+    if leads_out(real, folders):  # Only these folders are protected from tools that write files.
         raise UnrelatedError("it is a link that leads out of the scripts' folders")
     try:
         if not real.is_file():

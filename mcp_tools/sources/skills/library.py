@@ -5,17 +5,17 @@ import os
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-import anyio
 import anyio.to_thread
 from mcp.types import CallToolResult
 
 from mcp_tools.call import Call
+from mcp_tools.common.text import encodable
 from mcp_tools.config import Stamps, stamps
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.pack.roots import Places
+from mcp_tools.pack.roots import Places, leads_out
 from mcp_tools.sources.reserved import private_paths
 from mcp_tools.sources.skills.manual import SkillError, read_manual
 from mcp_tools.sources.skills.tool import MANUAL, answer, root_of, skill_tool, uri_of
@@ -52,8 +52,10 @@ class _SkillFolder:
         """The real file behind each of the skill's paths."""
         self.left_out: dict[str, str] = {}
         """The paths that are not served, and why."""
+        self.outcome: Tool | str = ""
+        """After `load`, the skill's tool, or why it is skipped."""
         self.faults: list[str] = []
-        """What had to be repaired in its SKILL.md, once `tool` has read that."""
+        """After `load`, what had to be repaired in its SKILL.md."""
         self.stamps: Stamps = {}
         """Of all that the walk has met, even if it failed."""
         self._real = Path(os.path.realpath(path))
@@ -67,7 +69,7 @@ class _SkillFolder:
                 raise SkillError(f"it has more than {_MAX_ENTRIES:,} files and folders")
             name = path.relative_to(self.path).as_posix()
             if reason := self._why_left_out(path, real):
-                self.left_out[name.encode(errors="replace").decode()] = reason
+                self.left_out[encodable(name)] = reason
             elif real.is_file():
                 self.files[name] = real
                 size += real.stat().st_size
@@ -81,8 +83,14 @@ class _SkillFolder:
         data = self.files[path].read_bytes()
         return read_manual(data, self.path.name).data if path == MANUAL else data
 
-    def tool(self) -> Tool:
-        """The skill as a tool. Raises `SkillError` or `OSError`."""
+    def load(self) -> None:
+        try:
+            self.walk()
+            self.outcome = self._tool()
+        except (SkillError, OSError) as error:
+            self.outcome = _cause(error)
+
+    def _tool(self) -> Tool:
         manual = read_manual(self.files[MANUAL].read_bytes(), self.path.name)
         frontmatter, self.faults = manual.frontmatter, manual.faults
         root = f"skill://{frontmatter['name']}"
@@ -130,19 +138,12 @@ class _SkillFolder:
 
 
 def _is_ignored(name: str) -> bool:
-    """Such as `.env` and `.git`, and what running a skill's scripts leaves behind."""
+    """Whether it is hidden, as `.env` is, or is left behind by running a skill's scripts."""
     return name.startswith(".") or name in ("__pycache__", "__MACOSX", "node_modules")
 
 
 def _may_hold_skills(path: Path) -> bool:
     return path.name in _COLLECTIONS or not _is_ignored(path.name)
-
-
-@dataclass(frozen=True)
-class _Loaded:
-    folder: _SkillFolder
-    outcome: Tool | str
-    """The skill's tool, or why it is skipped."""
 
 
 class SkillLibrary:
@@ -151,7 +152,7 @@ class SkillLibrary:
     def __init__(self, paths: Sequence[Path], host: Host) -> None:
         self._paths = paths
         self._host = host
-        self._loaded: dict[Path, _Loaded] = {}
+        self._loaded: dict[Path, _SkillFolder] = {}
         self._folders: dict[str, Path] = {}
         """By the root of the skill's URIs."""
         self._stamps: Stamps | None = None
@@ -159,11 +160,11 @@ class SkillLibrary:
     async def list(self) -> Listing:
         is_first = self._stamps is None
         scan = _Scan(self._paths, self._loaded, self._private())
-        await anyio.to_thread.run_sync(scan.run, abandon_on_cancel=True)
+        listing = await anyio.to_thread.run_sync(scan.run, abandon_on_cancel=True)
         self._loaded, self._folders, self._stamps = scan.loaded, scan.folders, scan.stamps
         if is_first:
             self._host.tasks.keep_running(self._follow)
-        return scan.listing()
+        return listing
 
     async def call(self, call: Call) -> CallToolResult:
         assert call.tool.skill is not None
@@ -180,7 +181,7 @@ class SkillLibrary:
             raise ToolError(Code.NOT_FOUND, message, next="Tell the user.") from None
 
     def _walk(self, path: Path) -> _SkillFolder:
-        if not _is_below(self._paths, path):
+        if leads_out(path, self._paths):
             raise SkillError(_LEADS_OUT)
         folder = _SkillFolder(path, self._private())
         folder.walk()
@@ -203,29 +204,27 @@ class SkillLibrary:
 
 def skills_in(folder: Path) -> Listing:
     """What a library of this folder would list now."""
-    scan = _Scan([folder], {}, Places(()))
-    scan.run()
-    return scan.listing()
+    return _Scan([folder], {}, Places(())).run()
 
 
 class _Scan:
     """One pass over the paths. A skill whose files are as they were is not read again."""
 
     def __init__(
-        self, paths: Sequence[Path], earlier: dict[Path, _Loaded], private: Places
+        self, paths: Sequence[Path], earlier: dict[Path, _SkillFolder], private: Places
     ) -> None:
         self.tools: list[Tool] = []
         self.skipped: dict[str, str] = {}
         self.warnings: dict[str, str] = {}
         self.folders: dict[str, Path] = {}
-        self.loaded: dict[Path, _Loaded] = {}
+        self.loaded: dict[Path, _SkillFolder] = {}
         self.stamps: Stamps = {}
         self._paths = paths
         self._earlier = earlier
         self._private = private
         self._seen: set[str] = set()
 
-    def run(self) -> None:
+    def run(self) -> Listing:
         faults: list[tuple[Path, str]] = []
         for path in self._paths:
             for folder, unsearchable in self._search(path):
@@ -238,9 +237,7 @@ class _Scan:
         for folder, fault in faults:
             is_taken = folder.name in served or folder.name in self.skipped
             name = f"{folder.parent.name}/{folder.name}" if is_taken else folder.name
-            self.skipped[name.encode(errors="replace").decode()] = fault
-
-    def listing(self) -> Listing:
+            self.skipped[encodable(name)] = fault
         return Listing(self.tools, SUMMARY, skipped=self.skipped, warnings=self.warnings)
 
     def _search(self, top: Path) -> Iterator[tuple[Path, str | None]]:
@@ -251,7 +248,7 @@ class _Scan:
                 return
             folder = waiting.popleft()
             self.stamps |= stamps([folder])
-            if not _is_below(self._paths, folder):
+            if leads_out(folder, self._paths):
                 yield folder, _LEADS_OUT
             elif (real := os.path.realpath(folder)) not in self._seen:
                 self._seen.add(real)
@@ -268,36 +265,24 @@ class _Scan:
 
     def _add(self, path: Path) -> str | None:
         """Serve a skill, or say why not."""
-        loaded = self.loaded[path] = self._load(path)
-        self.stamps |= loaded.folder.stamps
-        if isinstance(tool := loaded.outcome, str):
-            return tool
-        name = tool.name
+        folder = self._earlier.get(path)
+        if folder is None or stamps(folder.stamps) != folder.stamps:
+            folder = _SkillFolder(path, self._private)
+            folder.load()
+        self.loaded[path] = folder
+        self.stamps |= folder.stamps
+        if isinstance(folder.outcome, str):
+            return folder.outcome
+        name = folder.outcome.name
         if self.folders.setdefault(f"skill://{name}", path) != path:
             return f"an earlier skill is also named {name}"
-        self.tools.append(tool)
-        if loaded.folder.faults:
-            self.warnings[name] = "; ".join(loaded.folder.faults)
-        self.skipped |= {f"{name}/{file}": why for file, why in loaded.folder.left_out.items()}
+        self.tools.append(folder.outcome)
+        if folder.faults:
+            self.warnings[name] = "; ".join(folder.faults)
+        self.skipped |= {f"{name}/{file}": why for file, why in folder.left_out.items()}
         return None
-
-    def _load(self, path: Path) -> _Loaded:
-        earlier = self._earlier.get(path)
-        if earlier and stamps(earlier.folder.stamps) == earlier.folder.stamps:
-            return earlier
-        folder = _SkillFolder(path, self._private)
-        try:
-            folder.walk()
-            return _Loaded(folder, folder.tool())
-        except (SkillError, OSError) as error:
-            return _Loaded(folder, _cause(error))
-
-
-def _is_below(paths: Sequence[Path], folder: Path) -> bool:
-    real = Path(os.path.realpath(folder))
-    return any(real.is_relative_to(os.path.realpath(path)) for path in paths)
 
 
 def _cause(error: Exception) -> str:
-    """Without the path that an `OSError` would name."""
+    """The error's text, without the path that an `OSError` would name."""
     return (error.strerror or "").lower() if isinstance(error, OSError) else str(error)

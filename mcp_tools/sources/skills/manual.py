@@ -79,7 +79,7 @@ def _is_well_formed(block: str) -> bool:
 
 
 def _quoted_if_broken(field: re.Match[str]) -> str:
-    """As in `description: Use when: asked` and `argument-hint: [file] [line]`."""
+    """Quote a value that is not YAML, as in `description: Use when: asked`."""
     if _is_well_formed(f"---\n{field[0]}\n---"):
         return field[0]
     # The sign that starts a block, which may lack its indentation, is not part of the text.

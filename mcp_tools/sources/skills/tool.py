@@ -58,7 +58,7 @@ def is_for_people(entry: Json | None) -> bool:
 
 
 def with_skills(listing: Listing, skills: Listing) -> Listing:
-    """Both in one. A skill that is named like a tool becomes `NAME-skill`."""
+    """The listing with the skills added. One that is named like a tool becomes `NAME-skill`."""
     tools = {tool.name: tool for tool in listing.tools}
     for skill in skills.tools:
         while skill.name in tools or skill.name in listing.skipped:
@@ -79,7 +79,7 @@ def root_of(entry: Json) -> str:
 
 
 def uri_of(root: str, path: str) -> str:
-    """Only what a URI cannot hold is escaped, since clients also make these from links."""
+    """A file's URI. It escapes only what it must, since clients also make these from links."""
     escaped = quote(path, safe="/!$&'()*+,;=:@")
     return f"{root}/{escaped}"
 
@@ -128,7 +128,7 @@ def no_such_file(asked: str, paths: Collection[str] = ()) -> ToolError:
 
 
 def _path_among(paths: Collection[str] | None, asked: str) -> str:
-    """A model may copy a path from a Markdown link, as in `./api%20notes.md#errors`."""
+    """The path that is meant. It may come from a link, as in `./api%20notes.md#errors`."""
     plain = posixpath.normpath(asked.replace("\\", "/"))
     if paths is None and plain.partition("/")[0] not in ("", ".", ".."):
         return plain
@@ -157,5 +157,5 @@ def _contents(uri: str, data: bytes) -> types.TextResourceContents | types.BlobR
 
 @cache
 def _media_types() -> Mapping[str, str]:
-    """Python's table and not the machine's, so that replicas agree."""
+    """By extension, from Python's table and not the machine's, so that replicas agree."""
     return mimetypes.MimeTypes().types_map[True] | {".md": "text/markdown", ".webp": "image/webp"}
