@@ -52,7 +52,7 @@ class _Done(NamedTuple):
 
 
 class ScriptCalls:
-    """The sandbox's `Outside`."""
+    """Starts one run's requests and gathers their answers. It is the sandbox's `Outside`."""
 
     def __init__(
         self,
@@ -75,7 +75,7 @@ class ScriptCalls:
         self._asked: deque[tuple[Ask, int]] = deque()
         self._handles: deque[Ask] = deque()
         self._held: dict[str, deque[Planned]] = {}
-        """By digest. They are on the trail, or it is not yet known whether they may start."""
+        """Calls by digest that are on the trail, or are not yet known to be free to start."""
         self._queues: defaultdict[str | None, deque[Planned]] = defaultdict(deque)
         """The writes to each source, and under None the calls that may overlap."""
         self._running: dict[int, anyio.CancelScope | None] = {}
@@ -117,7 +117,7 @@ class ScriptCalls:
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
-        """At its end, writes under way settle, reads are cancelled, and nothing more starts."""
+        """Run requests during the block. Its end waits for writes, and cancels reads."""
         async with task_group() as self._tasks:
             try:
                 yield

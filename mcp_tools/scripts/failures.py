@@ -54,7 +54,7 @@ def is_about_data(error: ToolError) -> bool:
 
 
 def no_system(interface: str, line: int | None) -> ToolError:
-    """For a script that used this part of WASI."""
+    """The error for a script that used this part of WASI."""
     what = "the network" if interface == "sockets" else "the operating system"
     return script_error(f"The script tried to reach {what}.", line, _NO_SYSTEM)
 
@@ -78,11 +78,12 @@ def scripts_are_off() -> ToolError:
 
 
 def conflict(message: str, **details: object) -> ToolError:
-    """For a rerun that could not give what one unbroken run would have."""
+    """The error for a rerun that could not give what one unbroken run would have."""
     return ToolError(Code.IDEMPOTENCY_CONFLICT, message, next=THE_REST, details=details)
 
 
 def forgotten(message: str) -> ToolError:
+    """The error for a rerun whose journal is lost, in whole or in part."""
     step = (
         "Check which of its writes took effect, and send a new script, without a key, for the rest."
     )

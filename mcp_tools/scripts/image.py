@@ -113,10 +113,8 @@ async def _build_in_a_process(file: Path) -> None:
     except OSError as error:
         raise unavailable(f"their sandbox could not be built. {error}") from None
     if not file.exists():
-        *_, cause = [
-            f"Exit status {process.returncode}.",
-            *said.decode(errors="replace").splitlines(),
-        ]
+        lines = said.decode(errors="replace").splitlines()
+        cause = lines[-1] if lines else f"Exit status {process.returncode}."
         raise unavailable(f"their sandbox could not be built. {cause}")
 
 

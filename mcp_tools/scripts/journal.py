@@ -9,7 +9,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Self
 
@@ -38,7 +38,7 @@ _HOLD_LIFETIME = HOLD_SECONDS + 2 * _HOLD_RENEWAL_SECONDS
 _HELD_KEYS = 16
 
 
-def identity_of(script: Request) -> list[object]:
+def _identity_of(script: Request) -> list[object]:
     """What makes two runs the same: the text, and a saved script's arguments."""
     if script.is_saved_script:
         return [script.given["script"], script.given["arguments"]]
@@ -63,7 +63,7 @@ class ScriptKey(Claim):
         self._store = claims.store
         self._script = script
         self._must_exist = bool(name and name.startswith(_PREFIX))
-        self._hold = f"script-text:{digest(script.caller.id, *identity_of(script))}"
+        self._hold = f"script-text:{digest(script.caller.id, *_identity_of(script))}"
         self._held_at: float | None = None
 
     def part(self, name: object) -> str:
@@ -151,6 +151,11 @@ class Journal:
         self._steps = 0
         self._turn = anyio.Lock()
 
+    @cached_property
+    def text_digest(self) -> str:
+        """The same for runs of the same text, with the same arguments."""
+        return digest(*_identity_of(self._script))
+
     @property
     def sent(self) -> list[Write]:
         return [write for write in self.writes.values() if write.ending]
@@ -217,7 +222,7 @@ class Journal:
                 await self.key.end_hold()
                 if self._script.idempotency_key:
                     data = await anyio.to_thread.run_sync(dump_result, result)
-                    await self._put(self._result_name, data)
+                    await self._put(self.text_digest, data)
 
     async def _append(self, step: Json) -> None:
         # A run that stalled may have lost the key to another, whose steps it must not overwrite.
@@ -230,6 +235,7 @@ class Journal:
         self._steps += 1
 
     async def _refuse_a_blind_repeat(self) -> None:
+        """Refuse a script with no key, if the same text is running or stopped after a write."""
         for key in await self.key.unfinished():
             _, writes = await self._load(key)
             if key.is_in_use or any(write.ending for write in writes.values()):
@@ -248,7 +254,7 @@ class Journal:
             raise ToolError(Code.TIMEOUT, message, next="Wait for it.", retryable=True)
         steps, self.writes = await self._load(self.key)
         self.earlier_steps, self._steps, self.knows_all_writes = steps, len(steps), True
-        if data := await self._get(self._result_name):
+        if data := await self._get(self.text_digest):
             self.earlier_result = load_result(data)
             return
         if self.in_doubt:
@@ -326,16 +332,11 @@ class Journal:
             await self._store.put_blob(self.key.part(name), sealed.encode(), KEY_SECONDS, owner)
 
     async def _get(self, name: str) -> str | None:
-        return await self._sealer.open(
-            self.key.key, await self._store.get_blob(self.key.part(name))
-        )
+        sealed = await self._store.get_blob(self.key.part(name))
+        return await self._sealer.open(self.key.key, sealed)
 
     async def _sealed(self, text: str) -> str | None:
         """The text, encrypted, since anything that a script has read may be a password."""
         if text == "{}":
             return text
         return await self._sealer.seal(self.key.key, text, self._script.attempt.scrubber)
-
-    @property
-    def _result_name(self) -> str:
-        return digest(*identity_of(self._script))

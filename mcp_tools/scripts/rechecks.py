@@ -6,7 +6,6 @@ more, and a later difference from those results is someone else's doing.
 
 import hashlib
 import time
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -17,11 +16,10 @@ from mcp_tools.call import Request
 from mcp_tools.calls.log import CallLog
 from mcp_tools.calls.once import KEY_SECONDS
 from mcp_tools.common.tasks import task_group
-from mcp_tools.common.text import digest
 from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.results.value import json_of
 from mcp_tools.scripts.failures import StopError, conflict, is_end_of_key
-from mcp_tools.scripts.journal import Journal, identity_of
+from mcp_tools.scripts.journal import Journal
 from mcp_tools.scripts.sending import Dispatcher, Planned
 from mcp_tools.scripts.trail import Answer
 from mcp_tools.state import Store
@@ -31,7 +29,7 @@ TRUST_SECONDS = 120
 _SECONDS_AFTER_A_FAILURE = 5
 """How long the error may be held up by reading again."""
 _AT_ONCE = 16
-_WAITS_FOR_SOMETHING = {
+_TRANSIENT_CODES = {
     Code.AUTH_REQUIRED,
     Code.CIRCUIT_OPEN,
     Code.CONFIRMATION_REQUIRED,
@@ -111,25 +109,25 @@ class Rechecks:
         with suppress(StoreError, StopError):
             if self._dispatcher.writes_sent:
                 await self._record_stop()
-            elif not (_may_pass(error) or error.code == Code.BUDGET_EXCEEDED):
+            elif not (_is_transient(error) or error.code == Code.BUDGET_EXCEEDED):
                 with anyio.move_on_after(_SECONDS_AFTER_A_FAILURE):
                     return await self._explained(error)
         return error
 
     async def _record_stop(self) -> None:
-        stop = {"at": time.time(), "text": self._text, "writes": len(self._journal.sent)}
-        reads = [read for read in self._unattended() if read.position < self._journal.inputs.stored]
-        digests: dict[str, str] = {}
-        with anyio.move_on_after(_SECONDS_AFTER_A_FAILURE):
-            await self._read_again(reads, digests, {})
+        journal = self._journal
+        stop = {"at": time.time(), "text": journal.text_digest, "writes": len(journal.sent)}
+        reads = [read for read in self._unattended() if read.position < journal.inputs.stored]
+        found = await self._read_again(reads, _SECONDS_AFTER_A_FAILURE)
+        digests = {call: digest for call, digest in found.items() if isinstance(digest, str)}
         stop["reads"] = self._stop["reads"] | digests
-        await self._store.update(self._journal.key.part("stop"), lambda _: stop, KEY_SECONDS)
+        await self._store.update(journal.key.part("stop"), lambda _: stop, KEY_SECONDS)
 
     async def _explained(self, error: ToolError) -> ToolError:
-        changed = await self._changed(read for read in self._unattended() if read.replayed)
+        changed = await self._changed([read for read in self._unattended() if read.replayed])
         if not changed:
             return error
-        if self._text == self._stop.get("text"):  # So the data was fixed, and not the script.
+        if self._journal.text_digest == self._stop.get("text"):  # Only the data was fixed.
             return _conflict(changed, cause=str(error), line=error.details.get("line"))
         return error.but(
             message=f"{error.message} ({_old_result(changed)})",
@@ -187,48 +185,45 @@ class Rechecks:
     def _is_callers(self, entry: Json) -> bool:
         return bool(entry["caller"] == self._script.caller.id)
 
-    async def _changed(self, reads: Iterable[_Read]) -> list[_Read]:
-        reads = list(reads)
-        digests: dict[str, str] = {}
-        failures: dict[str, ToolError] = {}
-        await self._read_again(reads, digests, failures)
+    async def _changed(self, reads: list[_Read]) -> list[_Read]:
+        found = await self._read_again(reads)
         changed = []
         for read in reads:
             assert read.replayed is not None
             call = read.planned.digest
-            if call in failures:
-                raise StopError(failures[call])
+            now = found[call]
+            if isinstance(now, ToolError):
+                raise StopError(now)
             expected = self._stop["reads"].get(call) or await _digest(read.replayed, read.tool)
-            if digests[call] != expected:
+            if now != expected:
                 changed.append(read)
         return changed
 
     async def _read_again(
-        self, reads: list[_Read], digests: dict[str, str], failures: dict[str, ToolError]
-    ) -> None:
-        """Repeat the reads. It fills `digests` and `failures` as it goes, in case of a timeout."""
+        self, reads: list[_Read], seconds: float | None = None
+    ) -> dict[str, str | ToolError]:
+        """For each read that ends in time, the digest of its result, or a transient error."""
+        found: dict[str, str | ToolError] = {}
         waiting = iter(reads)
 
         async def work() -> None:
             for read in waiting:
                 answer = await self._dispatcher.read_again(read.planned)
-                if isinstance(answer.outcome, ToolError) and _may_pass(answer.outcome):
-                    failures[read.planned.digest] = answer.outcome
+                if isinstance(answer.outcome, ToolError) and _is_transient(answer.outcome):
+                    found[read.planned.digest] = answer.outcome
                 else:
-                    digests[read.planned.digest] = await _digest(answer, read.tool)
+                    found[read.planned.digest] = await _digest(answer, read.tool)
 
-        async with task_group() as tasks:
-            for _ in reads[:_AT_ONCE]:
-                tasks.start_soon(work)
-
-    @property
-    def _text(self) -> str:
-        return digest(*identity_of(self._script))
+        with anyio.move_on_after(seconds):
+            async with task_group() as tasks:
+                for _ in reads[:_AT_ONCE]:
+                    tasks.start_soon(work)
+        return found
 
 
-def _may_pass(error: ToolError) -> bool:
-    """Whether time or a person will end the error, which so says nothing of the data."""
-    return error.retryable or error.code in _WAITS_FOR_SOMETHING
+def _is_transient(error: ToolError) -> bool:
+    """Whether time or a person will end the error, so that it says nothing of the data."""
+    return error.retryable or error.code in _TRANSIENT_CODES
 
 
 def _ran(entry: Json) -> bool:

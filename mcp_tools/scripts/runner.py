@@ -5,18 +5,18 @@ import math
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 import anyio
 import anyio.to_thread
-from mcp.types import CallToolResult, ElicitRequestURLParams, InputRequest, InputResponse
+from mcp.types import CallToolResult, InputResponses
 
 from mcp_tools.call import Call, Channel, Request
 from mcp_tools.calls.flow import Flow
 from mcp_tools.calls.once import retry_key
-from mcp_tools.common.exact_json import dump
 from mcp_tools.common.waiting import Deadline
 from mcp_tools.config import Config
 from mcp_tools.errors import Code, StoreError, ToolError, transient_error
@@ -42,34 +42,28 @@ _PROGRESS_SECONDS = 0.25
 PREPARING = "Preparing the sandbox for scripts. This is done once."
 
 
+@dataclass(eq=False)
 class Scripts:
     """Runs scripts. The first one loads the sandbox."""
 
-    def __init__(
-        self,
-        image: Image,
-        flow: Flow,
-        claims: Claims,
-        sealer: Sealer,
-        results: Results,
-        pending: Pending,
-    ) -> None:
-        self._image = image
-        self._flow = flow
-        self._claims = claims
-        self._sealer = sealer
-        self._results = results
-        self._pending = pending
+    image: Image
+    flow: Flow
+    claims: Claims
+    sealer: Sealer
+    results: Results
+    pending: Pending
+
+    def __post_init__(self) -> None:
         self._sandbox: Sandbox | None = None
         self._turns: WeakValueDictionary[tuple[str, int], asyncio.Semaphore] = WeakValueDictionary()
 
     async def run_saved(self, call: Call) -> CallToolResult:
         """Run the saved script that a call was admitted for, whatever has replaced it since."""
         key = call.request.idempotency_key
-        # A read has nothing to replay. A retry key would repeat all its writes for the sake of one.
+        # A read has nothing to replay, and a retry key would repeat every write to retry one.
         if call.tool.risk is Risk.READ or (key and key.startswith(retry_key(""))):
             key = None
-        seconds = self._flow.catalog.config.limits.script_timeout
+        seconds = self.flow.catalog.config.limits.script_timeout
         call.raise_default_timeout(seconds)
         seconds = min(seconds, call.deadline.seconds)
         # The script keeps its own time, so that its error can name its writes and its key.
@@ -82,25 +76,17 @@ class Scripts:
 
     async def run(self, script: Request, seconds: float | None = None) -> CallToolResult:
         """Run a script, within `seconds` or else the config's limit. Raises `ToolError`."""
-        _require_allowed(script, self._flow.catalog.config)
+        _require_allowed(script, self.flow.catalog.config)
         channel = _ScriptChannel(script.channel)
-        journal = Journal(self._claims, self._sealer, script)
-        dispatcher = Dispatcher(script, journal, channel, self._flow)
-        rechecks = Rechecks(script, journal, dispatcher, self._claims.store, self._flow.log)
-        report = Report(script, journal, dispatcher, self._results)
-        calls = ScriptCalls(script, journal, dispatcher, rechecks, report, self._pending)
+        journal = Journal(self.claims, self.sealer, script)
+        dispatcher = Dispatcher(script, journal, channel, self.flow)
+        rechecks = Rechecks(script, journal, dispatcher, self.claims.store, self.flow.log)
+        report = Report(script, journal, dispatcher, self.results)
+        calls = ScriptCalls(script, journal, dispatcher, rechecks, report, self.pending)
+        limits = dispatcher.limits
         try:
             sandbox = await self._loaded(channel)
-            deadline = Deadline(seconds or dispatcher.limits.script_timeout, script.attempt.waiting)
-            execute = partial(
-                sandbox.run,
-                script.given["script"],
-                dump(script.given["arguments"]) if script.is_saved_script else "",
-                calls,
-                dispatcher.limits,
-                deadline,
-                report.printed,
-            )
+            deadline = Deadline(seconds or limits.script_timeout, script.attempt.waiting)
             async with journal.opened(deadline):
                 if journal.earlier_result:
                     script.attempt.replayed = True
@@ -109,7 +95,7 @@ class Scripts:
                 await rechecks.load()
                 try:
                     async with self._turn_of(script, deadline), calls.serving():
-                        ending = await execute()
+                        ending = await sandbox.run(script, calls, limits, deadline, report.printed)
                     result = await report.result(ending)
                 except ToolError as error:
                     raise await rechecks.after_failure(error) from None
@@ -127,7 +113,7 @@ class Scripts:
 
     @asynccontextmanager
     async def _turn_of(self, script: Request, deadline: Deadline) -> AsyncIterator[None]:
-        """Each depth has its own turns, or scripts could wait for those that wait for them."""
+        """Limit a caller's scripts at once. Each depth has its own limit, to avoid a deadlock."""
         depth = sum(ancestor.is_script for ancestor in script.ancestors)
         turns = self._turns.setdefault(
             (script.caller.id, depth), asyncio.Semaphore(AT_ONCE_FOR_A_CALLER)
@@ -143,8 +129,8 @@ class Scripts:
 
     async def _loaded(self, channel: Channel) -> "Sandbox":
         if self._sandbox is None:
-            await self._image.file(partial(channel.progress, 0, message=PREPARING))
-            sandbox = await anyio.to_thread.run_sync(_load_sandbox, self._image)
+            await self.image.file(partial(channel.progress, 0, message=PREPARING))
+            sandbox = await anyio.to_thread.run_sync(_load_sandbox, self.image)
             self._sandbox = self._sandbox or sandbox
         return self._sandbox
 
@@ -164,12 +150,11 @@ def _require_allowed(script: Request, config: Config) -> None:
         raise ToolError(Code.TOO_LARGE, message, next="Let it fetch its data with calls.")
 
 
-class _ScriptChannel(Channel):
+class _ScriptChannel:
     """The caller's channel, as a script's calls use it. Their progress becomes one rising count."""
 
     def __init__(self, caller: Channel) -> None:
-        self.meta = caller.meta
-        self.early_answers = None
+        self.early_answers: InputResponses | None = None
         self._caller = caller
         self._steps = 0
         self._reported_at = 0.0
@@ -182,26 +167,6 @@ class _ScriptChannel(Channel):
             self._reported_at = time.monotonic()
             await self._caller.progress(self._steps, None, message)
 
-    def can_answer(self, question: InputRequest) -> bool:
-        return self._caller.can_answer(question)
-
-    async def ask(self, key: str, question: InputRequest) -> InputResponse | None:
-        return await self._caller.ask(key, question)
-
-    async def answered(self) -> bool:
-        return await self._caller.answered()
-
-    async def invite(self, request: Request, link: ElicitRequestURLParams) -> bool | None:
-        return await self._caller.invite(request, link)
-
-    async def link_completed(self, elicitation_id: str) -> None:
-        await self._caller.link_completed(elicitation_id)
-
-    def insists_on_confirming(self, call: Call) -> bool:
-        return self._caller.insists_on_confirming(call)
-
-    def carries_a_no(self, call: Call) -> bool:
-        return self._caller.carries_a_no(call)
-
-    async def confirm(self, call: Call, question: str, token: str) -> bool | None:
-        return await self._caller.confirm(call, question, token)
+    def __getattr__(self, name: str) -> Any:
+        """Questions go to the caller as they are."""
+        return getattr(self._caller, name)

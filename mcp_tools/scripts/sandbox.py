@@ -24,6 +24,8 @@ import wasmtime
 from pydantic import ValidationError
 from wasmtime import WasmtimeError, component
 
+from mcp_tools.call import Request
+from mcp_tools.common.exact_json import dump
 from mcp_tools.common.waiting import Deadline
 from mcp_tools.config.limits import Limits
 from mcp_tools.errors import Code, ToolError
@@ -174,7 +176,7 @@ class _Run:
     """The script's side of one run. Its methods are called in the script's thread."""
 
     def __init__(
-        self, text: str, arguments: str, outside: Outside, limits: Limits, printed: list[str]
+        self, script: Request, outside: Outside, limits: Limits, printed: list[str]
     ) -> None:
         self.limits = limits
         self.now = outside.now
@@ -185,8 +187,8 @@ class _Run:
         self.answers: SimpleQueue[list[str] | None] = SimpleQueue()
         """None ends the script."""
         self._seed = str(outside.seed)
-        self._text = text.encode(errors="backslashreplace").decode()
-        self._arguments = arguments
+        self._text = script.given["script"].encode(errors="backslashreplace").decode()
+        self._arguments = dump(script.given["arguments"]) if script.is_saved_script else ""
         self._computed_before = 0.0
         self._printed = printed
         self._printed_characters = 0
@@ -210,9 +212,8 @@ class _Run:
         try:
             wait = Wait.model_validate_json(message)
         except ValidationError as error:
-            self._stop(
-                script_error(f"A request is malformed: {error.errors()[0]['msg']}", self.line)
-            )
+            cause = error.errors()[0]["msg"]
+            self._stop(script_error(f"A request is malformed: {cause}", self.line))
         self.seconds_computed = time.thread_time() - self._computed_before
         self._post(wait)
         answers = self.answers.get()
@@ -268,19 +269,15 @@ class Sandbox:
 
     async def run(
         self,
-        text: str,
-        arguments: str,
+        script: Request,
         outside: Outside,
         limits: Limits,
         deadline: Deadline,
         printed: list[str],
     ) -> Ending:
-        """The ending of a script that succeeds. Raises `ToolError`.
-
-        `arguments` is the JSON for a saved script's `main`, or else empty.
-        """
+        """The ending of a script that succeeds. Raises `ToolError`."""
         machine = self._idle.pop() if self._idle else await self._new_machine()
-        run = _Run(text, arguments, outside, limits, printed)
+        run = _Run(script, outside, limits, printed)
         try:
             with deadline.scope() as clock:
                 message = await self._compute(run, partial(machine.start, run))

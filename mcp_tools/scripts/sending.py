@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import count
 from typing import Any
 
 import anyio
@@ -53,7 +52,7 @@ class Planned:
 
     @property
     def is_saved_script(self) -> bool:
-        """If so, it may reach any source."""
+        """Whether it calls a saved script, which may reach any source."""
         return isinstance(self.tool, Tool) and self.tool.script is not None
 
     @property
@@ -169,11 +168,11 @@ class Dispatcher:
 
     def _new_id(self, digest: str) -> str:
         """A call's id. It is the same in every run, so two that race for a write share its key."""
-        for number in count(self._occurrences[digest] + 1):
-            self._occurrences[digest] = number
-            if f"{digest}.{number}" not in self._ids:
-                break
-        return f"{digest}.{number}"
+        while True:
+            self._occurrences[digest] += 1
+            id = f"{digest}.{self._occurrences[digest]}"
+            if id not in self._ids:
+                return id
 
     async def _write(self, planned: Planned) -> Answer:
         await learn_secrets(planned.draft, self._catalog.config.secrets)
@@ -214,16 +213,15 @@ class Dispatcher:
             raise StopError(ToolError(Code.TIMEOUT, message, next=TRY_AGAIN, retryable=True))
 
     async def _replay_write(self, planned: Planned, write: Write) -> Answer:
-        """The write is sent with its own key again, which gives its outcome from before."""
+        """Send a write again with its own key, which gives its outcome from before."""
         if isinstance(planned.tool, Tool) and not planned.is_write:
             message = f"{write.tool} was a write when this script ran before, and now is not."
             raise StopError(conflict(message))
         child = self._child(planned, self._script.max_risk, write.key)
         answer = await self._send(child)
         failure = answer.outcome
-        if not isinstance(failure, ToolError) or (
-            child.attempt.replayed and write.ending == "failed"
-        ):
+        had_failed = child.attempt.replayed and write.ending == "failed"
+        if had_failed or not isinstance(failure, ToolError):
             return answer
         # The script must not go on as if a write that did run had failed.
         if failure.code in (Code.IDEMPOTENCY_CONFLICT, Code.RESULT_EXPIRED):

@@ -84,7 +84,7 @@ class Inputs:
         self._unstored.append(now)
 
     def add_recorded(self, id: str) -> None:
-        """For an answer that is stored already: a write's, or one that was replayed."""
+        """Add an answer that is stored already: a write's, or one that was replayed."""
         self._unstored.append(_Given(id))
 
     def add_answer(self, id: str, answer: Answer) -> None:
@@ -135,14 +135,16 @@ class Write:
 
     @property
     def must_be_replayed(self) -> bool:
-        """A write that failed may be changed or left out."""
+        """Whether a rerun must repeat it. One that failed may be changed or left out."""
         return self.ending != "failed" or self.source is None
 
     def shown(self) -> Json:
         fields = {"tool": self.tool, "arguments": self.arguments}
         if self.ending == "unknown":
             return fields | {"executed": "unknown", "key": retry_key(self.attempt)}
-        return fields | {"executed": "yes"} | ({"failed": True} if self.ending == "failed" else {})
+        if self.ending == "failed":
+            return fields | {"executed": "yes", "failed": True}
+        return fields | {"executed": "yes"}
 
 
 class Entry(NamedTuple):
@@ -200,7 +202,7 @@ class Trail:
                 self.take(entry.id)
 
     def take(self, id: str) -> Entry | None:
-        """Remove an entry. With a write goes what the script has skipped of its stretch."""
+        """Remove an entry. Taking a write also removes the skipped entries before it."""
         place = next((n for n, entry in enumerate(self._entries) if entry.id == id), None)
         if place is None:
             return None

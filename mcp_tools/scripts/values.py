@@ -66,7 +66,7 @@ class Ending(BaseModel):
 
 
 def arguments_of(request: Ask) -> Any:
-    """Raises `ToolError` for arguments that would not arrive as the script wrote them."""
+    """A call's arguments. Raises `ToolError` if they would not arrive as they were written."""
     parsed = parse(request.arguments)
     if parsed is None:
         raise script_error(f"An argument is {TOO_DEEP}.", request.line)
@@ -99,7 +99,7 @@ def value_message(request: Ask, value: Any) -> list[str]:
 
 
 def error_message(request: Ask, error: ToolError) -> list[str]:
-    """Only what the journal keeps of an error, so that a rerun gets the same."""
+    """The answer to a failed request. It has only what the journal keeps, as a rerun's will."""
     return [dump({"id": request.id, "error": {"code": error.code, "message": error.message}}), ""]
 
 

@@ -224,7 +224,7 @@ class Loop(asyncio.BaseEventLoop):
                 self.run_until_complete(asyncio.gather(*left, return_exceptions=True))
 
     def require_finished(self) -> None:
-        """Tasks may be left waiting for each other, as the workers of an empty queue are."""
+        """Note each task that still has work. Idle ones, such as a queue's workers, may stay."""
         for task in asyncio.all_tasks(self):
             # The loop itself makes a task, which is no coroutine, to close an async generator.
             is_wanted = inspect.iscoroutine(task.get_coro()) and not task.cancelling()
@@ -250,7 +250,7 @@ class Loop(asyncio.BaseEventLoop):
         return any(awaited in (timer._args or ()) for timer in self._scheduled)
 
     def _next_timer_ends_a_sleep(self) -> bool:
-        """Any other timer is a timeout, which a rerun must not set off by holding back a call."""
+        """False for a timeout, which a rerun must not set off by holding back a call."""
         end_of_sleep = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
         return any(timer._callback is end_of_sleep for timer in self._scheduled[:1])  # type: ignore[attr-defined]
 

@@ -83,7 +83,7 @@ def _keep_modules() -> None:
 
 
 def _no_files(*_: object, **__: object) -> NoReturn:
-    """Not an `OSError`, which `exists` and `glob` would take to mean that a file is not there."""
+    """Refuse file access. `exists` and `glob` would take an `OSError` for a missing file."""
     raise RuntimeError("A script has no files")
 
 

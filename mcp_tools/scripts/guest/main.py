@@ -142,7 +142,7 @@ def _top_level(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _as_function(tree: ast.Module) -> ast.Module:
-    """Models often end a script with `return`, which only a function's body may hold."""
+    """Wrap the script in a function, since models often end one with `return`."""
     nodes = list(ast.walk(tree))
     shared = {_VALUE}.union(*(node.names for node in nodes if isinstance(node, ast.Global)))
     used = {node.id for node in nodes if isinstance(node, ast.Name)} - shared - {"__debug__"}

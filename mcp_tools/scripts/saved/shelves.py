@@ -1,11 +1,14 @@
-"""Where the scripts that a model saves are kept: in a folder, or in the store."""
+"""Where the scripts that a model saves are kept: in a folder, or in the store.
+
+Each change is made whole or not at all. `add` returns False if the name is taken, and `replace` and
+`remove` if there is no such script.
+"""
 
 import os
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
 
 import anyio.to_thread
 
@@ -24,19 +27,6 @@ _INDEX = "saved-scripts:"
 _TEXT = "saved-script:"
 
 Index = dict[str, str]
-
-
-class Shelf(Protocol):
-    """Each method makes its whole change or none, and returns whether it did."""
-
-    async def add(self, name: str, text: str) -> bool:
-        """False if the name is taken."""
-
-    async def replace(self, name: str, text: str) -> bool:
-        """False if there is no such script."""
-
-    async def remove(self, name: str) -> bool:
-        """False if there is no such script."""
 
 
 class FolderShelf:
@@ -161,6 +151,9 @@ class StoreShelf:
         if id:
             with suppress(StoreError):  # No index names it, so it only takes up room.
                 await self._store.update(_TEXT + id, lambda _: None)
+
+
+Shelf = FolderShelf | StoreShelf
 
 
 async def indexes(store: Store) -> dict[str, Index]:

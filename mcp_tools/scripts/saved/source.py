@@ -58,7 +58,7 @@ class _StoredScripts:
         return await self._shelf.index() != self._index
 
     async def list(self) -> Listing:
-        """If the store fails, they stay as they were. No call starts before it is asked again."""
+        """The scripts, or the last list if the store fails. Each call checks it again first."""
         with suppress(StoreError):
             await self._read_again()
         found = {name: self._read[id] for name, id in self._index.items()}
@@ -92,11 +92,7 @@ class SavedScripts:
     """
 
     def __init__(
-        self,
-        folders: Sequence[Path],
-        settings: ScriptsConfig,
-        catalog: Catalog,
-        host: Host,
+        self, folders: Sequence[Path], settings: ScriptsConfig, catalog: Catalog, host: Host
     ) -> None:
         self.listing = Listing()
         self._catalog = catalog
