@@ -15,7 +15,7 @@ from mcp_tools.common.text import encodable
 from mcp_tools.errors import Code, ToolError
 
 MAX_RESULT_BYTES = 64 * 2**20
-"""From any source. Each source refuses a larger one as early as it can."""
+"""The largest result of any source. Each refuses a larger one as early as it can."""
 
 BYTES_META = "mcp-tools/bytes"
 """In the `_meta` of a block of JSON: the digests of its strings that are bytes, in base64."""
@@ -30,7 +30,7 @@ _PRINTED = {"mcp-tools/printed": True}
 
 
 def reply(value: Any) -> CallToolResult:
-    """One text block and no duplicate: some clients show the model both channels."""
+    """A value as JSON text only, since some clients would show structured content as well."""
     return CallToolResult(content=[TextContent(text=compact(value))])
 
 

@@ -23,7 +23,7 @@ class Reserved:
 
 @dataclass(frozen=True)
 class CallInfo:
-    """The facts of one call. They are explained at the `Context` members of their names."""
+    """The facts of one call. `Context` explains each of them."""
 
     pack: str
     caller: Caller

@@ -60,7 +60,7 @@ class Description:
 
 
 class LoadedPack:
-    """The gateway has one for each pack beside it. A pack's own process has one too."""
+    """An imported pack, in the gateway's process or in the pack's own."""
 
     def __init__(self, load: PackLoader) -> None:
         self.credentials: dict[str, str] = {}

@@ -169,7 +169,7 @@ def _parts(value: Any) -> abc.Iterable[Any]:
 
 
 def _json_scalar(value: Any) -> Any:
-    """In structured content, a `Decimal` stays a number."""
+    """A value in structured content as JSON has it. A `Decimal` stays a number."""
     if isinstance(value, str | int | float | None) or (
         isinstance(value, Decimal) and value.is_finite()
     ):
@@ -178,7 +178,7 @@ def _json_scalar(value: Any) -> Any:
 
 
 def _as_text(value: Any, files: list[bytes]) -> types.TextContent:
-    """Bytes are base64, for programs. `_meta` says which, so that a model gets a handle instead."""
+    """A value as text. Bytes become base64, and `_meta` lists them, so a model gets handles."""
     if isinstance(value, bytes | bytearray):
         files = [bytes(value)]
     if isinstance(value, str):

@@ -39,6 +39,8 @@ isolate_workers()
 
 
 class Runner:
+    """Runs the tools of one pack."""
+
     def __init__(self) -> None:
         # Threads of its own: tools that block must not starve the gateway's searches and stores.
         self._threads = anyio.CapacityLimiter(math.inf)
@@ -131,7 +133,7 @@ def _exit_with_parent(parent: int) -> None:
 
 @contextmanager
 def _tool_failures(task: asyncio.Task[Any] | None = None) -> Iterator[None]:
-    """A function that raises did run, unless it says otherwise. `task` awaits it, if any does."""
+    """Turn a tool's exceptions into errors that say it ran. `task` awaits the tool, if any."""
     try:
         yield
     except ToolError as error:

@@ -10,7 +10,7 @@ from mcp_tools.tool import Risk, Tool
 
 
 def known_risks(tools: Sequence[Tool], settings: SourceConfig, config: Config) -> dict[Tool, Risk]:
-    """For the tools whose risk neither their server nor the config gives."""
+    """The phrasebook's risk for each tool that has none from its server or the config."""
     risks = _risks_of(settings)
     wanting = config.without_risk(tools)
     return {tool: risks[tool.own_name] for tool in wanting if tool.own_name in risks}
@@ -21,7 +21,7 @@ def has_risks(settings: SourceConfig) -> bool:
 
 
 def _risks_of(settings: SourceConfig) -> dict[str, Risk]:
-    """Those of the entry for this very package or URL. Any server can copy another's tool names."""
+    """The risks for this very package or URL. Tool names prove nothing: any can be copied."""
     origin = origin_of(settings)
     if origin is None:
         return {}

@@ -79,8 +79,7 @@ class GatewayLink:
             return result
         for item in left_out(result):
             note = f"{name} also gave {item['mimeType']}, which this tool did not read."
-            if note not in parent.notes:
-                parent.notes.append(note)
+            parent.attempt.add_note(note)
         if result.structured_content is not None:
             return result.structured_content
         if len(result.content) > 1 and all(block.type == "text" for block in result.content):

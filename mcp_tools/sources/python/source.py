@@ -42,7 +42,10 @@ class Functions(Protocol):
 
 
 class PythonSource:
-    """`given_folders` hold the skills and scripts of the packs that a program gave the gateway."""
+    """A pack's tools, skills and scripts, wherever its functions run.
+
+    `given_folders` hold the skills and scripts of the packs that a program gave the gateway.
+    """
 
     def __init__(
         self,
