@@ -51,8 +51,7 @@ class Hybrid:
         assert meaning
 
         bm25 = _bm25(request)
-        whole, *parts = request.texts
-        vectors = np.array([request.vector, *(meaning.model.embed_queries(parts) if parts else [])])
+        vectors = np.array([request.vector, *request.part_vectors])
         moved = meaning.head.move(vectors) if meaning.head else vectors
         purpose = meaning.pack_similarity(vectors[0]) * request.visible
         found = [
@@ -73,7 +72,7 @@ class Hybrid:
             cosines = np.where(waiting, guess, cosines)
 
         # What a model makes of a script that it was not trained on is noise beside keywords.
-        readable = meaning.model.readable_share(whole)
+        readable = meaning.model.readable_share(request.texts[0])
         lead = _EXAMPLE_WEIGHT * _lead_of_examples(meaning, moved, rows, cosines)
         if self.uses_words:
             by_text = {
