@@ -184,11 +184,6 @@ class Pairing:
             return [search.to_record() for search in searches.values()][-_OPEN_SEARCHES:]
 
         try:
-            # Most calls follow no search, and a read costs far less than a write.
-            if all(isinstance(event, _Called) for event in events):
-                apply(await self._store.get(key))
-                if not changed:
-                    return []
             await self._store.update(key, apply, _OPEN_SECONDS)
         except StoreError as error:
             logger.debug("Searches are paired without the store: %s", error)
@@ -249,6 +244,7 @@ def _credited(call: _Called, latest: Sequence[LoggedSearch]) -> LoggedSearch | N
     if call.tool not in search.shown and call.tool in search.more:
         read = search.more[: search.more.index(call.tool) + 1]
         search = replace(search, shown=list(dict.fromkeys([*search.shown, *read])))
+    search = replace(search, more=())  # Only its first call can be credited to one of those.
     if call.tool not in search.shown:
         return None if search.unlisted else replace(search, unlisted={call.tool: call.at})
     if not call.has_failed:
