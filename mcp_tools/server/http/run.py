@@ -78,6 +78,7 @@ class _GuestServer(uvicorn.Server):
 def _config(app: ASGIApp, **options: Any) -> uvicorn.Config:
     return uvicorn.Config(
         app,
+        http="h11",  # Or else it takes httptools if that is there, with no limit on headers.
         lifespan="off",
         ws="none",
         log_config=None,
