@@ -38,6 +38,8 @@ class Channel(Protocol):
     """Answers that came before any question. Only an upstream can judge them."""
     meta: "RequestParamsMeta | None"
     """What the client put in its request's `_meta`, apart from the protocol's own entries."""
+    wants_progress: bool = True
+    """If not, `progress` does nothing, and a source need not ask its server for any."""
 
     @abstractmethod
     async def progress(

@@ -1,5 +1,6 @@
 """The parts of anyio that it does not publish. Only this file touches them."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,13 @@ async def open_process_in_group(command: Sequence[str], group: int, **options: A
     """
     backend = anyio.lowlevel.current_token().backend_class
     return await backend.open_process(command, process_group=group, **options)
+
+
+async def write_to(process: Process, data: bytes) -> None:
+    """Write to a process's standard input. `send` would also cost a turn of the event loop."""
+    writer: asyncio.StreamWriter = vars(process.stdin)["_stream"]
+    writer.write(data)
+    await writer.drain()
 
 
 def isolate_workers() -> None:

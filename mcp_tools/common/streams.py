@@ -4,19 +4,33 @@ The SDK's own transports pass each message through a memory stream and a task, w
 small call about a tenth of its time.
 """
 
+from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable
 
 import anyio
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from mcp.shared.message import SessionMessage
-from mcp.types import JSONRPCMessage
+from mcp.types import JSONRPCMessage, JSONRPCRequest
+
+_MOST_READ_AHEAD = 10
 
 
 class Incoming(ObjectReceiveStream[SessionMessage]):
     def __init__(self, messages: AsyncGenerator[JSONRPCMessage]) -> None:
         self._messages = messages
+        self._read_ahead: deque[JSONRPCMessage] = deque(maxlen=_MOST_READ_AHEAD)
+
+    async def first_request(self) -> JSONRPCRequest | None:
+        """Look ahead to the first request, which `receive` still gives. None if none comes."""
+        async for message in self._messages:
+            self._read_ahead.append(message)
+            if isinstance(message, JSONRPCRequest):
+                return message
+        return None
 
     async def receive(self) -> SessionMessage:
+        if self._read_ahead:
+            return SessionMessage(self._read_ahead.popleft())
         try:
             return SessionMessage(await anext(self._messages))
         except StopAsyncIteration:

@@ -18,6 +18,7 @@ from mcp.shared.message import ServerMessageMetadata
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from mcp_tools.call import Call, Channel, Request
+from mcp_tools.common.sdk_internals import wants_progress
 from mcp_tools.common.tasks import Supervisor
 from mcp_tools.common.text import digest
 from mcp_tools.tool import Caller
@@ -53,6 +54,7 @@ class ClientChannel(Channel):
         given = (context.params or {}).get("_meta") or {}
         custom: Any = {key: value for key, value in given.items() if not _OWN_META.match(key)}
         self.meta = custom or None
+        self.wants_progress = wants_progress(context.session)
         self.early_answers: types.InputResponses | None = None
 
     async def progress(

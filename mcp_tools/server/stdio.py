@@ -18,7 +18,12 @@ from mcp.types import JSONRPCMessage, jsonrpc_message_adapter
 from pydantic import ValidationError
 
 from mcp_tools.common.exact_json import dump, unmark
-from mcp_tools.common.sdk_internals import check_request_id, error_reply, rebind_std_handle_to_fd
+from mcp_tools.common.sdk_internals import (
+    check_request_id,
+    error_reply,
+    rebind_std_handle_to_fd,
+    serve_streams,
+)
 from mcp_tools.common.streams import Incoming, Outgoing, as_line
 from mcp_tools.common.tasks import QUICK_BYTES, in_thread_if
 from mcp_tools.gateway import Gateway
@@ -172,4 +177,4 @@ async def serve_messages(
 
     gateway.tasks.start_soon(start_soon)
     server = marking_numbers(create_server(gateway))
-    await server.run(Incoming(messages), Outgoing(send), server.create_initialization_options())
+    await serve_streams(server, Incoming(messages), Outgoing(send))

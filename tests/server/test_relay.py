@@ -178,6 +178,20 @@ async def test_a_requests_own_meta_reaches_the_server(mode):
     assert received["io.modelcontextprotocol/clientInfo"]["name"] == "mcp-tools"
 
 
+@both_eras
+async def test_a_server_is_asked_for_progress_and_given_a_trace_only_as_the_client_did(mode):
+    async def on_progress(*_): ...
+
+    trace = "0af7651916cd43dd8448eb211c80319c"
+    request = "call_read_tool", {"name": "up__meta"}
+    async with connected(servers={"up": mock("upstream")}, client={"mode": mode}) as client:
+        meta = {"traceparent": f"00-{trace}-b7ad6b7169203331-01"}
+        asked = value(await client.call_tool(*request, progress_callback=on_progress, meta=meta))
+        plain = value(await client.call_tool(*request))
+    assert trace in asked["traceparent"]
+    assert asked.keys() - plain.keys() == {"traceparent", "progressToken"}
+
+
 EXPORTER = """
 import sys
 from mcp import types

@@ -31,6 +31,12 @@ def test_requests_may_come_from_a_file(tmp_path, ending):
         assert json.loads(serve(tmp_path, stdin=requests).stdout)["result"]["serverInfo"]
 
 
+def test_notifications_before_the_first_request_do_no_harm(tmp_path):
+    early = b'{"jsonrpc": "2.0", "method": "notifications/roots/list_changed"}\n'
+    reply = json.loads(serve(tmp_path, input=30 * early + OPENING + b"\n").stdout)
+    assert reply["result"]["protocolVersion"] == HELLO["protocolVersion"]
+
+
 @pytest.mark.parametrize("request_", [OPENING, b'{"id": 1}'], ids=["answered", "refused"])
 def test_a_client_that_closes_our_output_has_gone(tmp_path, request_):
     command = [*COMMAND, "serve", "--config", write_config(tmp_path)]

@@ -15,6 +15,7 @@ from mcp.shared.exceptions import MCPError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from mcp_tools.call import Call, Channel
+from mcp_tools.common.sdk_internals import DirectClient
 from mcp_tools.common.tasks import Supervisor
 from mcp_tools.common.waiting import Waiting
 from mcp_tools.config import ServerConfig
@@ -179,6 +180,9 @@ class UpstreamSource:
         if call.tool.skill:
             return await self.request(partial(self._skills.call, call), call.caller, call.channel)
 
+        # Over HTTP it also keeps a proxy from closing the stream of a long call.
+        asks_for_progress = call.channel.wants_progress or self._settings.url
+
         async def report(progress: float, total: float | None, message: str | None) -> None:
             await call.channel.progress(
                 progress, total, call.attempt.scrubber.credentials.hide(message)
@@ -193,7 +197,7 @@ class UpstreamSource:
                 return await client.call_tool(
                     call.tool.own_name,
                     call.arguments,
-                    progress_callback=report,
+                    progress_callback=report if asks_for_progress else None,
                     input_responses=None if call.request.parent else call.channel.early_answers,
                     meta=call.channel.meta,
                 )
@@ -270,7 +274,7 @@ class UpstreamSource:
         offered, questions = self._host.client.capabilities, self._questions
         apps = (offered.extensions or {}).get(APPS_EXTENSION)
         has_apps = apps is not None and self._settings.apps and self._host.config.apps
-        return Client(
+        return DirectClient(
             transport,
             mode=mode,
             client_info=types.Implementation(name="mcp-tools", version=VERSION),
@@ -290,7 +294,7 @@ class UpstreamSource:
         )
 
     async def _middleware(self, message: Any, send: Callable[[Any], Awaitable[Json]]) -> Json:
-        """All in one layer, since the SDK copies each request and result once for every layer."""
+        """Follow a task to its result, and repair what the SDK would refuse."""
         result = repaired(message.method, await self._tasks(message, send))
         return keeping_raw_tools(result) if message.method == "tools/list" else result
 

@@ -22,7 +22,6 @@ from anyio.abc import Process
 from mcp.types import JSONRPCMessage
 
 from mcp_tools.common import sdk_internals
-from mcp_tools.common.anyio_internals import open_process_in_group
 from mcp_tools.common.programs import find_program, windows_command
 from mcp_tools.common.streams import Incoming, Outgoing, as_line
 from mcp_tools.common.tasks import background
@@ -86,10 +85,9 @@ async def pipes(
         events.on_end(_how_it_ended(process))
 
     async def write(data: bytes) -> None:
-        assert process.stdin is not None
-        async with writing:
-            with suppress(*_CLOSED):  # The reading side reports the end.
-                await process.stdin.send(data)
+        with suppress(*_CLOSED):  # The reading side reports the end.
+            async with writing:
+                await write_to(process, data)
 
     async def watch() -> None:
         await process.wait()
@@ -168,6 +166,10 @@ if sys.platform == "win32":
         cleanup.push_async_callback(_ask_to_exit, process)
         return process
 
+    async def write_to(process: Process, data: bytes) -> None:
+        assert process.stdin is not None
+        await process.stdin.send(data)
+
     def _locate(settings: ServerConfig, search_path: str) -> Path:
         """Left to itself, Windows would search our PATH and folder, and not the server's."""
         if not settings.cwd.is_dir():
@@ -177,6 +179,7 @@ if sys.platform == "win32":
         raise OSError(errno.ENOENT, "No such program on its PATH or in its cwd", settings.command)
 
 else:
+    from mcp_tools.common.anyio_internals import open_process_in_group, write_to
     from mcp_tools.sources.upstream.process_groups import new_group, signal_group, watchdog
 
     async def _start(
