@@ -47,15 +47,12 @@ class Admitted(Call):
             timeout=tool.timeout or settings.timeout,
             has_default_timeout=not (tool.timeout or "timeout" in settings.model_fields_set),
         )
-
-    @property
-    def scopes(self) -> list[tuple[str, Tool | Role | SourceConfig]]:
-        """Whose limits it counts against. Narrowest first, so a tool's queue holds up no other."""
-        return [
-            *((f"tool {name}", self.tool) for name in self.tool.names),
-            (f"caller {self.caller.id}", self.view.role),
-            (f"source {self.tool.pack}", self.mount.settings),
+        self.scopes: Final[list[tuple[str, Tool | Role | SourceConfig]]] = [
+            *((f"tool {name}", tool) for name in tool.names),
+            (f"caller {self.caller.id}", view.role),
+            (f"source {tool.pack}", settings),
         ]
+        """Whose limits it counts against. Narrowest first, so a tool's queue holds up no other."""
 
 
 @dataclass(frozen=True)

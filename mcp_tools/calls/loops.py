@@ -2,11 +2,11 @@
 
 import math
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import anyio
 from cachetools import TTLCache
 
 from mcp_tools.call import Request
@@ -43,7 +43,7 @@ class _Streak:
 
 class Loops:
     def __init__(self) -> None:
-        self._callers: TTLCache[str, TTLCache[str, _Streak]] = _cache(10_000)
+        self._callers: TTLCache[str, TTLCache[str, _Streak]] = TTLCache(10_000, MEMORY_SECONDS)
 
     @contextmanager
     def watching(self, request: Request, generation: int) -> Iterator[None]:
@@ -54,7 +54,7 @@ class Loops:
         streaks = self._callers.get(request.caller.id)
         key = _key(request, generation) if streaks else ""  # Most calls never need it.
         streak = streaks.get(key) if streaks else None
-        if streak and streak.resumes_at > anyio.current_time():
+        if streak and streak.resumes_at > time.monotonic():
             raise _loop(streak)
         try:
             yield
@@ -68,7 +68,7 @@ class Loops:
             streaks.pop(key, None)
 
     def _note(self, request: Request, key: str, error: ToolError) -> None:
-        streaks = self._callers.get(request.caller.id) or _cache(100)
+        streaks = self._callers.get(request.caller.id) or TTLCache(100, MEMORY_SECONDS)
         self._callers[request.caller.id] = streaks
         message = _STAMP.sub("…", shorten(error.message, 300))
         streak = streaks.get(key)
@@ -76,7 +76,7 @@ class Loops:
             streak = _Streak(error.code, message)
         streak.count += 1
         if streak.count >= REPEATS_ALLOWED:
-            streak.resumes_at = anyio.current_time() + _pause(request, streak)
+            streak.resumes_at = time.monotonic() + _pause(request, streak)
         streaks[key] = streak
 
 
@@ -92,10 +92,6 @@ def _pause(request: Request, streak: _Streak) -> float:
     return min(_LONGEST_POLL_PAUSE, streak.count - 1)
 
 
-def _cache(size: int) -> TTLCache:  # type: ignore[type-arg]
-    return TTLCache(size, MEMORY_SECONDS, timer=anyio.current_time)
-
-
 def _key(request: Request, generation: int) -> str:
     """After a change of config or of role, the same call may well work."""
     asked = (
@@ -109,7 +105,7 @@ def _key(request: Request, generation: int) -> str:
 
 
 def _loop(streak: _Streak) -> ToolError:
-    wait = math.ceil(streak.resumes_at - anyio.current_time())
+    wait = math.ceil(streak.resumes_at - time.monotonic())
     return ToolError(
         Code.LOOP_DETECTED,
         f"This exact call has failed {streak.count} times with {streak.code}: {streak.message}",

@@ -8,7 +8,7 @@ unknown.
 import json
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from typing import Literal
@@ -17,10 +17,11 @@ from mcp.types import CallToolResult, TextContent
 
 from mcp_tools.call import Call
 from mcp_tools.calls.admit import Admitted
+from mcp_tools.common.exact_json import compact, dump
 from mcp_tools.common.tasks import in_thread_if
 from mcp_tools.common.text import digest
 from mcp_tools.errors import Code, StoreError, ToolError
-from mcp_tools.replies import compact, dump_result, load_result, note, text_of
+from mcp_tools.replies import dump_result, load_result, note, text_of
 from mcp_tools.results.storage import repeats
 from mcp_tools.state import Store
 from mcp_tools.state.claim import Claim, Claims, has_lapsed, new_lease, renewing
@@ -75,11 +76,15 @@ class Once:
         # Sorted, so that two processes never each hold a claim that the other waits for.
         writes = [_WriteClaim(self._claims, call, i, self._running) for i in sorted(call.intents)]
         ending: Ending = "unknown"
+
+        async def renew() -> None:
+            for write in writes:
+                await write.renew()
+
         try:
-            async with AsyncExitStack() as renewals:
+            async with renewing(renew):
                 for write in writes:
                     await write.begin()
-                    await renewals.enter_async_context(renewing(write.renew))
                 result = await send(call)
             ending = "succeeded"
             return result
@@ -319,5 +324,5 @@ def _with_header(header: Json, result: CallToolResult) -> CallToolResult:
     content = list(result.content)
     structured = result.structured_content
     if structured is not None and not repeats(structured, text_of(result)):
-        content.append(TextContent(text=compact(structured)))
+        content.append(TextContent(text=dump(structured)))
     return CallToolResult(content=[note(compact(header)), *content], _meta=result.meta)

@@ -182,7 +182,7 @@ class Chore:
         """Sleep for at least this long, and until the work is wanted."""
         self._done.set()
         self._done, self._awaited_until = anyio.Event(), 0
-        self._fresh_until = anyio.current_time() + max(seconds, FRESH_SECONDS)
+        self._fresh_until = time.monotonic() + max(seconds, FRESH_SECONDS)
         await anyio.sleep(seconds)
         await self._wanted.wait()
         self._wanted, self._fresh_until = anyio.Event(), math.inf
@@ -190,15 +190,15 @@ class Chore:
     def hold_requests(self) -> None:
         """Have requests wait until the loop next rests, or their patience runs out."""
         self._fresh_until = math.inf
-        self._awaited_until = anyio.current_time() + self._patience
+        self._awaited_until = time.monotonic() + self._patience
 
     async def catch_up(self) -> None:
         """For a request: have the work done and wait for it, unless it was done a moment ago."""
-        if anyio.current_time() > self._fresh_until:
+        if time.monotonic() > self._fresh_until:
             self.hold_requests()
             self.ask()
-        if anyio.current_time() < self._awaited_until:
-            with anyio.CancelScope(deadline=self._awaited_until):
+        if time.monotonic() < self._awaited_until:
+            with anyio.move_on_after(self._awaited_until - time.monotonic()):
                 await self._done.wait()
 
 

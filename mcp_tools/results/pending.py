@@ -44,31 +44,41 @@ class _Job:
         self.handle = handle
         self.reading = reading
         """The arguments of `read_result`, if that is the work."""
+        self._outcome: Fitted | Exception | None = None
+        self._wake_up = asyncio.Event()
         self._scope = anyio.CancelScope()
         self._task = asyncio.create_task(self._run(work))
 
-    async def ends_within(self, seconds: float | None) -> bool:
-        await asyncio.wait([self._task], timeout=seconds)
-        return self._task.done()
+    async def ends_within(self, seconds: float) -> bool:
+        if self._outcome is None:
+            self._wake_up.clear()
+            timer = asyncio.get_running_loop().call_later(seconds, self._wake_up.set)
+            try:
+                await self._wake_up.wait()
+            finally:
+                timer.cancel()
+        return self._outcome is not None
+
+    async def finish(self) -> None:
+        await asyncio.wait([self._task])
 
     async def stop(self) -> None:
         self._scope.cancel()
         with anyio.CancelScope(shield=True):
-            await self.ends_within(None)
+            await self.finish()
 
     def outcome(self) -> Fitted:
-        outcome = self._task.result()
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
+        if not isinstance(self._outcome, Fitted):
+            raise self._outcome or interrupted()
+        return self._outcome
 
-    async def _run(self, work: Callable[[], Awaitable[Fitted]]) -> Fitted | Exception:
+    async def _run(self, work: Callable[[], Awaitable[Fitted]]) -> None:
         with self._scope:
             try:
-                return await work()
+                self._outcome = await work()
             except Exception as error:
-                return error
-        return interrupted()
+                self._outcome = error
+            self._wake_up.set()
 
 
 class Pending:
@@ -95,8 +105,10 @@ class Pending:
         async def narrowed() -> Fitted:
             return Fitted(await self._results.narrow(handle, await work(), caller, query), True)
 
-        reading = {"handle": handle, "page": 1, **asdict(query)}
-        job = _Job(new_handle(), narrowed, reading) if query else _Job(handle, fitted)
+        if query:
+            job = _Job(new_handle(), narrowed, {"handle": handle, "page": 1, **asdict(query)})
+        else:
+            job = _Job(handle, fitted)
         return await self._within(self.patience, job, caller, channel)
 
     async def knows(self, handle: str, caller: Caller) -> bool:
@@ -184,7 +196,7 @@ class Pending:
         with self._activity:
             async with renewing(claim.renew):
                 try:
-                    await job.ends_within(None)
+                    await job.finish()
                 finally:
                     await job.stop()
                 await until_stored(store_result, _STORING_SECONDS)

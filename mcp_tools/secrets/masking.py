@@ -85,6 +85,7 @@ class Credentials(Secrets):
         return self._pattern.sub(lambda match: self._markers[match[0]], text)
 
 
+_NO_SECRETS = Secrets()
 _NO_CREDENTIALS = Credentials("", {})
 
 
@@ -98,11 +99,10 @@ class Scrubber(Secrets):
     """
 
     def __init__(self, outer: "Scrubber | None" = None) -> None:
-        super().__init__()
-        self.configured = Secrets()
+        self.configured = _NO_SECRETS
         self._outer = outer
         self._passed: set[str] = set()
-        self._passed_secrets = Secrets()
+        self._passed_secrets = _NO_SECRETS
         self._source: Callable[[], Credentials] = lambda: _NO_CREDENTIALS
         self._logins: list[str] = []
 

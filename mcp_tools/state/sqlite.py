@@ -182,12 +182,12 @@ class SqliteStore:
                 time.sleep(0.5)
             raise StoreError(f"Another program keeps reading {self._path.name}.")
 
-        gives_up_at = anyio.current_time() + _BUSY_SECONDS
+        gives_up_at = time.monotonic() + _BUSY_SECONDS
         while True:
             try:  # In short tries, since the writes that queue behind it cannot be cancelled.
                 return await self._run(scrub, busy_seconds=_TRY_SECONDS)
             except StoreError as error:
-                if not _is_locked(error) or anyio.current_time() > gives_up_at:
+                if not _is_locked(error) or time.monotonic() > gives_up_at:
                     raise
 
     async def aclose(self) -> None:
@@ -213,7 +213,7 @@ class SqliteStore:
         It is never cancelled half-way, since a caller that leaves must know what it has written.
         It can be cancelled between its tries, while another process has the file locked.
         """
-        gives_up_at = anyio.current_time() + _BUSY_SECONDS
+        gives_up_at = time.monotonic() + _BUSY_SECONDS
         while True:
             await anyio.lowlevel.checkpoint_if_cancelled()
             write = _Write(change)
@@ -221,7 +221,7 @@ class SqliteStore:
                 await self._commit_in_a_batch(write)
             if write.error is None:
                 return write.result
-            if not _is_locked(write.error) or anyio.current_time() > gives_up_at:
+            if not _is_locked(write.error) or time.monotonic() > gives_up_at:
                 raise write.error
 
     def _commit_here(self, write: _Write) -> bool:

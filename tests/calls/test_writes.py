@@ -6,6 +6,7 @@ import re
 
 import psutil
 import pytest
+from mcp.types import CallToolResult
 
 from mcp_tools import Caller, Context, ToolError, ToolPack
 from tests.calls.flaky import Flaky, dropped
@@ -172,6 +173,16 @@ async def test_a_call_that_never_ran_frees_its_key(bank):
         assert error(await opened.call("bank__pay", idempotency_key="k"))["executed"] == "no"
     async with gateway(bank) as opened:
         assert text(await opened.call("bank__pay", {"amount": 2}, idempotency_key="k")) == "xx"
+
+
+async def test_a_replay_of_half_an_emoji_can_be_sent():
+    pack = ToolPack("p", "")
+    result = CallToolResult(content=[], structured_content={"name": "cut \ud83d"})
+    pack.tool(name="put")(lambda: result)
+    async with gateway(pack) as opened:
+        await opened.call("p__put", idempotency_key="k")
+        replay = await opened.call("p__put", idempotency_key="k")
+    assert json.loads(replay.content[-1].text.encode()) == result.structured_content
 
 
 async def test_a_failure_and_a_large_result_are_replayed_too(bank):
