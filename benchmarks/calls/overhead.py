@@ -11,7 +11,7 @@ from benchmarks.harness import Options, Table, median_ms
 from mcp_tools.replies import text_of
 
 _WARM_UP = 20
-_CALLS = 200
+_CALLS = 1_000
 
 
 async def run(options: Options) -> list[Table]:
@@ -27,7 +27,7 @@ async def run(options: Options) -> list[Table]:
             for tool in ("read", "write"):
                 rows.append(await _row(tool, ours, alone, relay, proxy, direct))
     contenders = ["mcp-tools", "`--alone`", "Bare relay", "FastMCP", "No gateway"]
-    header = ["Protocol", "Call", *contenders, "÷ relay", "÷ FastMCP"]
+    header = ["Protocol", "Call", *contenders, "`--alone` ÷ relay", "÷ relay", "÷ FastMCP"]
     return [Table("One call over stdio, median ms", header, rows)]
 
 
@@ -53,7 +53,7 @@ async def _row(
     checked = {name: partial(echo, call) for name, call in calls.items()}
     await median_ms(checked, (f"warm-up {n}" for n in range(_WARM_UP)))
     ms = await median_ms(checked, (f"call {n}" for n in range(_CALLS)))
-    ratios = [ms["ours"] / ms[peer] for peer in ("relay", "proxy")]
+    ratios = [ms["alone"] / ms["relay"], ms["ours"] / ms["relay"], ms["ours"] / ms["proxy"]]
     return [protocol, tool, *(f"{figure:.2f}" for figure in (*ms.values(), *ratios))]
 
 
