@@ -67,6 +67,7 @@ class SourceView:
     settings: SourceConfig
     account: Account | None
     listing: Listing
+    renames: tuple[Rename, ...]
     summary: str
     state: State
     error: ToolError | None
@@ -106,6 +107,8 @@ class Mount:
         self.offered = Listing()
         """The same in the source's own names, before the config is applied."""
         self.history = History()
+        self.extends: Mount | None = None
+        """The shared mount, if this one adds a caller's saved tools to it. Those replace none."""
         self.renames: list[Rename] = []
         self.clash: ToolError | None = None
         """Set by the catalog, if it has no prefix and one of its names is taken."""
@@ -208,6 +211,7 @@ class Mount:
             settings=self.settings,
             account=self.account,
             listing=self.listing,
+            renames=tuple(self.renames),
             summary=self.summary,
             state=self.state,
             error=self.error,
@@ -265,9 +269,13 @@ class Mount:
             logger.warning("%s: skipped the tool %s: %s", self.name, name, listing.skipped[name])
         for name, fault in listing.warnings.items() - self.listing.warnings.items():
             logger.warning("%s: repaired the tool %s: %s", self.name, name, fault)
+        if self.extends:
+            self.history = self.extends.history
         renames = self.history.renames(listing.tools, self.prefix, self._config)
-        for message in sorted(set(map(str, renames)) - set(map(str, self.renames))):
-            logger.warning("%s", message)
+        logged = set(map(str, self.renames))
+        for rename in renames:
+            if str(rename) not in logged:
+                logger.warning("%s %s", rename, rename.advice)
         listing = confirming(listing, renames)
         self.offered, self.renames = offered, renames
         self.listing = with_shared_tools(listing) if self.account else listing
@@ -459,7 +467,8 @@ class Mount:
         credentials, store = self.credentials, self._host.store
         offered = await anyio.to_thread.run_sync(lambda: redacted(checked(listing), credentials))
         try:
-            self.history = await record_listing(store, self.name, offered)
+            if not self.extends:
+                self.history = await record_listing(store, self.name, offered)
         except StoreError:
             # No write starts without the store, and the next call looks for renamed tools again.
             if self._config.tools or self._config.roles:

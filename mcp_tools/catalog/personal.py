@@ -115,6 +115,7 @@ class PersonalMounts:
         visitor = self._visit(caller)
         if common.name not in visitor.saved:
             own = self._new(visitor, Account(caller.id), common, common.source.for_owner, config)
+            own.extends = common
             # It shows everyone's tools until its own are listed, so that the caller sees no gap.
             own.offer(common.offered)
             visitor.saved[common.name] = own

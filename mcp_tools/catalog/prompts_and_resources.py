@@ -79,8 +79,8 @@ class Skills:
     @cached_property
     def _all(self) -> list[Skill]:
         """Without those that may replace a guarded one, since reading a resource needs no yes."""
-        sources = self._view.sources.values()
-        renamed = {rename.tool.name for source in sources for rename in source.mount.renames}
+        renames = (rename for source in self._view.sources.values() for rename in source.renames)
+        renamed = {rename.tool.name for rename in renames if rename.needs_confirmation}
         return [
             Skill(tool, tool.skill, _address(tool, tool.skill))
             for tool in self._view.tools.values()
@@ -239,7 +239,7 @@ class PromptsAndResources:
     def _bars_a_tool_of(self, source: SourceView) -> bool:
         """Whether the role's globs refuse a tool, even one that is turned off or was renamed."""
         names = names_in(source.mount.offered, source.prefix)
-        if source.mount.renames:
+        if source.renames:
             names |= tool_names(source.prefix, source.mount.history.gone)
         return not all(self._role.lets_in(names[own], f"{source.name}__{own}") for own in names)
 

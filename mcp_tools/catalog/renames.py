@@ -2,7 +2,8 @@
 
 Unless a tool declares its earlier names, nothing says which one replaces one that has gone. So when
 a guarded tool goes, every tool that has come since needs confirmation, unless the config already
-covers it.
+covers it. It is also hidden from each role that the guard kept out, since callers confirm their own
+calls.
 
 The history goes by the source's name alone, since a new version has another command or file.
 """
@@ -35,23 +36,36 @@ class _Seen(NamedTuple):
     risk: str
 
 
+class _Guarded(NamedTuple):
+    """A tool that has gone, and that the config restricts."""
+
+    name: str
+    seen: _Seen
+    guards: Mapping[str, set[str]]
+
+
 class Rename(NamedTuple):
     """A tool that may replace a guarded one."""
 
     tool: Tool
     gone: str
+    needs_confirmation: bool
+    hidden_from: frozenset[str]
+    """The names of roles."""
 
     def __str__(self) -> str:
-        return (
-            f"{self.tool.name} may replace {self.gone}, which a rule guards and which has gone. "
-            "Each call of it needs confirmation."
-        )
+        text = f"{self.tool.name} may replace {self.gone}, which a rule guards and which has gone."
+        if self.hidden_from:
+            text += f" It is hidden from these roles: {', '.join(sorted(self.hidden_from))}."
+        if self.needs_confirmation:
+            text += " Each call of it needs confirmation."
+        return text
 
     @property
     def advice(self) -> str:
         return (
-            f"Give the rule the new name, or remove it. To exempt {self.tool.name} alone, set "
-            "confirm = false in its [tools] table."
+            f"Give the rule the new name in place of the old, or remove it. To exempt "
+            f"{self.tool.name} alone, set confirm = false in its [tools] table."
         )
 
 
@@ -65,32 +79,58 @@ class History:
 
     def renames(self, tools: Sequence[Tool], prefix: str, config: Config) -> list[Rename]:
         """Which of these tools, under their catalog names, escape the guard of one that went."""
-        candidates = [
-            tool
-            for tool in tools
-            if tool.own_name in self.editions
-            if not tool.confirm and "confirm" not in config.rules_for(tool)
-        ]
+        candidates = [tool for tool in tools if tool.own_name in self.editions]
         if not candidates:
             return []
-        found: dict[Tool, str] = {}
+        guarded = []
         for own, name in tool_names(prefix, self.gone).items():
             seen = self.gone[own]
-            guards = _guards(config, (name, f"{candidates[0].pack}__{own}"), Risk(seen.risk))
-            for tool in candidates if guards else ():
-                if self.editions[tool.own_name] <= seen.last:
-                    continue
-                escaped = guards - _guards(config, tool.spellings, Risk.READ)
-                if tool.risk is Risk.READ and seen.risk != Risk.READ:
-                    escaped -= _AGAINST_EFFECTS
-                if escaped:
-                    found.setdefault(tool, name)
-        return [Rename(tool, gone) for tool, gone in found.items()]
+            if guards := _guards(config, (name, f"{candidates[0].pack}__{own}"), Risk(seen.risk)):
+                guarded.append(_Guarded(name, seen, guards))
+        found = []
+        for tool in candidates:
+            earlier = [gone for gone in guarded if gone.seen.last < self.editions[tool.own_name]]
+            if earlier and (rename := _rename(tool, earlier, config)):
+                found.append(rename)
+        return found
+
+
+def _rename(tool: Tool, earlier: Sequence[_Guarded], config: Config) -> Rename | None:
+    """What must restrict a tool that came after these had gone. None if nothing must."""
+    # Only a rule with the tool's full name shows that an operator has seen the tool.
+    settled: Json = {}
+    for pattern, values in config.tool_rules:
+        if pattern in tool.spellings:
+            settled |= values
+    if settled.get("confirm") is False:
+        return None
+    roles = {
+        name
+        for name, role in config.all_roles.items()
+        if role.permits(tool) and set(role.allow).isdisjoint(tool.spellings)
+    }
+    own_guards = _guards(config, tool.spellings, Risk.READ)
+    may_need_confirmation = not tool.confirm and "confirm" not in config.rules_for(tool)
+
+    hiding, unconfirmed = [], []
+    hidden_from: set[str] = set()
+    for gone in earlier:
+        for label, kept_out in gone.guards.items():
+            if label not in settled and kept_out & roles:
+                hidden_from |= kept_out & roles
+                hiding.append(gone.name)
+        escaped = gone.guards.keys() - own_guards.keys()
+        if tool.risk is Risk.READ and gone.seen.risk != Risk.READ:
+            escaped -= _AGAINST_EFFECTS
+        if escaped and may_need_confirmation:
+            unconfirmed.append(gone.name)
+    causes = hiding or unconfirmed
+    return Rename(tool, causes[0], bool(unconfirmed), frozenset(hidden_from)) if causes else None
 
 
 def confirming(listing: Listing, renames: Sequence[Rename]) -> Listing:
     """The listing, with confirmation required of the tools that may be renamed ones."""
-    suspects = {rename.tool for rename in renames}
+    suspects = {rename.tool for rename in renames if rename.needs_confirmation}
     tools = [replace(tool, confirm=True) if tool in suspects else tool for tool in listing.tools]
     return replace(listing, tools=tools)
 
@@ -117,10 +157,11 @@ async def record_listing(store: Store, source: str, listing: Listing) -> History
 async def report(store: Store, rename: Rename) -> None:
     """Add it to what `mcp-tools changes` shows, once. Raises `StoreError`."""
     tool = rename.tool
-    key = f"rename:{digest(tool.name, rename.gone)}"
+    key = f"rename:{digest(tool.name, rename.gone, *sorted(rename.hidden_from))}"
     if not await store.get(key):
         text = f"{rename}\n{rename.advice}"
-        entry = change_entry(tool.pack, tool.own_name, "needs confirmation", text)
+        change = "hidden" if rename.hidden_from else "needs confirmation"
+        entry = change_entry(tool.pack, tool.own_name, change, text)
         await store.append(CHANGES, [entry])
         await store.update(key, lambda _: True)
 
@@ -144,15 +185,19 @@ def _with_listing(record: Json | None, risks: Mapping[str, str], former: Mapping
     return {name: list(seen) for name, seen in known.items()}
 
 
-def _guards(config: Config, spellings: Sequence[str], own_risk: Risk) -> set[str]:
-    """A label for each way in which the config restricts the tool of this name."""
-    rules = config.overrides(*spellings)
-    applies = {
-        "confirm": rules.get("confirm"),
-        "disabled": not rules.get("enabled", True),
-        "ids_from": rules.get("ids_from"),
-        "risk": rules.get("risk", own_risk).exceeds(own_risk),
-    }
+def _guards(config: Config, spellings: Sequence[str], own_risk: Risk) -> dict[str, set[str]]:
+    """Each way in which the config restricts the tool of this name, and the roles it keeps out.
+
+    A setting of a `[tools]` table goes by its key.
+    """
+    rules, roles = config.overrides(*spellings), config.all_roles
+    guards: dict[str, set[str]] = {key: set() for key in _AGAINST_EFFECTS if rules.get(key)}
+    if not rules.get("enabled", True):
+        guards["enabled"] = set(roles)
+    risk = rules.get("risk", own_risk)
+    if risk.exceeds(own_risk):
+        guards["risk"] = {name for name, role in roles.items() if risk.exceeds(role.max_risk)}
     for name, role in config.roles.items():
-        applies[f"denied to {name}"] = Globs(role.deny).matching(*spellings)
-    return {label for label, does_apply in applies.items() if does_apply}
+        if Globs(role.deny).matching(*spellings):
+            guards[f"denied to {name}"] = {name}
+    return guards

@@ -1,6 +1,6 @@
 """The catalog at one moment: a `Snapshot` for all callers, and the `View` that one has of it."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -31,6 +31,7 @@ class Toolset:
         served = [source for source in sources if _is_served(source)]
         self._listings = [source.listing for source in served]
         self._app_listings = [s.listing for s in served if config.apps and may_have_app(s)]
+        self.withheld = {pair for source in served for pair in _withheld(source)}
         self._visible: dict[str, _Visible] = {}
 
     @cached_property
@@ -55,7 +56,11 @@ class Toolset:
 
     def visible_to(self, role_name: str, role: Role) -> _Visible:
         if role_name not in self._visible:
-            tools = [tool for tool in self.tools.values() if role.permits(tool)]
+            tools = [
+                tool
+                for tool in self.tools.values()
+                if role.permits(tool) and (role_name, tool.name) not in self.withheld
+            ]
             self._visible[role_name] = _Visible(
                 tools={tool.name for tool in tools},
                 for_models={tool.name for tool in tools if not tool.is_helper},
@@ -149,7 +154,7 @@ class Snapshot:
         """In one caller's snapshot, their accounts by source."""
         self.toolset = Toolset(config, sources.values())
         self._views: dict[str, View] = {}
-        self._toolsets = WeakValueDictionary[tuple[tuple[str, bool, str], ...], Toolset]()
+        self._toolsets = WeakValueDictionary[Hashable, Toolset]()
 
     @property
     def tools(self) -> Mapping[str, Tool]:
@@ -163,7 +168,9 @@ class Snapshot:
         own = {name: mounts[name].view() for name in sorted(mounts)}
         seen = Snapshot(self.config, {**self.sources, **own}, self.generation)
         seen.shared, seen.accounts = self, accounts
-        key = tuple((s.name, _is_served(s), s.listing.fingerprint) for s in own.values())
+        key = tuple(
+            (s.name, _is_served(s), s.listing.fingerprint, _withheld(s)) for s in own.values()
+        )
         seen.toolset = self._toolsets.setdefault(key, seen.toolset) if own else self.toolset
         return seen
 
@@ -183,6 +190,11 @@ class Snapshot:
 
 def _is_served(source: SourceView) -> bool:
     return source.state is not State.NOT_CONFIGURED
+
+
+def _withheld(source: SourceView) -> frozenset[tuple[str, str]]:
+    """Each role and tool, by name, where the tool may replace one that the role could not use."""
+    return frozenset((role, each.tool.name) for each in source.renames for role in each.hidden_from)
 
 
 def denied(name: str, caller: Caller) -> ToolError:

@@ -199,7 +199,7 @@ async def test_a_guard_outlasts_the_version_that_declares_the_old_name(
     tools = {OLD: {"enabled": False}}
     for version in [before, after] if has_run_before else [after]:
         assert await outcomes(version, OLD, tools=tools) == ["TOOL_NOT_FOUND"]
-    assert await outcomes(crm("erase_customer"), NEW, tools=tools) == ["CONFIRMATION_REQUIRED"]
+    assert await outcomes(crm("erase_customer"), NEW, tools=tools) == ["PERMISSION_DENIED"]
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,9 @@ import json
 import shutil
 
 import pytest
+from mcp.types import ElicitResult
 
-from mcp_tools import Gateway, ToolPack
+from mcp_tools import Caller, Gateway, ToolPack
 from tests.support import call, cli, connected, error, gateway, mock, scripted, write_config
 from tests.support.skills import write_skill
 
@@ -63,7 +64,6 @@ async def test_only_a_guard_that_the_new_name_escapes_counts(tmp_path, rules, ex
 @pytest.mark.parametrize(
     ("old", "rules"),
     [
-        ("salaries", {"tools": {"up__salaries": {"enabled": False}}}),
         ("salaries", {"tools": {"up__salaries": {"risk": "admin"}}}),
         ("salaries", {"tools": {"up__salaries": {"confirm": True}}}),
         ("salaries", {"roles": {"intern": {"deny": ["up__salaries"]}}}),
@@ -78,6 +78,66 @@ async def test_a_renamed_read_waits_too(tmp_path, old, rules):
         assert not (await opened.call("up__peek")).is_error
 
 
+DENIED = {"roles": {"user": {"deny": ["up__sal*"]}}}
+OFF = {"tools": {"up__salaries": {"enabled": False}}}
+
+
+@pytest.mark.parametrize(
+    ("rules", "barred"),
+    [
+        (DENIED, {"user"}),
+        (OFF, {"user", "admin"}),
+        ({"tools": {"up__salaries": {"risk": "admin"}}}, {"user"}),
+        ({"tools": {"up__*": {"risk": "write"}, "up__salaries": {"risk": "admin"}}}, {"user"}),
+        (DENIED | {"tools": {"up__pay": {"confirm": True}}}, {"user"}),
+        (DENIED | {"tools": {"up__*": {"confirm": False}}}, {"user"}),
+        # Each of these settles it.
+        (DENIED | {"tools": {"up__pay": {"confirm": False}}}, set()),
+        ({"roles": {"user": {"deny": ["up__sal*"], "allow": ["*", "up__pay"]}}}, set()),
+        ({"tools": OFF["tools"] | {"up__pay": {"enabled": True}}}, set()),
+    ],
+)
+async def test_a_role_that_could_not_use_the_old_name_cannot_use_the_new(tmp_path, rules, barred):
+    await waiting(version(tmp_path, 1, "salaries", "peek"), **rules)
+    async with gateway(servers=version(tmp_path, 2, "pay", "peek"), **rules) as opened:
+        await opened.ready()
+        for role in ("user", "admin"):
+            caller = Caller("token:ann", role)
+            found = json.dumps(await opened.search(pack="up", caller=caller))
+            assert "up__peek" in found
+            assert ("up__pay" not in found) == (role in barred)
+            result = await opened.call("up__pay", caller=caller)
+            assert ("PERMISSION_DENIED" in result.content[0].text) == (role in barred)
+
+
+async def test_a_denied_members_yes_runs_nothing_and_the_operator_is_told(tmp_path, caplog):
+    async def agree(context, params):
+        return ElicitResult(action="accept", content={"confirm": True})
+
+    await waiting(version(tmp_path, 1, "salaries"), **DENIED)
+    config = DENIED | {"role": "user", "servers": version(tmp_path, 2, "pay")}
+    async with connected(client={"elicitation_callback": agree}, **config) as client:
+        refusal = error(await call(client, "up__pay"))
+    assert refusal["code"] == "PERMISSION_DENIED"
+    assert "mcp-tools doctor" in refusal["next"]
+    report = cli("doctor", "--json", "--config", write_config(tmp_path, **config)).stdout
+    for said in (caplog.text, report):
+        assert "hidden from these roles: user." in said
+        assert "set confirm = false" in said
+
+
+async def test_a_role_has_the_new_tool_once_the_old_is_back_or_the_rule_is_gone(tmp_path):
+    async def is_denied(servers, rules):
+        async with gateway(servers=servers, role="user", **rules) as opened:
+            await opened.ready()
+            return "PERMISSION_DENIED" in (await opened.call("up__pay")).content[0].text
+
+    await waiting(version(tmp_path, 1, "salaries"), **DENIED)
+    assert await is_denied(version(tmp_path, 2, "pay"), DENIED)
+    assert not await is_denied(version(tmp_path, 2, "pay"), {})
+    assert not await is_denied(version(tmp_path, 3, "pay", "salaries"), DENIED)
+
+
 async def test_a_rename_opens_no_resource_to_a_role(tmp_path):
     rules = {"role": "guest", "roles": {"guest": {"deny": ["up__salaries"]}}}
     await waiting(version(tmp_path, 1, "salaries"), **rules)
@@ -88,7 +148,7 @@ async def test_a_rename_opens_no_resource_to_a_role(tmp_path):
 
 async def test_a_renamed_skill_is_not_read_as_a_resource(tmp_path):
     folder = tmp_path / "skills"
-    config = {"skills": {"paths": [str(folder)]}, "tools": {"skills__payroll": {"enabled": False}}}
+    config = {"skills": {"paths": [str(folder)]}, "tools": {"skills__payroll": {"confirm": True}}}
     write_skill(folder / "forms")
     write_skill(folder / "payroll")
     await waiting({}, **config)

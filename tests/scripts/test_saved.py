@@ -443,3 +443,16 @@ async def test_a_failure_inside_a_nested_one_has_one_next_step_that_works(pack, 
         pack.is_down = False
         text(await call(client, "scripts__job", key=key))
     assert pack.written == ["a", "b"]
+
+
+async def test_a_denied_script_of_one_member_hides_none_of_anothers(pack):
+    roles = {"user": {"deny": ["scripts__audit*"]}}
+    async with (
+        team_server(pack, scripts={}, roles=roles) as team,
+        over_http(team.url, await team.token("ann", "user")) as ann,
+        over_http(team.url, await team.token("bob", "admin")) as bob,
+    ):
+        value(await save(bob, "audit", LATE))
+        value(await call(bob, "scripts__audit"))
+        value(await save(ann, "late", LATE))
+        assert value(await call(ann, "scripts__late")) == [2]
