@@ -309,3 +309,19 @@ def test_no_setting_for_uv_sends_a_name_to_another_index(tmp_path, index, monkey
     done = pack(write_config(tmp_path), "add", "Acme", "--index", index)
     assert done.returncode == 1
     assert "no versions of acme" in " ".join(done.stderr.split())
+
+
+@pytest.mark.parametrize(
+    "setting",
+    ["no-sources = true", "no-sources-package = ['acme']", "override-dependencies = ['acme']"],
+)
+def test_no_setting_for_uv_takes_a_name_from_find_links(tmp_path, index, monkeypatch, setting):
+    code = 'from mcp_tools import ToolPack\npack = ToolPack("acme", "Orders.")'
+    on_index(wheel(tmp_path / "simple" / "acme", "acme", "1.0", {}))
+    wheel(tmp_path / "links", "acme", "9.0", {"acme.py": code}, packs=["acme"])
+    (tmp_path / "uv.toml").write_text(f"{setting}\nfind-links = ['links']")
+    monkeypatch.setenv("UV_CONFIG_FILE", str(tmp_path / "uv.toml"))
+    monkeypatch.setenv("UV_DEFAULT_INDEX", index)
+    done = pack(write_config(tmp_path), "add", "acme", "--index", index)
+    assert done.returncode == 1
+    assert "acme from somewhere other than its index" in " ".join(done.stderr.split())

@@ -110,6 +110,11 @@ async def create(folder: Path, package: Package) -> Environment:
             raise _not_installed(f"uv cannot read a path with a # in it. Move {package.path}.")
         await _uv(scratch, ["venv", "--no-project", "--python", sys.executable, str(folder)])
         site = [str(_site(folder))]
+        if package.name and await _is_found_elsewhere(package.name, package, folder, scratch):
+            raise _not_installed(
+                f"Your settings for uv offer {package.name} from somewhere other than its index. "
+                "Take it out of their find-links, or remove their no-sources or its override."
+            )
         await _install(folder, scratch, package, options=["--no-deps", "--refresh"])
         entries = [e for own in distributions(path=site) for e in own.entry_points]
         packs = {e.name: e.value for e in entries if e.group == ENTRY_POINT_GROUP}
@@ -189,6 +194,20 @@ async def _install(
     words = ["pip", "install", "--python", str(_python(folder)), "--index-strategy", "first-index"]
     words += ["-r", "pyproject.toml", "-r", "requirements.txt", "--excludes", "excludes.txt"]
     await _uv(scratch, [*words, *options], indexes)
+
+
+async def _is_found_elsewhere(name: str, package: Package, folder: Path, scratch: Path) -> bool:
+    """Whether uv finds a name even when its index has no version of it.
+
+    Where a user's settings untie the name from its index, uv also takes it from their find-links,
+    and no option turns that off.
+    """
+    nowhere = replace(package, index=_dead_end(name, scratch))
+    try:
+        await _install(folder, scratch, nowhere, options=["--no-deps", "--refresh", "--dry-run"])
+    except ToolError:
+        return False
+    return True
 
 
 def _dead_end(name: str, scratch: Path) -> str:
