@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,6 +18,7 @@ from mcp_tools.results import storage
 from mcp_tools.results.blocks import fits, has_binary, replace_text, set_aside, weight
 from mcp_tools.results.paging import abridge, size
 from mcp_tools.results.storage import KEPT_SECONDS, Binary, Blobs, Record, Stored, new_handle
+from mcp_tools.results.value import only_media
 from mcp_tools.results.views import Query, View
 from mcp_tools.tool import Caller, Json
 
@@ -103,6 +105,7 @@ class Results:
         record = await self._compute(weight(result, HEAVY_BYTES), make, result)
         if record.length > MAX_RESULT_BYTES:
             raise too_large()
+        record = replace(record, media=only_media(result))
         await storage.put(self._store, handle, caller, record)
         return record
 

@@ -14,7 +14,7 @@ from mcp_tools.errors import Code, StoreError, ToolError
 from mcp_tools.replies import NOTE_CHARACTERS, split_note
 from mcp_tools.results.blocks import origin_of, shown_text
 from mcp_tools.results.paging import decode, encode, size
-from mcp_tools.results.value import WRAPPER_KEYS, Unparsed, texts_of, value_in
+from mcp_tools.results.value import WRAPPER_KEYS, Unparsed, media_value, texts_of, value_in
 from mcp_tools.tool import Caller
 
 FORMAT_VERSION = 1
@@ -38,6 +38,8 @@ class Record:
     """Small things that go in the header of page 1."""
     is_string: bool = False
     """Whether a program gets the text itself, even if it reads as JSON."""
+    media: list[dict[str, Any]] = field(default_factory=list)
+    """The images and audio of a result that has no text. A program gets these, and no page does."""
 
     @classmethod
     def of(cls, result: CallToolResult, *, expires: float, page_bytes: int) -> Self:
@@ -81,7 +83,9 @@ class Record:
         return max(len(self.text), len(self.json))
 
     def whole_value(self) -> Any:
-        """The JSON value, or the text if that is a string or is not JSON."""
+        """The JSON value, or the text if that is a string or is not JSON. Or else the media."""
+        if self.media:
+            return media_value(self.media)
         parsed = None if self.is_string else parse(self.json)
         return parsed.value if parsed else self.text
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from mcp.types import CallToolResult, ContentBlock, ImageContent
+from mcp.types import CallToolResult, ContentBlock
 
 from mcp_tools.common.exact_json import dump, may_round, number, parse
 from mcp_tools.replies import BYTES_META, IS_JSON_META, split_note
@@ -50,7 +50,7 @@ def unparsed_value(result: CallToolResult, tool: Tool | None) -> Any:
     data, _ = split_note(result)
     texts = texts_of(data)
     if data.content and not texts:
-        return _binary_value(data.content)
+        return media_value(_media(data.content))
     return value_in(data, texts, tool.output_schema if tool else None)
 
 
@@ -166,11 +166,18 @@ def _items(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _binary_value(blocks: list[ContentBlock]) -> Any:
-    media = _media(blocks)
-    if len(blocks) > 1:
+def only_media(result: CallToolResult) -> list[Json]:
+    """The images, audio and files of a result that has no text. They are then its value."""
+    data, _ = split_note(result)
+    media = _media(data.content)
+    return media if len(media) == len(data.content) else []
+
+
+def media_value(media: list[Json]) -> Any:
+    """Several as a list, an image as its dict, and any other as bytes."""
+    if len(media) > 1:
         return media
-    if isinstance(blocks[0], ImageContent):
+    if media[0]["type"] == "image":
         return media[0]
     return decoded(media[0]["mimeType"], media[0]["data"])[1]
 

@@ -6,10 +6,13 @@ from contextlib import contextmanager
 
 import anyio
 import pytest
+from mcp import Client
+from mcp.types import AudioContent, CallToolResult, ImageContent
 
 from mcp_tools import ToolPack
 from mcp_tools.errors import ToolError
 from mcp_tools.results import views
+from mcp_tools.server.app import create_server
 from tests.results.reading import ORDERS, split
 from tests.support import call, connected, error, gateway, text, value
 
@@ -98,3 +101,26 @@ async def test_the_whole_value_of_a_pending_call_is_waited_for():
         assert await opened.pending.value(good, opened.caller) == "pong"
         with pytest.raises(ToolError, match="TOOL_NOT_FOUND"):
             await opened.pending.value(bad, opened.caller)
+
+
+PICTURE = ImageContent(data="R0lGODlhAQABAAAAACw=", mime_type="image/gif")
+SOUND = AudioContent(data="UklGRg==", mime_type="audio/wav")
+
+
+@pytest.mark.parametrize("blocks", [[PICTURE], [SOUND], [PICTURE, SOUND]])
+async def test_a_script_gets_a_pending_calls_media_as_it_would_from_the_call(blocks):
+    studio, gate = ToolPack("studio", "Media."), anyio.Event()
+
+    @studio.tool(risk="read")
+    async def record() -> CallToolResult:
+        await gate.wait()
+        return CallToolResult(content=blocks)
+
+    async with gateway(studio, limits=SOON) as opened, Client(create_server(opened)) as client:
+        await opened.ready()
+        handle = value(await call(client, "studio__record"))["handle"]
+        gate.set()
+        stored = await opened.run_script(f"repr(await result({handle!r}))")
+        direct = await opened.run_script("repr(await call('studio__record'))")
+    assert not direct.is_error
+    assert stored.content[0].text == direct.content[0].text
