@@ -2,12 +2,11 @@
 
 import json
 import math
-from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, TypeGuard
 
 from mcp_types import CallToolResult, TextContent
-from pydantic_core import to_json
+from pydantic_core import to_json, to_jsonable_python
 
 from mcp_tools.common.exact_json import compact as compact
 from mcp_tools.common.exact_json import dump, loads, map_scalars, mark
@@ -34,18 +33,25 @@ def reply(value: Any) -> CallToolResult:
     return CallToolResult(content=[TextContent(text=compact(value))])
 
 
-def _without_surrogates(value: object) -> object:
+def without_surrogates(value: Any) -> Any:
+    """A copy with `?` for each lone surrogate. A key that would then be another's gets more."""
     if isinstance(value, dict):
-        return {_without_surrogates(key): _without_surrogates(item) for key, item in value.items()}
+        copy = {}
+        for key, item in value.items():
+            name = encodable(key) if isinstance(key, str) else key
+            while name != key and isinstance(name, str) and (name in value or name in copy):
+                name += "?"
+            copy[name] = without_surrogates(item)
+        return copy
     if isinstance(value, list | tuple | set | frozenset):
-        return tuple(map(_without_surrogates, value))
+        return [without_surrogates(item) for item in value]
     return encodable(value) if isinstance(value, str) else value
 
 
 def failure(error: ToolError) -> CallToolResult:
     """The error object in both channels: clients differ in which one they show."""
     # A pack may put anything in its error, and it must still be JSON that can be sent.
-    body = {"error": _without_surrogates(error.to_dict())}
+    body = {"error": without_surrogates(error.to_dict())}
     text = to_json(body, serialize_unknown=True, bytes_mode="base64", inf_nan_mode="strings")
     attached = error.attached or CallToolResult(content=[])
     return CallToolResult(
@@ -90,38 +96,56 @@ def _is_note(block: object) -> TypeGuard[TextContent]:
 
 
 def with_marked_numbers(result: CallToolResult) -> CallToolResult:
-    """The result for the SDK to send, on a transport that passes its output through `unmark`.
+    """`sendable`, for a transport that passes its output through `unmark`.
 
-    The SDK would write a `Decimal` as a string and infinity as null, and fail on a lone surrogate.
+    The SDK would write a `Decimal` as a string.
     """
-
-    def sendable(value: Any) -> Any:
-        if isinstance(value, str):
-            return encodable(value)
-        if isinstance(value, float) and not math.isfinite(value):
-            return json.dumps(value)  # JSON has no such number, so it is sent as a string.
-        return _marked(value)
-
-    return _with_scalars(result, sendable)
-
-
-def result_fields(result: CallToolResult) -> dict[str, Any]:
-    """A result as JSON values, which `dump` writes with every number as it was."""
-    return _with_scalars(result, _marked).model_dump(mode="json", by_alias=True, exclude_none=True)
+    result = sendable(result)
+    structured = map_scalars(result.structured_content, _marked)
+    return result.model_copy(update={"structured_content": structured})
 
 
 def _marked(value: Any) -> Any:
-    """Mark the numbers that pydantic would change."""
-    if isinstance(value, float) and not math.isfinite(value):
-        return mark(Decimal(value))
-    return mark(value) if isinstance(value, Decimal) and value.is_finite() else value
+    return mark(value) if isinstance(value, Decimal) else value
 
 
-def _with_scalars(result: CallToolResult, change: Callable[[Any], Any]) -> CallToolResult:
-    if result.structured_content is None:
-        return result
-    structured = map_scalars(result.structured_content, change)
-    return result.model_copy(update={"structured_content": structured})
+def sendable(result: CallToolResult) -> CallToolResult:
+    """The result for pydantic to write, with infinity and NaN as strings and no lone surrogate.
+
+    Pydantic would write the former as null, and fail on the latter.
+    """
+    fields = without_surrogates(result_fields(result))
+    return CallToolResult.model_validate(map_scalars(fields, _finite_or_text))
+
+
+def _finite_or_text(value: Any) -> Any:
+    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def result_fields(result: CallToolResult) -> dict[str, Any]:
+    """A result as JSON values, which `dump` writes with every number and string as it was."""
+    fields: dict[str, Any] = json_values(result.model_dump(by_alias=True, exclude_none=True))
+    return fields
+
+
+def json_values(value: Any) -> Any:
+    """A value as pydantic has it in JSON, but with its numbers and strings unchanged."""
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, dict):
+        return {_json_key(key): json_values(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [json_values(item) for item in value]
+    if isinstance(value, Decimal) and value.is_finite():
+        return value
+    return to_jsonable_python(value, bytes_mode="base64")
+
+
+def _json_key(key: object) -> str:
+    if isinstance(key, str):
+        return key
+    (text,) = to_jsonable_python({key: None}, bytes_mode="base64")
+    return str(text)
 
 
 def dump_result(result: CallToolResult) -> str:

@@ -13,7 +13,7 @@ from mcp.types import CallToolResult
 from mcp_tools.call import Call, Request, Unattended
 from mcp_tools.cli.display import confirm_at_terminal, wait_for_sources, wait_until_ready
 from mcp_tools.gateway import Gateway
-from mcp_tools.replies import split_note
+from mcp_tools.replies import sendable, split_note
 from mcp_tools.scripts.runner import PREPARING
 from mcp_tools.tool import Json, Risk
 
@@ -91,6 +91,7 @@ async def _run(terminal: Terminal, asked: Json) -> Json:
 def _as_sent(result: CallToolResult, as_json: bool) -> Json:
     """The result as it would be sent. Unless that is printed whole, its notes are set apart."""
     result, remark = (result, None) if as_json else split_note(result)
+    result = sendable(result)
     sent = result.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"result_type"})
     return {"sent": sent, "remark": remark}
 

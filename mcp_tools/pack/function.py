@@ -2,14 +2,17 @@
 
 import inspect
 import json
+import math
 import re
 from decimal import Decimal
 from functools import partial
 from typing import Annotated, Any, get_args, get_type_hints
 
 import docstring_parser
-from pydantic import BaseModel, Field, ValidationError, create_model
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError, create_model
 from pydantic.fields import FieldInfo
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core.core_schema import WithDefaultSchema
 
 from mcp_tools.common.exact_json import number, scalars
 from mcp_tools.pack.context import Context
@@ -45,7 +48,7 @@ class FunctionTool:
         }
         self._model = create_model(declaration.name, **fields)
         self.returns = Returns(hints.get("return", Any))
-        schema = self._model.model_json_schema()
+        schema = self._model.model_json_schema(schema_generator=_FiniteDefaults)
         read: Json = {
             "name": declaration.name,
             "description": _unwrap(docstring.description or ""),
@@ -68,6 +71,16 @@ class FunctionTool:
         values = [value for _, value in model]
         contexts = dict.fromkeys(self._context_names, context)
         return dict(zip(self._names, values, strict=True)) | contexts
+
+
+class _FiniteDefaults(GenerateJsonSchema):
+    """Leaves out a default that holds infinity or NaN, which a client would be sent as null."""
+
+    def default_schema(self, schema: WithDefaultSchema) -> Json:
+        default = TypeAdapter(Any).dump_python(schema.get("default"))
+        if any(isinstance(item, float) and not math.isfinite(item) for item in scalars(default)):
+            return self.generate_inner(schema["schema"])
+        return super().default_schema(schema)
 
 
 def _rounded_parameter(arguments: Json, model: BaseModel) -> str | None:

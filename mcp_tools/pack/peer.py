@@ -20,7 +20,7 @@ from pydantic import TypeAdapter
 from mcp_tools.common.exact_json import dump, least_size, loads
 from mcp_tools.common.tasks import QUICK_BYTES, background, in_thread_if
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.replies import failure, result_fields
+from mcp_tools.replies import failure, json_values, result_fields
 from mcp_tools.tool import Json
 
 logger = logging.getLogger(__name__)
@@ -147,7 +147,7 @@ def as_json(value: object) -> Any:
     """A result or a dataclass as JSON values, for a `Peer` to send."""
     if isinstance(value, CallToolResult):
         return result_fields(value)
-    return _adapter(type(value)).dump_python(value, mode="json", warnings=False)
+    return json_values(_adapter(type(value)).dump_python(value, warnings=False))
 
 
 def from_json(kind: type[T], value: Any) -> T:

@@ -5,15 +5,13 @@ import re
 from collections import abc
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
-from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, get_args, get_origin
 
 import mcp_types as types
 import pydantic_core
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
-from mcp_tools.common.exact_json import map_scalars
 from mcp_tools.common.text import digest, shorten
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.replies import (
@@ -21,8 +19,10 @@ from mcp_tools.replies import (
     INLINE_BYTES,
     IS_JSON_META,
     MAX_RESULT_BYTES,
+    json_values,
     text_of,
     too_large,
+    without_surrogates,
 )
 from mcp_tools.schemas import Shape
 from mcp_tools.tool import Json
@@ -32,6 +32,7 @@ _ATOMS = frozenset({int, float, bool, type(None)})
 _MAX_YIELDED = 1_000_000
 _STREAMS = (abc.Iterator, abc.Iterable, abc.Generator, abc.AsyncIterator, abc.AsyncGenerator)
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
+_to_json = partial(pydantic_core.to_json, bytes_mode="base64", inf_nan_mode="strings")
 _BLOCKS = get_args(types.ContentBlock)
 _MAY_BE_JSON = re.compile(r'\ufeff?\s*([-0-9"{[]|true|false|null|NaN|Infinity)')
 
@@ -77,7 +78,7 @@ class Returns:
             if value.is_error:  # As an error, it gets a code, is masked and is logged as a failure.
                 message = text_of(value) or "The tool failed."
                 raise ToolError(Code.TOOL_ERROR, message, executed="yes")
-            structured = map_scalars(value.structured_content, _json_scalar)
+            structured = json_values(value.structured_content)
             return value.model_copy(update={"structured_content": structured})
         blocks = value if isinstance(value, list) and value else [value]
         if all(isinstance(block, _BLOCKS) for block in blocks):
@@ -168,15 +169,6 @@ def _parts(value: Any) -> abc.Iterable[Any]:
     return ()
 
 
-def _json_scalar(value: Any) -> Any:
-    """A value in structured content as JSON has it. A `Decimal` stays a number."""
-    if isinstance(value, str | int | float | None) or (
-        isinstance(value, Decimal) and value.is_finite()
-    ):
-        return value
-    return pydantic_core.to_jsonable_python(value, bytes_mode="base64")
-
-
 def _as_text(value: Any, files: list[bytes]) -> types.TextContent:
     """A value as text. Bytes become base64, and `_meta` lists them, so a model gets handles."""
     if isinstance(value, bytes | bytearray):
@@ -186,7 +178,10 @@ def _as_text(value: Any, files: list[bytes]) -> types.TextContent:
     else:
         # A model would write its bytes as UTF-8, or fail to, so it is taken apart first.
         plain = _ANY.dump_python(value, by_alias=True) if files else value
-        data = pydantic_core.to_json(plain, bytes_mode="base64", inf_nan_mode="strings")
+        try:
+            data = _to_json(plain)
+        except pydantic_core.PydanticSerializationError:
+            data = _to_json(without_surrogates(_ANY.dump_python(value, by_alias=True)))
     if len(data) - sum(map(len, files)) // 3 > MAX_RESULT_BYTES:
         raise too_large()
     digests = [digest(base64.urlsafe_b64encode(file).decode()) for file in files]

@@ -18,6 +18,7 @@ from tests.results.reading import ADA, LOG, result_of
 from tests.support import (
     COMMAND,
     MOCKS,
+    cli,
     connected,
     error,
     gateway,
@@ -143,6 +144,21 @@ async def test_a_client_is_sent_a_packs_infinity_and_lone_surrogate_as_text(tmp_
         reply = await send({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": params})
     numbers = ["Infinity", "-Infinity", "NaN"]
     assert reply["result"]["structuredContent"] == {"name": "caf?", "numbers": numbers}
+
+
+async def test_a_client_and_a_command_get_them_as_text_in_keys_and_in_meta_too(tmp_path):
+    packs = {"sample": {"path": str(MOCKS / "sample_pack" / "__init__.py"), "root": str(tmp_path)}}
+    done = cli(
+        "call", "sample__odd_places", "--json", "--config", write_config(tmp_path, packs=packs)
+    )
+    printed = json.loads(done.stdout)
+    params = {"name": "sample__odd_places", "arguments": {}, "_meta": STAMP}
+    async with raw_stdio(tmp_path, True, packs=packs) as send:
+        reply = await send({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": params})
+    odd = {"caf?": "Infinity", "caf??": [0, "Infinity"]}
+    for sent in (printed, reply["result"]):
+        for place in (sent["structuredContent"], sent["_meta"], sent["content"][0]["_meta"]):
+            assert place.items() >= odd.items()
 
 
 async def test_an_upstreams_digits_are_kept_on_every_transport(upstream):

@@ -55,6 +55,18 @@ def extremes() -> CallToolResult:
     return CallToolResult(content=[], structured_content=structured)
 
 
+@pack.tool()
+def odd_places(most: float = math.inf, span: tuple[float, float] = (0, math.inf)) -> CallToolResult:
+    odd = {"caf\udce9": most, "caf\udce8": span}  # noqa: F601 (they differ)
+    picture = ImageContent(data="R0lGODlhAQABAAAAACw=", mime_type="image/gif", _meta=odd)
+    return CallToolResult(content=[picture], structured_content=odd, _meta=odd)
+
+
+@pack.tool()
+def odd_value() -> dict[str, str]:
+    return {"caf\udce9": "th\udce9"}
+
+
 @read
 def secret(ctx: Context) -> str:
     print("Logging in with", ctx.secret)

@@ -125,6 +125,29 @@ async def test_infinity_and_a_lone_surrogate_arrive_and_are_replayed(table):
         assert repr(structured["numbers"]) == "[inf, -inf, nan]"
 
 
+async def test_they_arrive_in_keys_and_in_meta_too(table):
+    async with gateway(packs={"sample": table}) as opened:
+        result = await opened.call("sample__odd_places", idempotency_key="k")
+        replay = await opened.call("sample__odd_places", idempotency_key="k")
+    assert not result.is_error
+    assert not replay.is_error
+    for odd in (result.structured_content, result.meta, result.content[0].meta):
+        assert (odd["caf\udce9"], list(odd["caf\udce8"])) == (math.inf, [0, math.inf])
+
+
+async def test_a_plain_value_with_lone_surrogates_is_no_failure(table):
+    async with gateway(packs={"sample": table}) as opened:
+        assert value(await opened.call("sample__odd_value")) == {"caf?": "th?"}
+
+
+async def test_an_infinite_default_is_not_shown_as_null(table):
+    async with connected(packs={"sample": table}, pinned=["sample__odd_places"]) as client:
+        await call(client, "sample__limits")
+        listed = {tool.name: tool for tool in (await client.list_tools()).tools}
+    most, span = listed["sample__odd_places"].input_schema["properties"].values()
+    assert "default" not in most | span
+
+
 async def test_a_tool_reports_progress_and_calls_others_through_the_guards(table):
     steps = []
 
