@@ -147,8 +147,7 @@ def _files(gateway: "Gateway") -> "Scan":
 
 async def _rows(gateway: "Gateway") -> list[Json]:
     from mcp_tools.catalog.describe import summarize
-    from mcp_tools.sources.scripts.definition import script_tool
-    from mcp_tools.sources.scripts.signature import DefinitionError
+    from mcp_tools.sources.scripts.definition import DefinitionError, script_tool
 
     def row(name: str, place: object, found: Tool | DefinitionError) -> Json:
         risk, summary = "", f"Skipped: {found}."

@@ -1,20 +1,23 @@
 """`include`: gathering the files of a config, and merging them.
 
-Nothing here uses the network. A remote file is read from the copy that a person has accepted.
+Nothing here uses the network. A remote file is read from the copy that a person has accepted, which
+is kept with the state.
 """
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from os import fsencode
 from os.path import expanduser, realpath
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
-from mcp_tools.common.text import did_you_mean, without_login
-from mcp_tools.config.copies import Copies, Watch
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from mcp_tools.common.text import did_you_mean, digest, without_login
 from mcp_tools.config.file import parse_document, read_text
 from mcp_tools.config.packages import is_path
 from mcp_tools.config.team import secure_url
@@ -38,6 +41,56 @@ _PATH_KEYS = {
 
 Place = Path | str
 """A local file, or a URL."""
+
+
+class Copy(BaseModel):
+    text: str
+    accepted: float
+    is_narrowed: bool = False
+    """Whether it came in by itself, as a narrower form of one that a person accepted."""
+    checked: float
+    waiting: str = ""
+    """The version and the keys of a change that needs a person's yes."""
+    problem: str = ""
+    """Why the last check found nothing that could be used."""
+
+
+_ALL = TypeAdapter(dict[str, Copy])
+
+Watch = Callable[[Path], None]
+"""Is given each file just before it is read, so that a running gateway can follow it."""
+
+
+class Copies:
+    """A config's copies. They share a file, so that a yes to several is saved in one step."""
+
+    def __init__(self, config: Path, state: Path, watch: Watch) -> None:
+        # The config itself may be a link that is pointed elsewhere at each deployment.
+        name = digest(config.parent.resolve(), config.name)[:16]
+        self.file = state / "includes" / f"{name}.json"
+        self._watch = watch
+
+    @cached_property
+    def _copies(self) -> dict[str, Copy]:
+        self._watch(self.file)
+        try:
+            return _ALL.validate_json(self.file.read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return {}  # Calls are then refused, until the files are accepted again.
+
+    def get(self, url: str) -> Copy | None:
+        return self._copies.get(_key(url))
+
+    def put(self, url: str, copy: Copy) -> None:
+        self._copies[_key(url)] = copy
+
+    def to_json(self) -> str:
+        return _ALL.dump_json(self._copies).decode()
+
+
+def _key(url: str) -> str:
+    """A digest, since a query may hold a token. Rotating the URL's password does not change it."""
+    return digest(without_login(url))
 
 
 @dataclass(frozen=True)

@@ -147,8 +147,7 @@ class ConfigFile:
     ) -> "Included | None":
         if "include" not in document:
             return None
-        from mcp_tools.config.copies import Copies
-        from mcp_tools.config.include import Part, gather
+        from mcp_tools.config.include import Copies, Part, gather
 
         written = {"include": document["include"]}
         paths = self._secret_paths(written)

@@ -16,9 +16,8 @@ from mcp_tools.common.http import http_client, origin_of
 from mcp_tools.common.tasks import Chore, Chores
 from mcp_tools.common.text import enumerate_within, spelt
 from mcp_tools.config import Config, ConfigFile
-from mcp_tools.config.copies import Copy
 from mcp_tools.config.file import read_text
-from mcp_tools.config.include import Included, Part, name_of
+from mcp_tools.config.include import Copy, Included, Part, name_of
 from mcp_tools.config.team import secure_url
 from mcp_tools.config.variables import written_secrets
 from mcp_tools.errors import ConfigError

@@ -18,8 +18,7 @@ from mcp_tools.gateway import Gateway
 from mcp_tools.meta.definitions import can_save
 from mcp_tools.replies import note, split_note, text_of
 from mcp_tools.scripts.saved.checks import checked_name
-from mcp_tools.sources.scripts.definition import parse, tools_named
-from mcp_tools.sources.scripts.signature import DefinitionError
+from mcp_tools.sources.scripts.definition import DefinitionError, parse, tools_named
 from mcp_tools.tool import SAVE_TOOL
 
 _NOTE_BYTES = 300

@@ -16,10 +16,10 @@ from mcp.shared.exceptions import MCPError
 
 from mcp_tools.call import Channel
 from mcp_tools.catalog.prompts_and_resources import Origin, PromptsAndResources, Skill, Skills
+from mcp_tools.common.exact_json import compact
 from mcp_tools.common.text import shorten
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.gateway import Gateway, settled
-from mcp_tools.replies import compact
 from mcp_tools.secrets import Scrubber
 from mcp_tools.sources import Relaying, SlowToList
 from mcp_tools.sources.advice import NotConnectedError

@@ -12,7 +12,7 @@ from mcp.types import (
     TextResourceContents,
 )
 
-from mcp_tools.replies import compact
+from mcp_tools.common.exact_json import compact
 from mcp_tools.results import Results
 from tests.results.reading import (
     ADA,

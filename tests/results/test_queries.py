@@ -6,8 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from mcp_tools.common.exact_json import compact
 from mcp_tools.errors import ToolError
-from mcp_tools.replies import compact, reply
+from mcp_tools.replies import reply
 from mcp_tools.results import Results, select
 from tests.results.reading import ADA, LOG, ORDERS, read_all, read_rows, result_of, split, stored
 

@@ -11,8 +11,7 @@ from mcp_tools.catalog import Catalog, View
 from mcp_tools.common.text import shorten
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.secrets import Credentials, secrets_in_arguments
-from mcp_tools.sources.scripts.definition import calls_of, tools_named
-from mcp_tools.sources.scripts.signature import DefinitionError
+from mcp_tools.sources.scripts.definition import DefinitionError, calls_of, tools_named
 from mcp_tools.tool import SCRIPT_EDITING_TOOLS, Caller, Risk, Tool
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,49}")

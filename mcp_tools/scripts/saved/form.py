@@ -7,14 +7,16 @@ from itertools import takewhile
 from typing import Any
 
 from mcp_tools.sources.scripts.definition import (
+    DefinitionError,
     Function,
     assigned,
     calls_main,
+    is_literal,
+    literal,
     main_of,
     parse,
     setting,
 )
-from mcp_tools.sources.scripts.signature import DefinitionError, is_literal, literal
 from mcp_tools.tool import Risk
 
 _GIVEN_NAMES = {

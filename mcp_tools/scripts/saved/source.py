@@ -25,9 +25,8 @@ from mcp_tools.scripts.saved.shelves import (
 )
 from mcp_tools.scripts.saved.tools import TOOLS, Edit
 from mcp_tools.sources import Host, Listing, Recipe, Source
-from mcp_tools.sources.scripts.definition import script_tool
+from mcp_tools.sources.scripts.definition import DefinitionError, script_tool
 from mcp_tools.sources.scripts.folders import ScriptFolders, look, with_scripts
-from mcp_tools.sources.scripts.signature import DefinitionError
 from mcp_tools.tool import SCRIPTS_PACK, Caller, Tool
 
 SUMMARY = "Saved scripts, each of which does a whole job in one call."

@@ -21,8 +21,7 @@ from mcp_tools.scripts.saved.checks import (
 )
 from mcp_tools.scripts.saved.form import in_saved_form
 from mcp_tools.scripts.saved.shelves import Shelf
-from mcp_tools.sources.scripts.definition import main_of, parse, script_tool
-from mcp_tools.sources.scripts.signature import DefinitionError
+from mcp_tools.sources.scripts.definition import DefinitionError, main_of, parse, script_tool
 from mcp_tools.tool import Json, Risk, Tool
 
 _FORM = '''"""Count the overdue invoices."""

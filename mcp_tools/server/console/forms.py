@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
+from mcp_tools.common.exact_json import compact
 from mcp_tools.common.text import digest, shorten
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.replies import compact
 from mcp_tools.schemas import Shape
 from mcp_tools.schemas.checker import exact_json, repair, too_deep
 from mcp_tools.schemas.shape import ANY_TYPE

@@ -11,10 +11,10 @@ from urllib.parse import quote, unquote, urlencode
 
 import httpx2
 
+from mcp_tools.common.exact_json import compact
 from mcp_tools.common.http import origin_of
 from mcp_tools.config import ApiConfig
 from mcp_tools.errors import Code, ToolError
-from mcp_tools.replies import compact
 from mcp_tools.sources.openapi import styles
 from mcp_tools.sources.openapi.operation import Body, Encoding, Operation, Parameter, Place
 from mcp_tools.sources.responses import read_body

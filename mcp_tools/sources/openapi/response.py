@@ -8,10 +8,11 @@ import httpx2
 import webencodings
 from mcp import types
 
+from mcp_tools.common.exact_json import compact
 from mcp_tools.common.http import proxy_note
 from mcp_tools.common.text import shorten
 from mcp_tools.errors import TRY_AGAIN, Code, Executed, ToolError
-from mcp_tools.replies import IS_JSON_META, compact, note
+from mcp_tools.replies import IS_JSON_META, note
 from mcp_tools.sources.openapi.operation import Operation, Place
 from mcp_tools.sources.openapi.request import Answer
 from mcp_tools.sources.responses import retry_after

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 from urllib.parse import quote
 
-from mcp_tools.replies import compact
+from mcp_tools.common.exact_json import compact
 from mcp_tools.sources.openapi.operation import Parameter
 
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}

@@ -10,8 +10,12 @@ import anyio.to_thread
 from mcp_tools.common.text import encodable
 from mcp_tools.config import Stamps, stamps
 from mcp_tools.pack.roots import leads_out
-from mcp_tools.sources.scripts.definition import MAX_CHARACTERS, UnrelatedError, script_tool
-from mcp_tools.sources.scripts.signature import DefinitionError
+from mcp_tools.sources.scripts.definition import (
+    MAX_CHARACTERS,
+    DefinitionError,
+    UnrelatedError,
+    script_tool,
+)
 from mcp_tools.sources.source import Host, Listing
 from mcp_tools.sources.watching import Files
 from mcp_tools.tool import Tool
