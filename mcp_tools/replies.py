@@ -8,8 +8,7 @@ from typing import Any, TypeGuard
 from mcp_types import CallToolResult, TextContent
 from pydantic_core import to_json, to_jsonable_python
 
-from mcp_tools.common.exact_json import compact as compact
-from mcp_tools.common.exact_json import dump, loads, map_scalars, mark
+from mcp_tools.common.exact_json import compact, dump, loads, map_scalars, mark
 from mcp_tools.common.text import encodable
 from mcp_tools.errors import Code, ToolError
 
@@ -100,6 +99,8 @@ def with_marked_numbers(result: CallToolResult) -> CallToolResult:
 
     The SDK would write a `Decimal` as a string.
     """
+    if result.structured_content is None and not any(p.meta for p in (result, *result.content)):
+        return result  # Most results hold no number.
     result = sendable(result)
     structured = map_scalars(result.structured_content, _marked)
     return result.model_copy(update={"structured_content": structured})
