@@ -202,7 +202,8 @@ async def _as_of_now(caller: Caller) -> Caller:
 def _require_same_rules(call: Call, caller: Caller, now: View, is_approved: bool) -> None:
     tool = now.tool(call.tool.name)
     is_enabled = now.config.rules_for(tool or call.tool).get("enabled", True)
-    if not (is_enabled and now.role.permits(tool or call.tool)):
+    is_withheld = (caller.role, call.tool.name) in now.toolset.withheld
+    if is_withheld or not (is_enabled and now.role.permits(tool or call.tool)):
         raise denied(call.name, caller)
     if tool is None:
         raise _changed(f"{call.name} left the catalog while this call waited.")

@@ -188,6 +188,7 @@ class Search:
             *_source_notes(self._catalog, sources, best, about),
             *_connect_notes(self._catalog, sources, best, about, is_weak=ranking.weak or not tools),
         ]
+        notes += [_withheld_note(s) for s in sources if _withholds(s, view.role_name)]
         reply: Json = {"tools": hits}
         if found.more:
             reply["more"] = list(found.more)
@@ -497,6 +498,17 @@ def _connect_notes(
         for source in likely[:3]
         if (fault := catalog.fault(source))
     ]
+
+
+def _withholds(source: SourceView, role: str) -> bool:
+    return any(role in rename.hidden_from for rename in source.renames)
+
+
+def _withheld_note(source: SourceView) -> str:
+    return (
+        f"New tools of {source.name} are hidden until a rule is updated. If one is needed, tell "
+        "the user that `mcp-tools doctor` says how."
+    )
 
 
 def _tools_that_are_off(view: View) -> list[Tool]:

@@ -4,10 +4,13 @@ import json
 import shutil
 
 import pytest
+from mcp import Client
 from mcp.types import ElicitResult
 
-from mcp_tools import Caller, Gateway, ToolPack
+from mcp_tools import Caller, Config, Gateway, ToolPack
+from mcp_tools.server.app import create_server
 from tests.support import call, cli, connected, error, gateway, mock, scripted, write_config
+from tests.support.configs import QUICK
 from tests.support.skills import write_skill
 
 CONFIRMED = {"tools": {"up__delete": {"confirm": True}}}
@@ -105,7 +108,7 @@ async def test_a_role_that_could_not_use_the_old_name_cannot_use_the_new(tmp_pat
             caller = Caller("token:ann", role)
             found = json.dumps(await opened.search(pack="up", caller=caller))
             assert "up__peek" in found
-            assert ("up__pay" not in found) == (role in barred)
+            assert ("up__pay" not in found) == (role in barred) == ("are hidden" in found)
             result = await opened.call("up__pay", caller=caller)
             assert ("PERMISSION_DENIED" in result.content[0].text) == (role in barred)
 
@@ -124,6 +127,24 @@ async def test_a_denied_members_yes_runs_nothing_and_the_operator_is_told(tmp_pa
     for said in (caplog.text, report):
         assert "hidden from these roles: user." in said
         assert "set confirm = false" in said
+
+
+async def test_a_tool_that_is_hidden_while_its_call_waits_does_not_run(tmp_path):
+    async def deny_and_agree(context, params):
+        opened.apply(Config.model_validate(QUICK | config | DENIED))
+        return ElicitResult(action="accept", content={"confirm": True})
+
+    await waiting(version(tmp_path, 1, "salaries"), **DENIED)
+    config = {
+        "role": "user",
+        "servers": version(tmp_path, 2, "pay"),
+        "tools": {"up__pay": {"confirm": True}},
+    }
+    async with (
+        gateway(**config) as opened,
+        Client(create_server(opened), mode="legacy", elicitation_callback=deny_and_agree) as client,
+    ):
+        assert error(await call(client, "up__pay"))["code"] == "PERMISSION_DENIED"
 
 
 async def test_a_role_has_the_new_tool_once_the_old_is_back_or_the_rule_is_gone(tmp_path):
