@@ -57,21 +57,21 @@ class Record:
             return cls(expires, text, value.text if is_list else None, front=front)
         if isinstance(value, str) and (value is not structured or value == text):
             # `select` reads inside a string that holds an object or an array.
-            json = None if structured is None or _is_document(text) else dump(structured)
-            return cls(expires, value, json, front=front, is_string=True)
+            dumped = None if structured is None or _is_document(text) else dump(structured)
+            return cls(expires, value, dumped, front=front, is_string=True)
         if len(texts) == 1 and repeats(value, text):
             return cls(expires, text, None if parse(text) else dump(value), front=front)
-        json = dump(value)
+        dumped = dump(value)
         if not text or value is not structured:
-            return cls(expires, json, front=front)
+            return cls(expires, dumped, front=front)
         # The text and the value differ. If one is small, it goes in the header.
         with_text = front | {"summary": text}
         if size(dump(with_text)) <= small:
-            return cls(expires, json, front=with_text)
+            return cls(expires, dumped, front=with_text)
         with_value = front | {"structured": structured}
         if size(dump(with_value)) <= small:
-            return cls(expires, text, None if parse(text) else json, front=with_value)
-        return cls(expires, text, json, differs=True, front=front)
+            return cls(expires, text, None if parse(text) else dumped, front=with_value)
+        return cls(expires, text, dumped, differs=True, front=front)
 
     @property
     def json(self) -> str:
