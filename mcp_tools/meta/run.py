@@ -1,16 +1,18 @@
 """What the meta-tools do.
 
 A request may hold extra fields. A client's own, such as `toolCallId`, are ignored, and a misspelled
-one is refused.
+one is refused. To spare the model a round trip, the error for a wrong name holds what a search for
+it would have given, and a script can be saved by the call that runs it.
 """
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
+import anyio.to_thread
 from mcp.types import CallToolResult
 
 from mcp_tools.call import SCRIPT, Channel, Request
@@ -18,14 +20,15 @@ from mcp_tools.catalog.admission import MAX_LENGTH
 from mcp_tools.common.text import shorten
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.gateway import Gateway, settled
-from mcp_tools.meta.calling import run_script, run_tool
-from mcp_tools.meta.definitions import SCHEMAS
-from mcp_tools.replies import failure, reply
+from mcp_tools.meta.definitions import SCHEMAS, can_save
+from mcp_tools.replies import failure, note, reply, split_note, text_of
 from mcp_tools.results.pending import Work
 from mcp_tools.results.select import compile_select
 from mcp_tools.results.views import Query
 from mcp_tools.schemas.checker import Checker
-from mcp_tools.tool import Caller, Json, Risk
+from mcp_tools.scripts.saved.checks import checked_name
+from mcp_tools.sources.scripts.definition import DefinitionError, parse, tools_named
+from mcp_tools.tool import SAVE_TOOL, Caller, Json, Risk
 
 CALL_TOOLS = {
     "call_read_tool": Risk.READ,
@@ -38,6 +41,7 @@ _CALL_FIELDS = SCHEMAS["call_write_tool"]["properties"].keys() - {"arguments"}
 _CHECKERS = {
     name: Checker(SCHEMAS["call_write_tool" if name in CALL_TOOLS else name]) for name in SCHEMAS
 }
+_NOTE_BYTES = 300
 
 
 def meant_field(key: str, fields: Collection[str]) -> str | None:
@@ -122,7 +126,7 @@ def _work(
         request = Request(
             own["name"], own_arguments, caller, risk, key, channel, misplaced=misplaced
         )
-        return partial(run_tool, gateway, request), query
+        return partial(_run_tool, gateway, request), query
     if "name" in own or "script" not in own or arguments.get("arguments"):
         raise ToolError(
             Code.INVALID_ARGUMENTS,
@@ -130,7 +134,7 @@ def _work(
             next='Send {"name":"pack__tool","arguments":{…}}, or {"script":"await call(…)"}.',
         )
     script = Request(SCRIPT, {"script": own["script"]}, caller, risk, key, channel, is_script=True)
-    return partial(run_script, gateway, script, own.get("save_as")), query
+    return partial(_run_script, gateway, script, own.get("save_as")), query
 
 
 def _is_only_a_name(given: Json) -> bool:
@@ -160,3 +164,63 @@ def _extras_of_call(arguments: Json) -> Json:
                 "inside arguments.",
             )
     return extras
+
+
+async def _run_tool(gateway: Gateway, request: Request) -> CallToolResult:
+    try:
+        return await gateway.run(request)
+    except ToolError as error:
+        if error.code != Code.TOOL_NOT_FOUND:
+            raise
+        raise await _with_nearest(gateway, request, error, [request.name]) from None
+
+
+async def _run_script(gateway: Gateway, script: Request, save_as: str | None) -> CallToolResult:
+    name = save_as and checked_name(save_as)
+    try:
+        result = await gateway.run(script)
+    except ToolError as error:
+        if error.code != Code.TOOL_NOT_FOUND:
+            raise
+        guesses: Iterable[str] = ()
+        with suppress(DefinitionError):
+            guesses = tools_named(await anyio.to_thread.run_sync(parse, script.given["script"]))
+        raise await _with_nearest(gateway, script, error, guesses) from None
+    if not name:
+        return result
+    remark = note(await _save(gateway, script, name))
+    return result.model_copy(update={"content": [*result.content, remark]})
+
+
+async def _with_nearest(
+    gateway: Gateway, request: Request, error: ToolError, names: Iterable[str]
+) -> ToolError:
+    tools = await gateway.searcher.nearest(names, request.caller)
+    if not tools:
+        return error
+    return error.but(
+        next=f"details.tools has the nearest tools, ready to call. {error.next}",
+        details=error.details | {"tools": tools},
+    )
+
+
+async def _save(gateway: Gateway, script: Request, name: str) -> str:
+    """Save a script that has run, and say how that went. The result stands either way.
+
+    The request has no channel, since a client answers a question by sending the whole call again.
+    """
+    with suppress(ToolError):
+        await gateway.catalog.find(SAVE_TOOL, script.caller)  # Its source may still be starting.
+    if not can_save(gateway.catalog.current(script.caller)):
+        return "It ran, but is not saved: you cannot save scripts here."
+    arguments = {"name": name, "script": script.given["script"]}
+    try:
+        reply = await gateway.run(Request(SAVE_TOOL, arguments, script.caller, script.max_risk))
+    except ToolError as error:
+        cause = shorten(error.message.removeprefix("Not saved: "), _NOTE_BYTES)
+        if error.code == Code.CONFLICT:
+            cause += f" {error.next}"
+        return f"It ran, but is not saved: {cause} To save it without a run, call {SAVE_TOOL}."
+    data, _ = split_note(reply)
+    saved = json.loads(text_of(data))
+    return f"Saved as {shorten(saved['name'] + saved['signature'], _NOTE_BYTES)}, {saved['risk']}."
