@@ -10,6 +10,7 @@ from dataclasses import asdict
 from typing import Any
 
 import anyio
+import anyio.lowlevel
 from mcp.types import CallToolResult
 
 from mcp_tools.call import Channel
@@ -59,25 +60,28 @@ class _Job:
                 timer.cancel()
         return self._outcome is not None
 
-    async def finish(self) -> None:
+    async def ended(self) -> None:
         await asyncio.wait([self._task])
 
     async def stop(self) -> None:
         self._scope.cancel()
         with anyio.CancelScope(shield=True):
-            await self.finish()
+            await self.ended()
 
     def outcome(self) -> Fitted:
-        if not isinstance(self._outcome, Fitted):
-            raise self._outcome or interrupted()
+        assert self._outcome is not None
+        if isinstance(self._outcome, Exception):
+            raise self._outcome
         return self._outcome
 
     async def _run(self, work: Callable[[], Awaitable[Fitted]]) -> None:
-        with self._scope:
-            try:
+        try:
+            with self._scope:
                 self._outcome = await work()
-            except Exception as error:
-                self._outcome = error
+        except Exception as error:
+            self._outcome = error
+        finally:
+            self._outcome = self._outcome or interrupted()
             self._wake_up.set()
 
 
@@ -97,6 +101,7 @@ class Pending:
         self, work: Work, caller: Caller, query: Query = WHOLE, channel: Channel | None = None
     ) -> CallToolResult:
         """The fitted result of `work`, which must not raise, or a handle if it takes too long."""
+        await anyio.lowlevel.checkpoint_if_cancelled()  # Its job would be cancelled only later.
         handle = new_handle()
 
         async def fitted() -> Fitted:
@@ -196,7 +201,7 @@ class Pending:
         with self._activity:
             async with renewing(claim.renew):
                 try:
-                    await job.finish()
+                    await job.ended()
                 finally:
                     await job.stop()
                 await until_stored(store_result, _STORING_SECONDS)

@@ -1,9 +1,13 @@
+import asyncio
 import json
 import subprocess
 
 import pytest
+from mcp.types import jsonrpc_message_adapter
 
-from tests.support import COMMAND, write_config
+from mcp_tools import ToolPack
+from mcp_tools.server.stdio import serve_messages
+from tests.support import COMMAND, gateway, write_config
 
 HELLO = {
     "protocolVersion": "2025-06-18",
@@ -35,6 +39,35 @@ def test_notifications_before_the_first_request_do_no_harm(tmp_path):
     early = b'{"jsonrpc": "2.0", "method": "notifications/roots/list_changed"}\n'
     reply = json.loads(serve(tmp_path, input=30 * early + OPENING + b"\n").stdout)
     assert reply["result"]["protocolVersion"] == HELLO["protocolVersion"]
+
+
+async def test_a_write_that_is_cancelled_as_it_arrives_does_not_run():
+    pack, ran, replies = ToolPack("p", ""), [], asyncio.Queue()
+
+    @pack.tool()
+    async def put(n: int) -> None:
+        ran.append(n)
+
+    def message(method, params, **id):
+        fields = {"jsonrpc": "2.0", "method": method, "params": params} | id
+        return jsonrpc_message_adapter.validate_python(fields)
+
+    def write(n):
+        arguments = {"name": "p__put", "arguments": {"n": n}}
+        return message("tools/call", {"name": "call_write_tool", "arguments": arguments}, id=n)
+
+    async def messages():
+        for answered in (message("initialize", HELLO, id=0), write(1)):
+            yield answered
+            await replies.get()
+        yield write(2)
+        yield message("notifications/cancelled", {"requestId": 2})
+        yield write(3)
+        await replies.get()
+
+    async with gateway(pack) as opened:
+        await serve_messages(opened, messages(), replies.put)
+    assert ran == [1, 3]
 
 
 @pytest.mark.parametrize("request_", [OPENING, b'{"id": 1}'], ids=["answered", "refused"])
