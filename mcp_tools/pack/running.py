@@ -140,9 +140,11 @@ def _tool_failures(task: asyncio.Task[Any] | None = None) -> Iterator[None]:
         if error.executed == "no" and not error.states_executed:
             error.executed = "yes"
         raise
-    except (Exception, SystemExit, asyncio.CancelledError) as error:
-        # Awaiting some other task that was cancelled raises this too, and would stop the server.
-        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+    except (KeyboardInterrupt, GeneratorExit):
+        raise
+    except BaseException as error:  # Also an exit, a panic in Rust, or another task's cancellation.
+        is_cancellation = not isinstance(error, Exception | SystemExit)
+        if is_cancellation and task and task.cancelling():
             raise
         logger.exception("A tool raised an exception")
         raise ToolError(

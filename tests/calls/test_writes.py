@@ -175,6 +175,22 @@ async def test_a_call_that_never_ran_frees_its_key(bank):
         assert text(await opened.call("bank__pay", {"amount": 2}, idempotency_key="k")) == "xx"
 
 
+async def test_a_tool_that_panics_fails_only_its_own_call():
+    class Panic(BaseException):  # As a library in Rust raises.
+        pass
+
+    pack = ToolPack("p", "")
+
+    @pack.tool()
+    async def put():
+        raise Panic
+
+    async with connected(pack) as client:
+        assert error(await call(client, "p__put"))["message"].startswith(
+            "The tool failed with Panic"
+        )
+
+
 async def test_a_replay_of_half_an_emoji_can_be_sent():
     pack = ToolPack("p", "")
     result = CallToolResult(content=[], structured_content={"name": "cut \ud83d"})
