@@ -18,7 +18,14 @@ from toolindex.keywords import embedded_texts, examples_of, pack_text
 from toolindex.settings import SearchSettings
 from toolindex.sharing import Opened, SharedModel
 from toolindex.types import Document, Progress, UnavailableError
-from toolindex.vectors import CatalogVectors, Embedder, ExampleVectors, Levels, as_levels
+from toolindex.vectors import (
+    CatalogVectors,
+    Embedder,
+    ExampleVectors,
+    Levels,
+    as_levels,
+    unrelated_similarity,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -117,6 +124,7 @@ class Builder:
 
         self._report(Progress("loading"))
         model = load_model(self._settings, self._cache_dir / "models", self._report)
+        unrelated_similarity(model)  # It is cached, so that scoring never has to embed.
         head = Head.load(model.identity) if self._settings.phrasebook else None
         if self._settings.qdrant_url is None:
             return Opened(model, head, None)

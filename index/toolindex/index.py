@@ -111,7 +111,7 @@ class ToolIndex:
         corpus = self._corpus
         if corpus is None:
             return Ranking([], 0, weak=True)
-        is_small = len(corpus.tools) < _FEW_TOOLS
+        may_be_quick = name in BUILT_IN and len(corpus.tools) < _FEW_TOOLS
 
         from toolindex.ranking import rank
         from toolindex.strategy import Request, Strategy
@@ -122,8 +122,8 @@ class ToolIndex:
             if usage and meaning and usage.model is meaning.model:
                 learned = usage.added_to(scorer, caller)
             scoring = partial(rank, learned, request, limit, offset)
-            is_quick = is_small and name in BUILT_IN and meaning and not meaning.store
-            ranking = run_quick(scoring) if is_quick else scoring()
+            is_in_memory = meaning is not None and meaning.store is None
+            ranking = run_quick(scoring) if may_be_quick and is_in_memory else scoring()
             if not outsiders:
                 return ranking
             return replace(
