@@ -42,7 +42,7 @@ __all__ = [
 async def serve_streams(server: Server, incoming: Incoming, outgoing: Outgoing) -> None:
     """Serve one client in the protocol of its first request, as `Server.run` does.
 
-    That passes every message through one more task, since its streams cannot look ahead.
+    `Server.run` cannot look ahead in a stream, so it passes every message through one more task.
     """
     first = await incoming.first_request()
     if first is None:
@@ -57,15 +57,16 @@ async def serve_streams(server: Server, incoming: Incoming, outgoing: Outgoing) 
 class DirectClient(Client):
     """A client that hands each request straight to its one middleware.
 
-    The SDK would copy every request and result for it, and make a span that nothing records.
+    The SDK would copy every request and result for it, and always make a span. Here a request has
+    one only within a trace.
     """
 
     async def _build_session(self, exit_stack: AsyncExitStack) -> ClientSession:
         session = await super()._build_session(exit_stack)
-        [(middleware, _)] = session._layers
+        [(middleware, _its_context)] = session._layers
 
         async def run(method: str, params: Any, options: Any, write: Any) -> Any:
-            if not get_current():  # There is no span of ours, nor a client's trace to carry.
+            if not get_current():  # The dispatcher makes no span if it is given one.
                 options = options | {"_span": SendSpan(INVALID_SPAN)}
             request = MCPMessage(
                 method=method, params=params or {}, is_notification=False, context=session

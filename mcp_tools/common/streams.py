@@ -13,6 +13,7 @@ from mcp.shared.message import SessionMessage
 from mcp.types import JSONRPCMessage, JSONRPCRequest
 
 _MOST_READ_AHEAD = 10
+"""Of the notifications before the first request, only the last few are kept."""
 
 
 class Incoming(ObjectReceiveStream[SessionMessage]):

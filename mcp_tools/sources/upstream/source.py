@@ -181,7 +181,7 @@ class UpstreamSource:
             return await self.request(partial(self._skills.call, call), call.caller, call.channel)
 
         # Over HTTP it also keeps a proxy from closing the stream of a long call.
-        asks_for_progress = call.channel.wants_progress or self._settings.url
+        asks_for_progress = call.channel.wants_progress or bool(self._settings.url)
 
         async def report(progress: float, total: float | None, message: str | None) -> None:
             await call.channel.progress(
