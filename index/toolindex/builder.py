@@ -18,14 +18,7 @@ from toolindex.keywords import embedded_texts, examples_of, pack_text
 from toolindex.settings import SearchSettings
 from toolindex.sharing import Opened, SharedModel
 from toolindex.types import Document, Progress, UnavailableError
-from toolindex.vectors import (
-    CatalogVectors,
-    Embedder,
-    ExampleVectors,
-    Levels,
-    as_levels,
-    unrelated_similarity,
-)
+from toolindex.vectors import CatalogVectors, Embedder, ExampleVectors, Levels, as_levels
 
 logger = logging.getLogger(__name__)
 
@@ -124,7 +117,6 @@ class Builder:
 
         self._report(Progress("loading"))
         model = load_model(self._settings, self._cache_dir / "models", self._report)
-        unrelated_similarity(model)  # It is cached, so that scoring never has to embed.
         head = Head.load(model.identity) if self._settings.phrasebook else None
         if self._settings.qdrant_url is None:
             return Opened(model, head, None)

@@ -1,14 +1,13 @@
 """The index: keyword search at once, search by meaning as soon as the vectors are there."""
 
-import operator
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from toolindex.registry import BUILT_IN, load_strategy
+from toolindex.registry import load_strategy
 from toolindex.settings import SearchSettings
 from toolindex.sharing import SharedModel
 from toolindex.types import Document, Progress, Ranking
@@ -20,8 +19,6 @@ if TYPE_CHECKING:
     from toolindex.vectors import CatalogVectors, Embedder
     from toolindex.worker import Worker
 
-_FEW_TOOLS = 2_000
-"""So many tools are scored in about a millisecond."""
 _CHANGING = "The catalog has just changed: new tools are matched by keywords for now."
 
 
@@ -93,25 +90,19 @@ class ToolIndex:
         usage: "Usage | None" = None,
         caller: str = "",
         outsiders: tuple[Document, ...] = (),
-        run_quick: Callable[[Callable[[], Ranking]], Ranking] = operator.call,
     ) -> Ranking:
         """Rank the tools whose keys are `among` those given, or all of them.
 
         `strategy` overrides the configured one. If it is the first to need the model, loading
         starts now. `usage` adds the `used` signal, as it stands for `caller`. `outsiders` are
         never hits, but the ranking names one that would be the best.
-
-        `run_quick` is given the scoring, if that is quick and waits for nothing. A busy server runs
-        it on its event loop: numpy drops the GIL at each step, and a thread would keep losing it.
         """
         if limit < 0 or offset < 0:
             raise ValueError(f"limit and offset must not be negative, got {limit} and {offset}")
-        name = strategy or self._settings.strategy
-        scorer = load_strategy(name)
+        scorer = load_strategy(strategy or self._settings.strategy)
         corpus = self._corpus
         if corpus is None:
             return Ranking([], 0, weak=True)
-        may_be_quick = name in BUILT_IN and len(corpus.tools) < _FEW_TOOLS
 
         from toolindex.ranking import rank
         from toolindex.strategy import Request, Strategy
@@ -121,9 +112,7 @@ class ToolIndex:
             learned = scorer
             if usage and meaning and usage.model is meaning.model:
                 learned = usage.added_to(scorer, caller)
-            scoring = partial(rank, learned, request, limit, offset)
-            is_in_memory = meaning is not None and meaning.store is None
-            ranking = run_quick(scoring) if may_be_quick and is_in_memory else scoring()
+            ranking = rank(learned, request, limit, offset)
             if not outsiders:
                 return ranking
             return replace(

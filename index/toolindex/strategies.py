@@ -51,7 +51,8 @@ class Hybrid:
         assert meaning
 
         bm25 = _bm25(request)
-        vectors = np.array([request.vector, *request.part_vectors])
+        whole, *parts = request.texts
+        vectors = np.array([request.vector, *(meaning.model.embed_queries(parts) if parts else [])])
         moved = meaning.head.move(vectors) if meaning.head else vectors
         purpose = meaning.pack_similarity(vectors[0]) * request.visible
         found = [
@@ -72,7 +73,7 @@ class Hybrid:
             cosines = np.where(waiting, guess, cosines)
 
         # What a model makes of a script that it was not trained on is noise beside keywords.
-        readable = meaning.model.readable_share(request.texts[0])
+        readable = meaning.model.readable_share(whole)
         lead = _EXAMPLE_WEIGHT * _lead_of_examples(meaning, moved, rows, cosines)
         if self.uses_words:
             by_text = {

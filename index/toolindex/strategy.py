@@ -1,7 +1,7 @@
 """All that a package needs to add a search strategy."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -25,8 +25,7 @@ class Request:
 
     `query` is as typed. `texts` is the query with typos corrected, then its parts if it has any.
     `named` holds the rows that it names, each with a bonus to its score. `vector` is that of
-    `texts[0]`, and `part_vectors` are those of the others. `suggested` holds rows that earlier use
-    speaks for, which should be scored too.
+    `texts[0]`. `suggested` holds rows that earlier use speaks for, which should be scored too.
     """
 
     query: str
@@ -38,7 +37,6 @@ class Request:
     meaning: CatalogVectors | None
     vector: Floats | None = None
     suggested: tuple[int, ...] = ()
-    part_vectors: Sequence[Floats] = ()
 
     @property
     def tools(self) -> list[Document]:
@@ -63,14 +61,12 @@ class Request:
         fixes = {typo: word for typo in typos if (word := corpus.speller.nearest(typo))}
         text = _LETTERS.sub(lambda word: fixes.get(word[0].lower(), word[0]), query)
         parts = clauses(text)[:_MOST_PARTS]
-        if len(parts) == 1:
-            parts = []
 
         visible = corpus.visible(among)
         named = corpus.names.bonuses(query, mistyped=bool(typos))
         return cls(
             query=query,
-            texts=[text, *parts],
+            texts=[text, *parts] if len(parts) > 1 else [text],
             # Without a model a corrected word is a guess: good for ranking, but no proof of a fit.
             terms={term for term in terms(text if meaning else query) if not term.isdigit()},
             named={row: bonus for row, bonus in named.items() if visible[row]},
@@ -78,7 +74,6 @@ class Request:
             corpus=corpus,
             meaning=meaning,
             vector=meaning.model.embed_queries([text])[0] if meaning else None,
-            part_vectors=meaning.model.embed_queries(parts) if meaning and parts else (),
         )
 
 

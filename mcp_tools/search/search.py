@@ -16,7 +16,6 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import anyio
-import anyio.from_thread
 import anyio.to_thread
 
 from mcp_tools.catalog.admission import MAX_LENGTH, named
@@ -272,7 +271,6 @@ class Search:
             usage=self._learner.usage,
             caller=caller.id,
             outsiders=() if offset else self._outsiders(view, pack),
-            run_quick=anyio.from_thread.run_sync,
         )
         return await anyio.to_thread.run_sync(search, limiter=self._ranking)
 

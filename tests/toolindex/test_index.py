@@ -49,21 +49,6 @@ def test_only_changed_texts_are_embedded(open_index, catalog):
     assert catalog[1].id not in [hit.id for hit in index.search(catalog[1].id, limit=50).hits]
 
 
-def test_quick_scoring_is_handed_over_with_nothing_left_to_embed(open_index, catalog, monkeypatch):
-    index, query, handed = open_index(catalog), "read a file, and then delete the folder", []
-    expected = index.search(query)
-
-    def run_quick(scoring):
-        with monkeypatch.context() as patch:
-            patch.setattr(index.model, "embed_queries", None)
-            handed.append(scoring())
-        return handed[-1]
-
-    assert [index.search(query, run_quick=run_quick)] == handed == [expected]
-    monkeypatch.setattr("toolindex.index._FEW_TOOLS", len(catalog))
-    assert index.search(query, run_quick=None) == expected
-
-
 def test_a_restart_embeds_nothing_and_ranks_alike_offline(open_index, catalog, monkeypatch):
     first = open_index(catalog)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
