@@ -99,11 +99,16 @@ def with_marked_numbers(result: CallToolResult) -> CallToolResult:
 
     The SDK would write a `Decimal` as a string.
     """
-    if result.structured_content is None and not any(p.meta for p in (result, *result.content)):
-        return result  # Most results hold no number.
+    is_only_content = result.structured_content is None and not result.meta
+    if is_only_content and all(map(_is_plain, result.content)):
+        return result  # Most results need no change.
     result = sendable(result)
     structured = map_scalars(result.structured_content, _marked)
     return result.model_copy(update={"structured_content": structured})
+
+
+def _is_plain(block: object) -> bool:
+    return isinstance(block, TextContent) and not block.meta and encodable(block.text) == block.text
 
 
 def _marked(value: Any) -> Any:

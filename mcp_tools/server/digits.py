@@ -5,6 +5,7 @@ the same process gets.
 """
 
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from mcp import types
@@ -13,7 +14,17 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from mcp_tools.common.exact_json import MARK, dump, loads, may_round, parse, scalars, unmark
+from mcp_tools.common.exact_json import (
+    MARK,
+    dump,
+    least_size,
+    loads,
+    may_round,
+    parse,
+    scalars,
+    unmark,
+)
+from mcp_tools.common.tasks import QUICK_BYTES, in_thread_if
 from mcp_tools.replies import with_marked_numbers
 
 
@@ -28,7 +39,10 @@ def marking_numbers(server: Server) -> Server:
     async def call_tool(context: ServerRequestContext, params: types.CallToolRequestParams) -> Any:
         params.arguments = await _exact_arguments(context, params.arguments)
         result = await entry.handler(context, params)
-        return with_marked_numbers(result) if isinstance(result, types.CallToolResult) else result
+        if not isinstance(result, types.CallToolResult):
+            return result
+        is_large = least_size([result.structured_content, result.meta], QUICK_BYTES) > QUICK_BYTES
+        return await in_thread_if(is_large, partial(with_marked_numbers, result))
 
     server.add_request_handler("tools/call", types.CallToolRequestParams, call_tool)
     return server

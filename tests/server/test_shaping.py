@@ -1,11 +1,19 @@
 """What each channel of a result holds. tests/real_clients has what real clients make of it."""
 
+import math
+
 import pytest
-from mcp.types import CallToolResult, Implementation, TextContent
+from mcp.types import (
+    CallToolResult,
+    EmbeddedResource,
+    Implementation,
+    TextContent,
+    TextResourceContents,
+)
 
 from mcp_tools import ToolPack
 from mcp_tools.replies import note
-from tests.support import both_eras, call, connected
+from tests.support import both_eras, call, connected, over_http, team_server
 
 
 async def received(*blocks, structured=None, **client):
@@ -83,3 +91,14 @@ async def test_a_client_that_would_hide_the_content_gets_nothing_else(mode):
     client = {"mode": mode, "client_info": Implementation(name="claude-code", version="2")}
     assert await received(structured={"a": 1}, **client) == (['{"a":1}'], None)
     assert await received("[1]", **client) == (["[1]"], None)
+
+
+async def test_half_an_emoji_or_infinity_in_any_block_can_be_sent():
+    pack = ToolPack("p", "")
+    file = TextResourceContents(uri="a://b", text="cut \ud83d", meta={"n": math.inf})
+    pack.tool(name="text")(lambda: CallToolResult(content=[TextContent(text="cut \ud83d")]))
+    pack.tool(name="file")(lambda: CallToolResult(content=[EmbeddedResource(resource=file)]))
+    async with team_server(pack) as team, over_http(team.url, await team.token("ann")) as client:
+        assert (await call(client, "p__text")).content[0].text == "cut ?"
+        sent = (await call(client, "p__file")).content[0].resource
+    assert (sent.text, sent.meta) == ("cut ?", {"n": "Infinity"})
