@@ -64,7 +64,7 @@ class Rename(NamedTuple):
     @property
     def advice(self) -> str:
         return (
-            f"Give the rule the new name in place of the old, or remove it. To exempt "
+            "If the rule has the old name in full, give it the new one or remove it. To exempt "
             f"{self.tool.name} alone, set confirm = false in its [tools] table."
         )
 

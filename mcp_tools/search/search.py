@@ -187,7 +187,7 @@ class Search:
             *_source_notes(self._catalog, sources, best, about),
             *_connect_notes(self._catalog, sources, best, about, is_weak=ranking.weak or not tools),
         ]
-        notes += [_withheld_note(s) for s in sources if _withholds(s, view.role_name)]
+        notes += [_withheld_note(s) for s in view.sources.values() if _withholds(s, view.role_name)]
         reply: Json = {"tools": hits}
         if found.more:
             reply["more"] = list(found.more)

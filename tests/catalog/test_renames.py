@@ -129,6 +129,13 @@ async def test_a_denied_members_yes_runs_nothing_and_the_operator_is_told(tmp_pa
         assert "set confirm = false" in said
 
 
+async def test_a_search_says_so_when_every_tool_of_a_source_is_hidden(tmp_path):
+    await waiting(version(tmp_path, 1, "salaries"), **OFF)
+    async with gateway(servers=version(tmp_path, 2, "pay"), **OFF) as opened:
+        await opened.ready()
+        assert "New tools of up are hidden" in (await opened.search("pay"))["note"]
+
+
 async def test_a_tool_that_is_hidden_while_its_call_waits_does_not_run(tmp_path):
     async def deny_and_agree(context, params):
         opened.apply(Config.model_validate(QUICK | config | DENIED))
