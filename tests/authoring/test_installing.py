@@ -297,10 +297,13 @@ def test_a_name_that_its_index_lacks_is_not_looked_up_elsewhere(tmp_path, index,
     assert "six was not found" in " ".join(done.stderr.split())
 
 
-@pytest.mark.parametrize(
+each_untying_setting = pytest.mark.parametrize(
     "setting",
     ["no-sources = true", "no-sources-package = ['acme']", "override-dependencies = ['acme']"],
 )
+
+
+@each_untying_setting
 def test_no_setting_for_uv_sends_a_name_to_another_index(tmp_path, index, monkeypatch, setting):
     on_index(wheel(tmp_path / "public" / "acme", "acme", "1.0", {}))
     (tmp_path / "uv.toml").write_text(setting)
@@ -311,10 +314,7 @@ def test_no_setting_for_uv_sends_a_name_to_another_index(tmp_path, index, monkey
     assert "no versions of acme" in " ".join(done.stderr.split())
 
 
-@pytest.mark.parametrize(
-    "setting",
-    ["no-sources = true", "no-sources-package = ['acme']", "override-dependencies = ['acme']"],
-)
+@each_untying_setting
 def test_no_setting_for_uv_takes_a_name_from_find_links(tmp_path, index, monkeypatch, setting):
     code = 'from mcp_tools import ToolPack\npack = ToolPack("acme", "Orders.")'
     on_index(wheel(tmp_path / "simple" / "acme", "acme", "1.0", {}))
