@@ -9,14 +9,14 @@ from functools import partial
 from typing import Annotated, Any, get_args, get_type_hints
 
 import docstring_parser
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError, create_model
+from pydantic import BaseModel, Field, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core.core_schema import WithDefaultSchema
 
 from mcp_tools.common.exact_json import number, scalars
 from mcp_tools.pack.context import Context
-from mcp_tools.pack.returns import Returns
+from mcp_tools.pack.returns import ANY_VALUE, Returns
 from mcp_tools.pack.toolpack import Declaration
 from mcp_tools.schemas.shape import invalid_arguments
 from mcp_tools.schemas.walk import map_subschemas
@@ -77,7 +77,7 @@ class _FiniteDefaults(GenerateJsonSchema):
     """Leaves out a default that holds infinity or NaN, which a client would be sent as null."""
 
     def default_schema(self, schema: WithDefaultSchema) -> Json:
-        default = TypeAdapter(Any).dump_python(schema.get("default"))
+        default = ANY_VALUE.dump_python(schema.get("default"))
         if any(isinstance(item, float) and not math.isfinite(item) for item in scalars(default)):
             return self.generate_inner(schema["schema"])
         return super().default_schema(schema)

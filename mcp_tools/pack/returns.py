@@ -31,7 +31,7 @@ _SMALL_BYTES = 20_000
 _ATOMS = frozenset({int, float, bool, type(None)})
 _MAX_YIELDED = 1_000_000
 _STREAMS = (abc.Iterator, abc.Iterable, abc.Generator, abc.AsyncIterator, abc.AsyncGenerator)
-_ANY: TypeAdapter[Any] = TypeAdapter(Any)
+ANY_VALUE: TypeAdapter[Any] = TypeAdapter(Any)
 _to_json = partial(pydantic_core.to_json, bytes_mode="base64", inf_nan_mode="strings")
 _BLOCKS = get_args(types.ContentBlock)
 _MAY_BE_JSON = re.compile(r'\ufeff?\s*([-0-9"{[]|true|false|null|NaN|Infinity)')
@@ -177,11 +177,11 @@ def _as_text(value: Any, files: list[bytes]) -> types.TextContent:
         data = value.encode(errors="replace")  # A lone surrogate could not be sent.
     else:
         # A model would write its bytes as UTF-8, or fail to, so it is taken apart first.
-        plain = _ANY.dump_python(value, by_alias=True) if files else value
+        plain = ANY_VALUE.dump_python(value, by_alias=True) if files else value
         try:
             data = _to_json(plain)
         except pydantic_core.PydanticSerializationError:
-            data = _to_json(without_surrogates(_ANY.dump_python(value, by_alias=True)))
+            data = _to_json(without_surrogates(ANY_VALUE.dump_python(value, by_alias=True)))
     if len(data) - sum(map(len, files)) // 3 > MAX_RESULT_BYTES:
         raise too_large()
     digests = [digest(base64.urlsafe_b64encode(file).decode()) for file in files]
