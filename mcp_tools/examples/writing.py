@@ -150,8 +150,8 @@ def read_reply(text: str, tools: Iterable[Tool]) -> Reply:
 def _plain(line: str) -> str:
     """A line without Markdown's bullets and escapes, and with only characters that can be seen."""
     seen = "".join(char for char in _COLOURS.sub("", line) if char.isprintable() or char.isspace())
-    spaced = " ".join(seen.translate(_STRAIGHT_QUOTES).split())
-    return _BULLETS.sub("", spaced).replace("\\_", "_")
+    words = " ".join(seen.translate(_STRAIGHT_QUOTES).split())
+    return _BULLETS.sub("", words).replace("\\_", "_")
 
 
 def _name(written: str) -> str:

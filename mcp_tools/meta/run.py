@@ -215,12 +215,12 @@ async def _save(gateway: Gateway, script: Request, name: str) -> str:
         return "It ran, but is not saved: you cannot save scripts here."
     arguments = {"name": name, "script": script.given["script"]}
     try:
-        reply = await gateway.run(Request(SAVE_TOOL, arguments, script.caller, script.max_risk))
+        result = await gateway.run(Request(SAVE_TOOL, arguments, script.caller, script.max_risk))
     except ToolError as error:
         cause = shorten(error.message.removeprefix("Not saved: "), _NOTE_BYTES)
         if error.code == Code.CONFLICT:
             cause += f" {error.next}"
         return f"It ran, but is not saved: {cause} To save it without a run, call {SAVE_TOOL}."
-    data, _ = split_note(reply)
+    data, _ = split_note(result)
     saved = json.loads(text_of(data))
     return f"Saved as {shorten(saved['name'] + saved['signature'], _NOTE_BYTES)}, {saved['risk']}."
