@@ -28,9 +28,9 @@ from mcp_tools.clients.translate import Translation
 from mcp_tools.common.text import did_you_mean, enumerate_within
 from mcp_tools.config import Config, ConfigFile, load_config
 from mcp_tools.config.base import validate
-from mcp_tools.config.config import SOURCE_SECTIONS
 from mcp_tools.config.file import is_gateway
 from mcp_tools.config.home import Home
+from mcp_tools.config.sources import SOURCE_SECTIONS
 from mcp_tools.config.variables import UnresolvedError, expand
 from mcp_tools.errors import ConfigError
 from mcp_tools.sources.python import installed_packs

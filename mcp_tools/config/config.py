@@ -22,6 +22,7 @@ from mcp_tools.config.examples import UserExamples
 from mcp_tools.config.home import Home
 from mcp_tools.config.limits import BUILT_IN_ROLES, NO_ROLE, Globs, Limits, Rate, Role
 from mcp_tools.config.sources import (
+    SOURCE_SECTIONS,
     ApiConfig,
     PackConfig,
     ScriptsConfig,
@@ -39,8 +40,6 @@ from toolindex import SearchSettings
 if TYPE_CHECKING:
     from mcp_tools.config.include import Included
 
-SOURCE_SECTIONS = ("packs", "servers", "apis")
-"""The tables that hold one table for each source."""
 _ROOTED_PACKS = ("files", "git", "data")
 
 

@@ -20,17 +20,17 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from mcp_tools.common.text import did_you_mean, digest, without_login
 from mcp_tools.config.file import parse_document, read_text
 from mcp_tools.config.packages import is_path
+from mcp_tools.config.sources import SOURCE_SECTIONS
 from mcp_tools.config.team import secure_url
 from mcp_tools.config.variables import literal, with_files_in
 from mcp_tools.errors import ConfigError
 from mcp_tools.tool import Json
 
-SOURCES = ("packs", "servers", "apis")
-SHARED_KEYS = (*SOURCES, "skills", "scripts", "tools", "roles", "role", "include")
+SHARED_KEYS = (*SOURCE_SECTIONS, "skills", "scripts", "tools", "roles", "role", "include")
 """All that an included file may hold."""
 MAX_FILES = 32
 
-_SERVED = (*SOURCES, "skills", "scripts", "tools", "pinned")
+_SERVED = (*SOURCE_SECTIONS, "skills", "scripts", "tools", "pinned")
 _PATH_KEYS = {
     "packs": ("path", "roots"),
     "servers": ("cwd",),
@@ -137,7 +137,7 @@ class Included:
         shared = merged(self.parts)
         return {
             name: (section, table)
-            for section in SOURCES
+            for section in SOURCE_SECTIONS
             for name, table in shared.get(section, {}).items()
         }
 

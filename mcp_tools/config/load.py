@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mcp_tools.config.base import Origin, located, validate
-from mcp_tools.config.config import SOURCE_SECTIONS, Config
+from mcp_tools.config.config import Config
 from mcp_tools.config.entries import from_client_json
 from mcp_tools.config.examples import ANY_FILE, UserExamples, user_files
 from mcp_tools.config.file import parse_document, parse_json, read_text
 from mcp_tools.config.home import Home
+from mcp_tools.config.sources import SOURCE_SECTIONS
 from mcp_tools.config.variables import Files, UnresolvedError, expand, named_files, written_secrets
 from mcp_tools.errors import ConfigError
 from mcp_tools.secrets import Secrets

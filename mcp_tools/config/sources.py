@@ -19,6 +19,8 @@ from mcp_tools.config.variables import CALLER_SECRET, caller_variables, expand_f
 from mcp_tools.secrets import Secrets, find_secrets
 from mcp_tools.tool import Account, Risk
 
+SOURCE_SECTIONS = ("packs", "servers", "apis")
+"""The tables that hold one table for each source."""
 _NOT_IDENTITY = {
     *("enabled", "description", "prefix", "transport", "mode", "lazy", "review_changes"),
     *("timeout", "startup_timeout", "concurrency", "rate", "include", "exclude", "apps"),

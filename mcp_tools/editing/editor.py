@@ -11,8 +11,8 @@ from mcp_tools.clients import toml_text
 from mcp_tools.clients.files import CONFIG_HEADING, SettingsFile
 from mcp_tools.common.text import digest
 from mcp_tools.config import Config, ConfigFile
-from mcp_tools.config.config import SOURCE_SECTIONS
 from mcp_tools.config.home import Home
+from mcp_tools.config.sources import SOURCE_SECTIONS
 from mcp_tools.errors import ConfigError
 from mcp_tools.tool import Json, Risk, Tool
 

@@ -9,15 +9,16 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from mcp_tools.common.text import spelt
-from mcp_tools.config.include import SOURCES, Included, Part, merged
+from mcp_tools.config.include import Included, Part, merged
 from mcp_tools.config.limits import BUILT_IN_ROLES, Rate, Role
+from mcp_tools.config.sources import SOURCE_SECTIONS
 from mcp_tools.config.variables import caller_variables, named_files
 from mcp_tools.sources.python import installed_packs
 from mcp_tools.tool import Json, Risk
 
 Key = tuple[str, ...]
 
-_ORDERED = ("tools", *SOURCES)
+_ORDERED = ("tools", *SOURCE_SECTIONS)
 """The later of two such tables wins, or loses a clash of names."""
 
 
@@ -64,7 +65,7 @@ def _removed_sources(earlier: Json, after: Json) -> set[Key]:
     """The removed sources that leave no table, uncover no pack and unguard no secret file."""
     return {
         (section, name)
-        for section in SOURCES
+        for section in SOURCE_SECTIONS
         for name, table in earlier.get(section, {}).items()
         if name not in after.get(section, {})
         and table.keys() & {"command", "url", "spec", "package"}
