@@ -74,6 +74,8 @@ class SqliteStore:
         self._waiting: list[_Write] = []
         self._swept_at = 0.0
         self._sync_timer: threading.Timer | None = None
+        self._sync_at: float | None = None
+        """When the oldest commit that is not on the disk yet must be."""
         self._syncs: bool | None = None
         """Whether the connection is set to sync each commit."""
         self._commit_seconds = 0.0  # A running average.
@@ -194,10 +196,11 @@ class SqliteStore:
         self.close()
 
     def close(self) -> None:
-        if timer := self._sync_timer:
-            timer.cancel()
-            self._sync()
         with self._lock:
+            if self._sync_timer:
+                self._sync_timer.cancel()
+                self._sync_timer = None
+            self._sync()
             for db in filter(None, [self._reader, self._connection]):
                 db.close()
             self._reader = self._connection = self._syncs = None
@@ -246,19 +249,34 @@ class SqliteStore:
         if is_synced != self._syncs:
             db.execute(f"PRAGMA synchronous = {'FULL' if is_synced else 'NORMAL'}")
             self._syncs = is_synced
-        began = time.perf_counter()
+        began, changes = time.perf_counter(), db.total_changes
         _commit(writes, db)
-        if is_synced:
+        if db.total_changes == changes:
+            return
+        if is_synced:  # That has synced the earlier commits too, which are in the same log.
             self._commit_seconds += (time.perf_counter() - began - self._commit_seconds) / 8
-        elif self._sync_timer is None:
-            self._sync_timer = threading.Timer(_SYNC_SECONDS, self._sync)
+            self._sync_at = None
+        elif self._sync_at is None:
+            self._sync_at = time.monotonic() + _SYNC_SECONDS
+            self._set_sync_timer()
+
+    def _set_sync_timer(self) -> None:
+        if self._sync_at and not self._sync_timer:
+            self._sync_timer = threading.Timer(self._sync_at - time.monotonic(), self._sync_if_due)
             self._sync_timer.start()
 
-    def _sync(self) -> None:
-        with self._lock, suppress(sqlite3.Error):
+    def _sync_if_due(self) -> None:
+        with self._lock:
             self._sync_timer = None
-            if self._connection:
+            if self._sync_at and self._sync_at <= time.monotonic():
+                self._sync()
+            self._set_sync_timer()
+
+    def _sync(self) -> None:
+        if self._sync_at and self._connection:
+            with suppress(sqlite3.Error):
                 self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        self._sync_at = None
 
     async def _commit_in_a_batch(self, write: _Write) -> None:
         batch = self._waiting
