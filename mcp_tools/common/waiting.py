@@ -5,6 +5,8 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import Context
+from weakref import WeakKeyDictionary
 
 import anyio
 
@@ -13,6 +15,7 @@ _SLEEP_SECONDS = 4
 """A tick that is this late means that the machine slept, or that the process was stopped."""
 _WAKING_SECONDS = 3
 
+_told_of_sleep = WeakKeyDictionary[asyncio.AbstractEventLoop, set[Callable[[float], None]]]()
 _woke_at = -math.inf
 _wall_clock_lead = time.time() - time.monotonic()
 
@@ -23,7 +26,7 @@ class Waiting:
     def __init__(self, outer: "Waiting | None" = None) -> None:
         self.outlasts_request = False
         """Set where a question replaces the reply. The request with the answer is then the call."""
-        self.on_change: Callable[[], None] = lambda: None
+        self.on_change: Callable[[], None] = _do_nothing
         """Called as a wait begins or ends."""
         self.until = math.inf
         """When the call's deadline ends the wait, on the event loop's clock."""
@@ -88,29 +91,50 @@ class Deadline:
     @contextmanager
     def scope(self) -> Iterator[anyio.CancelScope]:
         """One step, which is cancelled at the deadline."""
-        loop = asyncio.get_running_loop()
-        timer: asyncio.TimerHandle
 
-        def follow() -> None:
+        def follow(slept: float = 0) -> None:
+            self._start += slept
             scope.deadline = self._waiting.until = self.at
 
-        def tick() -> None:
-            nonlocal timer
-            late = loop.time() - timer.when()
-            if late > _SLEEP_SECONDS:
-                _note_waking()
-                self._start += late
-                follow()
-            timer = loop.call_later(_TICK_SECONDS, tick)
-
+        told_of_sleep = _watch_for_sleep()
         with anyio.CancelScope(deadline=self.at) as scope:
-            timer = loop.call_later(_TICK_SECONDS, tick)
+            told_of_sleep.add(follow)
             self._waiting.on_change = follow
             try:
                 yield scope
             finally:
-                timer.cancel()
-                self._waiting.on_change = lambda: None
+                told_of_sleep.remove(follow)
+                self._waiting.on_change = _do_nothing
+
+
+def _do_nothing() -> None:
+    pass
+
+
+def _watch_for_sleep() -> set[Callable[[float], None]]:
+    """The functions that are told how long this event loop has slept. It ticks while it has any."""
+    loop = asyncio.get_running_loop()
+    if loop not in _told_of_sleep:
+        _told_of_sleep[loop] = set()
+        _tick_soon(loop)
+    return _told_of_sleep[loop]
+
+
+def _tick_soon(loop: asyncio.AbstractEventLoop) -> None:
+    due = loop.time() + _TICK_SECONDS
+    loop.call_at(due, _tick, loop, due, context=Context())  # It outlives the call that began it.
+
+
+def _tick(loop: asyncio.AbstractEventLoop, due: float) -> None:
+    late = loop.time() - due
+    if late > _SLEEP_SECONDS:
+        _note_waking()
+        for tell in _told_of_sleep[loop]:
+            tell(late)
+    if _told_of_sleep[loop]:
+        _tick_soon(loop)
+    else:
+        del _told_of_sleep[loop]
 
 
 def has_just_woken() -> bool:
