@@ -21,14 +21,7 @@ from mcp_tools.catalog.catalog import Catalog
 from mcp_tools.common.tasks import Chore, Supervisor, WriteBehind
 from mcp_tools.common.text import encodable, shorten
 from mcp_tools.errors import StoreError
-from mcp_tools.search.log import (
-    LoggedSearch,
-    SearchLog,
-    for_each,
-    from_records,
-    newest_first,
-    open_searches_key,
-)
+from mcp_tools.search.log import LoggedSearch, SearchLog, for_each, newest_first, open_searches_key
 from mcp_tools.secrets import MASK, Secrets, secrets_in_arguments
 from mcp_tools.state import Store
 from mcp_tools.state.store import syncing_later
@@ -177,11 +170,16 @@ class Pairing:
         changed: list[LoggedSearch] = []
 
         def apply(stored: list[Json] | None) -> list[Json] | None:
-            searches = from_records(stored or ())
+            try:
+                records = {record["id"]: record for record in stored or ()}
+                searches = {id: LoggedSearch(**record) for id, record in records.items()}
+            except (KeyError, TypeError):  # They are damaged, and would soon have expired.
+                records, searches = {}, {}
             changed[:] = _apply(events, searches)
             if not changed:
                 return stored
-            return [search.to_record() for search in searches.values()][-_OPEN_SEARCHES:]
+            records |= {search.id: search.to_record() for search in changed}
+            return list(records.values())[-_OPEN_SEARCHES:]
 
         try:
             await self._store.update(key, apply, _OPEN_SECONDS)
