@@ -70,7 +70,8 @@ def way_up(request: Request) -> str:
 
 def mounted_at(request: Request) -> str:
     """The full address of that folder, as the request names it."""
-    return f"{request.url.scheme}://{request.url.netloc}{request.scope.get('root_path', '')}"
+    scope = request.scope
+    return f"{scope['scheme']}://{request.headers['host']}{scope.get('root_path', '')}"
 
 
 def _own_path(request: Request) -> str:

@@ -5,8 +5,10 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 import anyio
-from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from starlette.applications import Starlette
+from starlette.datastructures import Headers
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
@@ -72,14 +74,7 @@ class HttpApp:
     async def lifespan(self, _: object = None) -> AsyncIterator[None]:
         async with self.gateway as gateway:
             await require_durable(gateway.store)
-            sessions = StreamableHTTPSessionManager(
-                marking_numbers(create_server(gateway, lambda context: caller_of(context.request))),
-                stateless=not self.has_sessions,
-                max_request_body_size=gateway.config.http.max_body_bytes,
-                max_sessions=None,  # The limit is for each caller.
-            )
-            async with sessions.run():
-                mcp = SessionShares(RefusingApp(UnmarkingApp(StreamableHTTPASGIApp(sessions))))
+            async with _transport(gateway, has_sessions=self.has_sessions) as mcp:
                 identities = Identities(lambda: gateway.config, gateway.store)
                 self._build = partial(self._wire, mcp, identities, Metrics(gateway))
                 gateway.start()
@@ -124,6 +119,39 @@ class HttpApp:
         return Starlette(
             routes=routes, middleware=guards, exception_handlers={404: unknown_address}
         )
+
+
+@asynccontextmanager
+async def _transport(gateway: Gateway, *, has_sessions: bool) -> AsyncIterator[ASGIApp]:
+    """MCP over HTTP, for requests that have passed the guards."""
+    manager = partial(
+        StreamableHTTPSessionManager,
+        marking_numbers(create_server(gateway, lambda context: caller_of(context.request))),
+        max_request_body_size=gateway.config.http.max_body_bytes,
+        max_sessions=None,  # The limit is for each caller.
+    )
+    streaming = manager(stateless=not has_sessions)
+    plain = manager(stateless=True, json_response=True)
+
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        chosen = plain if _is_look_up(Headers(scope=scope)) else streaming
+        await chosen.handle_request(scope, receive, send)
+
+    async with streaming.run(), plain.run():
+        yield SessionShares(RefusingApp(UnmarkingApp(answer)))
+
+
+def _is_look_up(headers: Headers) -> bool:
+    """Whether a request is for a search or a description, and belongs to no session.
+
+    Those send no progress and leave nothing to cancel, so they need none of a stream's tasks. The
+    SDK refuses a request whose body differs from these headers.
+    """
+    return (
+        headers.get("mcp-protocol-version") in MODERN_PROTOCOL_VERSIONS
+        and headers.get("mcp-method") == "tools/call"
+        and headers.get("mcp-name") in ("search_tools", "describe_tools")
+    )
 
 
 def _client_documents(site: str) -> list[Route]:
