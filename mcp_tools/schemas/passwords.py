@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 from cachetools import cached
 
-from mcp_tools.common.exact_json import scalars
+from mcp_tools.common.exact_json import parse, scalars
 from mcp_tools.schemas.portable import own_names, without_aliases
 from mcp_tools.schemas.shape import Shape
 from mcp_tools.schemas.walk import MAX_DEPTH
@@ -38,8 +38,12 @@ def _masked(value: Any, shape: Shape, taken: list[Any], depth: int = 0) -> Any:
     match value:
         case dict():
             return {k: _masked(v, shape.field(k), taken, depth + 1) for k, v in value.items()}
-        case list():
+        case list() | tuple():
             return [_masked(v, shape.item(i), taken, depth + 1) for i, v in enumerate(value)]
+        case str() if "string" not in shape.types:  # The checker would decode it.
+            parsed = parse(value)
+            if parsed and isinstance(parsed.value, dict | list):
+                return _masked(parsed.value, shape, taken, depth + 1)
     # One item in place of a list, which the call is refused for.
     is_stray_item = shape.item(0).keyword("format") == "password"
     return _masked(value, shape.item(0), taken) if is_stray_item else value
