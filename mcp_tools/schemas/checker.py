@@ -59,12 +59,8 @@ class Checker:
 
     def check(self, arguments: Any) -> Checked:
         """The repaired arguments. Raises `INVALID_ARGUMENTS` or `TOO_LARGE`."""
-        size, has_decimals = self._measure(arguments)
+        size = self._measure(arguments)
         repaired = repair({} if arguments in (None, "") else arguments, self._shape)
-        if has_decimals:
-            too_long = list(islice(_too_long_numbers(repaired, ()), _MAX_PROBLEMS))
-            if too_long:
-                raise self.refusal([*too_long, _SHORTEN])
         if isinstance(repaired, str):
             try:
                 exact_json(repaired)
@@ -72,9 +68,15 @@ class Checker:
                 cause = shorten(str(error), 200)
                 problem = f"arguments must be an object, or JSON for one: {cause}."
                 raise self.refusal([problem]) from None
-        nulls: list[tuple[_Path, Shape]] = []
-        checked = _without_stray_nulls(repaired, self._shape, nulls)
-        problems = list(islice(_unknown_fields(checked, self._shape, ()), _MAX_PROBLEMS))
+        found = _Findings()
+        checked = found.visit(repaired, self._shape)
+        if found.too_long:
+            problems = [f"{_name(p)} would lose digits." for p in found.too_long[:_MAX_PROBLEMS]]
+            raise self.refusal([*problems, _SHORTEN])
+        problems = [
+            _unknown(path) + did_you_mean(str(path[-1]), owner.properties)
+            for path, owner in found.unknown[:_MAX_PROBLEMS]
+        ]
         unknown = " ".join(problems)
         invalid = self._invalid(checked, first_only=size > _FULLY_EXPLAINED_BYTES)
         problems += (p for p in islice(invalid, _MAX_PROBLEMS) if p not in unknown)
@@ -82,7 +84,7 @@ class Checker:
         # Where the default is null, leaving the field out says the same.
         dropped = [
             (_name(path), field)
-            for path, field in nulls
+            for path, field in found.nulls
             if path[0] not in self._null_parameters and field.keyword("default", ...) is not None
         ]
         if self._refuses_nulls:
@@ -125,19 +127,10 @@ class Checker:
         except SchemaError:  # A reference points into a rule that was given up.
             return self._validator
 
-    def _measure(self, arguments: Any) -> tuple[int, bool]:
-        """The arguments' size as JSON, and whether they hold a `Decimal`."""
-        has_decimals = False
-
-        def digits(value: object) -> str:
-            nonlocal has_decimals
-            if not (isinstance(value, Decimal) and value.is_finite()):
-                raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
-            has_decimals = True
-            return str(value)
-
+    def _measure(self, arguments: Any) -> int:
+        """The arguments' size as JSON."""
         try:
-            text = json.dumps(arguments, ensure_ascii=False, allow_nan=False, default=digits)
+            text = json.dumps(arguments, ensure_ascii=False, allow_nan=False, default=_digits)
             size = len(text.encode())
         except RecursionError:
             raise too_deep() from None
@@ -149,7 +142,7 @@ class Checker:
                 f"The arguments take {size:,} bytes; the limit is {_MAX_BYTES:,}.",
                 next="Send less in one call.",
             )
-        return size, has_decimals
+        return size
 
 
 class _LostDigitsError(ValueError):
@@ -180,22 +173,42 @@ def repair(value: Any, shape: Shape, depth: int = 0) -> Any:
     return value
 
 
-def _without_stray_nulls(
-    value: Any, shape: Shape, found: list[tuple[_Path, Shape]], path: _Path = ()
-) -> Any:
-    """A copy without nulls in optional fields that take none. Each of those is added to `found`."""
-    if isinstance(value, list):
-        items = enumerate(value)
-        return [_without_stray_nulls(v, shape.item(i), found, (*path, i)) for i, v in items]
-    if not isinstance(value, dict):
-        return value
-    kept = {}
-    for name, item in value.items():
-        if item is None and _is_optional_but_not_nullable(shape, name):
-            found.append(((*path, name), shape.field(name)))
-        else:
-            kept[name] = _without_stray_nulls(item, shape.field(name), found, (*path, name))
-    return kept
+class _Findings:
+    """What a validator would not report, found in one pass over the repaired arguments."""
+
+    def __init__(self) -> None:
+        self.too_long: list[_Path] = []
+        """Numbers that neither an int nor a float can hold, and so are still a `Decimal`."""
+        self.nulls: list[tuple[_Path, Shape]] = []
+        """Nulls in optional fields that take none, each with its field."""
+        self.unknown: list[tuple[_Path, Shape]] = []
+        """Fields that the schema does not name, each with its object. JSON Schema allows these
+        by default, but a tool would silently ignore one such as `dry_run`."""
+
+    def visit(self, value: Any, shape: Shape, path: _Path = ()) -> Any:
+        """Note what the value holds, and return a copy without its stray nulls."""
+        if isinstance(value, Decimal):
+            self.too_long.append(path)
+        if isinstance(value, list):
+            return [self.visit(item, shape.item(i), (*path, i)) for i, item in enumerate(value)]
+        if not isinstance(value, dict):
+            return value
+        takes_any = shape.allows_extras or (path and shape.is_free_form)
+        kept = {}
+        for name, item in value.items():
+            if not takes_any and name not in shape.properties:
+                self.unknown.append(((*path, name), shape))
+            if item is None and _is_optional_but_not_nullable(shape, name):
+                self.nulls.append(((*path, name), shape.field(name)))
+            else:
+                kept[name] = self.visit(item, shape.field(name), (*path, name))
+        return kept
+
+
+def _digits(value: object) -> str:
+    if not (isinstance(value, Decimal) and value.is_finite()):
+        raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
+    return str(value)
 
 
 def too_deep() -> ToolError:
@@ -256,33 +269,6 @@ def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(fields) < len(pairs):
         raise ValueError("a repeated key would be lost")
     return fields
-
-
-def _too_long_numbers(value: Any, path: _Path) -> Iterator[str]:
-    """Name each number that neither an int nor a float can hold, and so is still a `Decimal`."""
-    if isinstance(value, Decimal):
-        yield f"{_name(path)} would lose digits."
-    elif isinstance(value, list | dict):
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _too_long_numbers(item, (*path, step))
-
-
-def _unknown_fields(value: Any, shape: Shape, path: _Path) -> Iterator[str]:
-    """Name each field that the schema does not.
-
-    JSON Schema allows these by default, but a tool would silently ignore one such as `dry_run`.
-    """
-    if isinstance(value, list):
-        for index, item in enumerate(value):
-            if isinstance(item, list | dict):
-                yield from _unknown_fields(item, shape.item(index), (*path, index))
-    elif isinstance(value, dict):
-        takes_any = shape.allows_extras or (path and shape.is_free_form)
-        for name, item in value.items():
-            if not takes_any and name not in shape.properties:
-                yield _unknown((*path, name)) + did_you_mean(name, shape.properties)
-            elif isinstance(item, list | dict):
-                yield from _unknown_fields(item, shape.field(name), (*path, name))
 
 
 def _explain(error: jsonschema_rs.ValidationError) -> Iterator[str]:
