@@ -48,10 +48,9 @@ def json_of(result: CallToolResult, tool: Tool | None) -> str | bytes:
 def unparsed_value(result: CallToolResult, tool: Tool | None) -> Any:
     """`value_of`, with an `Unparsed` in place of a value that has yet to be read from text."""
     data, _ = split_note(result)
-    texts = texts_of(data)
-    if data.content and not texts:
-        return media_value(_media(data.content))
-    return value_in(data, texts, tool.output_schema if tool else None)
+    if media := only_media(data):
+        return media_value(media)
+    return value_in(data, texts_of(data), tool.output_schema if tool else None)
 
 
 def value_in(data: CallToolResult, texts: list[str], schema: Json | None = None) -> Any:
@@ -169,8 +168,7 @@ def _items(value: Any) -> Iterator[Any]:
 def only_media(result: CallToolResult) -> list[Json]:
     """The images, audio and files of a result that has no text. They are then its value."""
     data, _ = split_note(result)
-    media = _media(data.content)
-    return media if len(media) == len(data.content) else []
+    return _media(data.content) if all(map(encoded, data.content)) else []
 
 
 def media_value(media: list[Json]) -> Any:
