@@ -6,7 +6,6 @@ Few tools declare what they return, so it is learned from each caller's last res
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from decimal import Decimal
 from itertools import chain, islice
 from typing import Any
 
@@ -22,7 +21,7 @@ from mcp_tools.errors import StoreError
 from mcp_tools.results.blocks import weight
 from mcp_tools.results.paging import size
 from mcp_tools.results.value import WRAPPER_KEYS, Unparsed, declares_wrapper, unparsed_value
-from mcp_tools.schemas import Shape
+from mcp_tools.schemas.shape import TYPE_NAMES, Shape
 from mcp_tools.state import Store
 from mcp_tools.state.store import syncing_later
 from mcp_tools.tool import Caller, Json, Tool
@@ -39,16 +38,7 @@ _READING_SECONDS = 0.5
 """A search does without a shape rather than wait for a store that hangs."""
 _FIELD_NAME = re.compile(r"[^\W\d][\w -]{0,39}|[$@_]\w+")
 _MEDIA = {"type", "data", "mimeType"}
-_NAMES = {
-    str: "string",
-    int: "integer",
-    float: "number",
-    Decimal: "number",
-    bool: "boolean",
-    bytes: "bytes",
-    type(None): "null",
-    type(...): "{…}",
-}
+_NAMES = TYPE_NAMES | {bytes: "bytes", type(...): "{…}"}
 
 
 def shape_of(value: Any, limit: int = 500) -> str:
@@ -67,7 +57,7 @@ def _shape(values: Sequence[Any], depth: int) -> str:
     if arrays:
         items = list(islice(chain.from_iterable(arrays), _SAMPLED_ITEMS))
         parts.append(f"[{_shape(items, depth - 1) if depth > 0 else '…'}]")
-    found = {type(value) for value in values}
+    found = {type(value) for value in values} - {dict, list}
     return "|".join([*parts, *dict.fromkeys(_NAMES[kind] for kind in _NAMES if kind in found)])
 
 

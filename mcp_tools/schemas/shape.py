@@ -12,7 +12,7 @@ from mcp_tools.schemas.walk import resolve
 from mcp_tools.tool import Json
 
 ANY_TYPE = frozenset({"string", "integer", "number", "boolean", "array", "object", "null"})
-_TYPE_NAMES = {
+TYPE_NAMES = {
     str: "string",
     int: "integer",
     float: "number",
@@ -29,7 +29,7 @@ _MAX_NESTED_LENGTH = 60
 
 
 def json_type(value: Any) -> str:
-    return _TYPE_NAMES.get(type(value), "object")
+    return TYPE_NAMES.get(type(value), "object")
 
 
 class Shape:
