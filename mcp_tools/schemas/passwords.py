@@ -40,10 +40,11 @@ def _masked(value: Any, shape: Shape, taken: list[Any], depth: int = 0) -> Any:
             return {k: _masked(v, shape.field(k), taken, depth + 1) for k, v in value.items()}
         case list() | tuple():
             return [_masked(v, shape.item(i), taken, depth + 1) for i, v in enumerate(value)]
-        case str() if "string" not in shape.types:  # The checker would decode it.
-            parsed = parse(value)
-            if parsed and isinstance(parsed.value, dict | list):
+        case str() if "string" not in shape.types and value.lstrip().startswith(("{", "[")):
+            if parsed := parse(value):  # The checker would decode it.
                 return _masked(parsed.value, shape, taken, depth + 1)
+            taken.append(value)  # Broken JSON may hold a password that cannot be found.
+            return MASK
     # One item in place of a list, which the call is refused for.
     is_stray_item = shape.item(0).keyword("format") == "password"
     return _masked(value, shape.item(0), taken) if is_stray_item else value

@@ -32,3 +32,11 @@ async def test_neither_an_error_nor_the_log_shows_it(cards):
     logged = cli("log", "--json").stdout
     assert "holder" in logged
     assert (failure["message"], CODE in logged) == ("*** is wrong.", False)
+
+
+async def test_the_log_does_not_show_broken_json_that_may_hold_it():
+    async with gateway(door) as opened:
+        failure = error(await opened.call("door__check", {"cards": f'[{{"digits": "{CODE}"'}))
+    assert failure["code"] == "INVALID_ARGUMENTS"
+    logged = cli("log", "--json").stdout
+    assert ("door__check" in logged, CODE in logged) == (True, False)
