@@ -350,6 +350,8 @@ def _mismatch(error: jsonschema_rs.ValidationError, wanted: str) -> str:
     # Masked here, since a secret that has been cut short can no longer be recognised.
     path = error.instance_path
     is_secret = not path or any(is_secret_argument(name, error.instance) for name in path)
+    if isinstance(error.instance, str) and error.instance.lstrip().startswith(("{", "[")):
+        is_secret = True  # JSON text that was not decoded may hold a password.
     got = _with_article(json_type(error.instance)) if is_secret else _show(error.instance, 80)
     return f"{_name(path)} must be {wanted}, got {got}."
 

@@ -36,6 +36,8 @@ def _masked(value: Any, shape: Shape, taken: list[Any], depth: int = 0) -> Any:
         taken.append(value)
         return MASK
     match value:
+        case dict() if "object" not in shape.types:  # It may be one item in place of a list.
+            return _masked(value, shape.item(0), taken, depth + 1)
         case dict():
             return {k: _masked(v, shape.field(k), taken, depth + 1) for k, v in value.items()}
         case list() | tuple():

@@ -34,9 +34,18 @@ async def test_neither_an_error_nor_the_log_shows_it(cards):
     assert (failure["message"], CODE in logged) == ("*** is wrong.", False)
 
 
-async def test_the_log_does_not_show_broken_json_that_may_hold_it():
+@pytest.mark.parametrize(
+    "cards",
+    [
+        f'[{{"digits": "{CODE}"',
+        f'[{{"digits": "{CODE}", "holder": "{"x" * 100}',
+        {"holder": "bo", "digits": CODE},
+    ],
+    ids=["broken JSON", "long broken JSON", "one item in place of the list"],
+)
+async def test_the_log_of_a_refused_call_does_not_show_it(cards):
     async with gateway(door) as opened:
-        failure = error(await opened.call("door__check", {"cards": f'[{{"digits": "{CODE}"'}))
+        failure = error(await opened.call("door__check", {"cards": cards}))
     assert failure["code"] == "INVALID_ARGUMENTS"
     logged = cli("log", "--json").stdout
     assert ("door__check" in logged, CODE in logged) == (True, False)
