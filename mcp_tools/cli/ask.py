@@ -43,7 +43,8 @@ def export(
     strict: Annotated[bool, typer.Option("--strict", help="Where a schema allows it.")] = False,
     everything: Annotated[bool, typer.Option("--all", help="The whole catalog.")] = False,
     config: ConfigOption = None,
-    as_json: JsonOption = True,
+    # Not `JsonOption`: a failure must not end up in the file that the tools are piped to.
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = True,
 ) -> None:
     """Print the JSON array for a model API's tools field."""
     from mcp_tools.agent import Toolbox
@@ -103,7 +104,7 @@ def ask(
             )
             return await agent.run(" ".join(request))
 
-    run = with_gateway(config, work, as_json=as_json)
+    run = with_gateway(config, work)
     if as_json:
         print_json(run.to_dict())
     elif run.answer:

@@ -22,11 +22,28 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+
+@contextmanager
+def _failure_as_json() -> Iterator[None]:
+    try:
+        yield
+    except ToolError as error:
+        print_json({"error": error.to_dict()})
+        raise typer.Exit(1) from None
+
+
+def _use_json(ctx: typer.Context, as_json: bool) -> bool:
+    """With `--json`, a `ToolError` from anywhere in the command is printed as JSON too."""
+    if as_json:
+        ctx.with_resource(_failure_as_json())
+    return as_json
+
+
 ConfigOption = Annotated[
     Path | None,
     typer.Option("--config", metavar="FILE", help="A config.toml, or a client's own JSON."),
 ]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+JsonOption = Annotated[bool, typer.Option("--json", callback=_use_json, help="Print JSON.")]
 
 
 def duration(text: str) -> timedelta:
@@ -63,13 +80,8 @@ def run_async(work: Callable[..., Awaitable[T]], *arguments: Any) -> T:
         return anyio.run(work, *arguments)
 
 
-def with_gateway(
-    config: "Config | Path | None",
-    work: "Callable[[Gateway], Awaitable[T]]",
-    *,
-    as_json: bool = False,
-) -> T:
-    """Open a gateway, run `work` on it, and close it. With `as_json`, a failure prints as JSON."""
+def with_gateway(config: "Config | Path | None", work: "Callable[[Gateway], Awaitable[T]]") -> T:
+    """Open a gateway, run `work` on it, and close it."""
     from mcp_tools.gateway import Gateway
 
     async def run() -> T:
@@ -78,19 +90,7 @@ def with_gateway(
             return await work(gateway)
 
     log_to_stderr()
-    with failure_as_json(as_json):
-        return run_async(run)
-
-
-@contextmanager
-def failure_as_json(is_wanted: bool) -> Iterator[None]:
-    try:
-        yield
-    except ToolError as error:
-        if not is_wanted:
-            raise
-        print_json({"error": error.to_dict()})
-        raise typer.Exit(1) from None
+    return run_async(run)
 
 
 async def listed_source(gateway: "Gateway", name: str) -> "SourceView":

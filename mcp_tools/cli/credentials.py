@@ -73,7 +73,7 @@ def login(
             return {"caller": whose, "logged_in": False, "revoked": revoked}
         return await _connect(gateway, name, whose, secret, open_url)
 
-    outcome = with_gateway(config, run, as_json=as_json)
+    outcome = with_gateway(config, run)
     if as_json:
         print_json({"server": name, **outcome})
     else:

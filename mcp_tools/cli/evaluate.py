@@ -9,7 +9,7 @@ import typer
 from mcp_tools.cli.ask import KeyOption, TopKOption, UrlOption
 from mcp_tools.cli.common import ConfigOption, JsonOption, print_json, require_sources, with_gateway
 from mcp_tools.cli.display import print_table, print_text, printable, wait_until_ready
-from mcp_tools.errors import Code, ToolError
+from mcp_tools.errors import Code, McpToolsError, ToolError
 from mcp_tools.tool import Json
 
 if TYPE_CHECKING:
@@ -91,14 +91,11 @@ def evaluate(
     try:
         thresholds = [Threshold.parse(m, text) for m, text in limits.items() if text is not None]
         rows = read_rows(file, encoding)
-        summary = with_gateway(config, work, as_json=as_json)
+        summary = with_gateway(config, work)
     except EvaluationError as error:
         if as_json:
-            refusal = ToolError(Code.INVALID_ARGUMENTS, str(error), next="Fix each cause.")
-            print_json({"error": refusal.to_dict()})
-        else:
-            typer.echo(f"Error: {printable(error)}", err=True)
-        raise typer.Exit(1) from None
+            raise ToolError(Code.INVALID_ARGUMENTS, str(error), next="Fix each cause.") from None
+        raise McpToolsError(str(error)) from None
     if as_json:
         print_json(summary)
     else:

@@ -238,9 +238,7 @@ def _with_finder(
     except McpToolsError as error:
         if not as_json:
             raise
-        refusal = ToolError(Code.INVALID_ARGUMENTS, str(error), next="Fix the cause.")
-        print_json({"error": refusal.to_dict()})
-        raise typer.Exit(1) from None
+        raise ToolError(Code.INVALID_ARGUMENTS, str(error), next="Fix the cause.") from None
 
 
 def _print_report(report: "Report") -> None:

@@ -67,7 +67,7 @@ def risks(
     from mcp_tools.editing.editor import ConfigEditor, save_risks
 
     work = partial(_survey_one, name) if name else partial(_survey, None)
-    survey = with_gateway(config, work, as_json=as_json)
+    survey = with_gateway(config, work)
     tools, known = survey.tools, survey.known
     suggested = {tool: suggest_risk(tool.own_name) for tool in tools}
     if as_json:

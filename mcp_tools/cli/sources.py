@@ -109,7 +109,7 @@ def add(
         section, table = "packs", tables.pack(pack, root or [])
 
     table["per_caller"] = per_caller
-    loaded, trials = _add(config, section, names, table, replace, no_start, as_json)
+    loaded, trials = _add(config, section, names, table, replace, no_start)
     notes = [note for each, trial in trials.items() for note in _notes(loaded, each, trial)]
     if table.get("base_url") and not base_url:
         notes.append(f"Its headers go only to {origin_of(table['base_url'])}, saved as base_url.")
@@ -142,13 +142,7 @@ def _packs(names: list[str], file: Path | None) -> list[str]:
 
 
 def _add(
-    file: Path | None,
-    section: str,
-    names: list[str],
-    table: Json,
-    replace: bool,
-    no_start: bool,
-    as_json: bool,
+    file: Path | None, section: str, names: list[str], table: Json, replace: bool, no_start: bool
 ) -> "tuple[Config, dict[str, Trial]]":
     """Try the sources and then save them, so that a running server never gets a broken one."""
     from mcp_tools.editing.additions import Trial, add_source, try_source
@@ -169,7 +163,7 @@ def _add(
 
     trials = dict.fromkeys(names, Trial())
     if not no_start:
-        trials = with_gateway(change(ConfigEditor(file)), try_each, as_json=as_json)
+        trials = with_gateway(change(ConfigEditor(file)), try_each)
     with editing(file) as config:  # Read again, since a first download can take minutes.
         loaded = change(config)
         if replace:

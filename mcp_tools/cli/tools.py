@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from mcp_tools.cli.common import ConfigOption, JsonOption, failure_as_json, print_json
+from mcp_tools.cli.common import ConfigOption, JsonOption, print_json
 from mcp_tools.cli.display import (
     print_data,
     print_note,
@@ -41,11 +41,10 @@ def search(
     as_json: JsonOption = False,
 ) -> None:
     """Find tools by what they do."""
-    with failure_as_json(as_json):
-        first, others = _utf8(" ".join(query)), [_utf8(need) for need in also or ()]
-        found = run_anywhere(
-            "search", config, query=first, queries=others, pack=pack, limit=limit, page=page
-        )
+    first, others = _utf8(" ".join(query)), [_utf8(need) for need in also or ()]
+    found = run_anywhere(
+        "search", config, query=first, queries=others, pack=pack, limit=limit, page=page
+    )
     _print_found(found, as_json)
 
 
@@ -56,8 +55,7 @@ def list_(
     as_json: JsonOption = False,
 ) -> None:
     """List the packs, or one pack's tools."""
-    with failure_as_json(as_json):
-        _print_found(run_anywhere("list", config, pack=pack), as_json)
+    _print_found(run_anywhere("list", config, pack=pack), as_json)
 
 
 @app.command()
@@ -67,8 +65,7 @@ def describe(
     as_json: JsonOption = False,
 ) -> None:
     """Show tools' full definitions."""
-    with failure_as_json(as_json):
-        found = run_anywhere("describe", config, names=names)
+    found = run_anywhere("describe", config, names=names)
     if as_json:
         print_json(found)
     else:
@@ -92,10 +89,8 @@ def call(
 ) -> None:
     """Run one tool and print its whole result."""
     words = [_utf8(word) for word in arguments or ()]
-    piped = _utf8(sys.stdin.buffer.read()) if words == ["-"] else None
-    with failure_as_json(as_json):
-        given = _arguments_in(words) if piped is None else _checked_json(piped)
-        result = run_anywhere("call", config, name=name, given=given, key=key, as_json=as_json)
+    given = _arguments_in(words)
+    result = run_anywhere("call", config, name=name, given=given, key=key, as_json=as_json)
     _print_result(result, as_json)
 
 
@@ -111,8 +106,7 @@ def run(
 ) -> None:
     """Run a script that calls tools, and print its result."""
     text = _utf8(file.read())
-    with failure_as_json(as_json):
-        result = run_anywhere("run", config, text=text, max_risk=max_risk, key=key, as_json=as_json)
+    result = run_anywhere("run", config, text=text, max_risk=max_risk, key=key, as_json=as_json)
     _print_result(result, as_json)
 
 
@@ -143,12 +137,14 @@ def _utf8(given: str | bytes) -> str:
 
 
 def _arguments_in(words: list[str]) -> str | Json:
-    """A call's arguments from the command line: JSON text, or `name=value` pairs.
+    """A call's arguments from the command line: JSON text, `name=value` pairs, or `-` for stdin.
 
     A pair's value is text. The call reads it as JSON where the tool's schema takes no text.
     """
     if not words:
         return "{}"  # An empty object would be taken for one that a client had emptied.
+    if words == ["-"]:
+        return _checked_json(_utf8(sys.stdin.buffer.read()))
     if not _PAIR.match(words[0]):
         return _checked_json(" ".join(words))
     pairs: Json = {}

@@ -65,6 +65,10 @@ def test_call_reads_a_saved_file_and_explains_bad_arguments(tmp_path):
         assert shown in display.failure_text(failure.value)
 
 
+def test_json_covers_a_failure_before_the_gateway_opens():
+    assert "not UTF-8" in json.loads(run("run", "-", "--json", stdin=b"\xe9"))["error"]["message"]
+
+
 def test_call_takes_pairs_and_types_them_by_the_schema(tmp_path):
     types = {"a": "string", "zip": "string", "n": "integer", "on": "boolean", "ids": "array"}
     schema = {"properties": {name: {"type": kind} for name, kind in types.items()}}
