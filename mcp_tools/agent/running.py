@@ -66,22 +66,21 @@ class Runner:
         on_step: Callable[[CallStep], object] | None = None,
     ) -> list[Answer]:
         """Run the calls in order. Neighbouring reads run together, and anything else runs alone."""
-        results: dict[int, CallToolResult] = {}
 
-        async def run_one(place: int, call: ToolCall) -> None:
+        async def run_one(call: ToolCall) -> Answer:
             began = time.perf_counter()
-            results[place] = await self._result(call, turn.stop, vendor, deadline)
+            result = await self._result(call, turn.stop, vendor, deadline)
             if on_step:
-                on_step(CallStep(call, results[place], time.perf_counter() - began))
+                on_step(CallStep(call, result, time.perf_counter() - began))
+            return Answer(call, result)
 
-        for are_reads, group in groupby(enumerate(turn.calls), lambda each: self._is_read(each[1])):
-            async with anyio.create_task_group() as tasks:
-                for place, call in group:
-                    if are_reads:
-                        tasks.start_soon(run_one, place, call)
-                    else:
-                        await run_one(place, call)
-        return [Answer(call, results[place]) for place, call in enumerate(turn.calls)]
+        answers: list[Answer] = []
+        for are_reads, calls in groupby(turn.calls, self._is_read):
+            if are_reads:
+                answers += await anyio.amap(run_one, calls)
+            else:
+                answers += [await run_one(call) for call in calls]
+        return answers
 
     async def _result(
         self, call: ToolCall, stop: Stop, vendor: Vendor, deadline: float

@@ -45,8 +45,7 @@ class _Survey:
 
     tools: list[Tool] = field(default_factory=list)
     known: dict[Tool, Risk] = field(default_factory=dict)
-    unlisted: dict[str, str] = field(default_factory=dict)
-    """The servers whose tools could not be listed, and why."""
+    lacks_a_server: bool = False
 
     def add(self, source: "SourceView", config: "Config") -> None:
         from mcp_tools.phrasebook.risks import known_risks
@@ -78,7 +77,7 @@ def risks(
         ]
         print_json(described)
     elif not tools:
-        whose = name or ("the other servers" if survey.unlisted else "every server")
+        whose = name or ("the other servers" if survey.lacks_a_server else "every server")
         print_text(f"Every tool of {whose} has a risk.")
     elif not sys.stdin.isatty():
         rows = (
@@ -161,27 +160,24 @@ async def _survey_one(name: str, gateway: "Gateway") -> _Survey:
 
 async def _survey(names: Sequence[str] | None, gateway: "Gateway") -> _Survey:
     """Survey these servers, or all. One that cannot be listed is named, and stops no other."""
-    from mcp_tools.common.tasks import task_group
+    import anyio
+
+    async def start(name: str) -> "SourceView | ToolError":
+        try:
+            return await listed_source(gateway, name)
+        except ToolError as error:
+            return error
 
     logging.getLogger("mcp_tools").setLevel(logging.ERROR)  # Each fault is told once, below.
     enabled = [name for name, table in gateway.config.servers.items() if table.enabled]
     names = names or [*enabled, *gateway.config.unresolved]
-    survey, sources = _Survey(), {}
-
-    async def start(name: str) -> None:
-        try:
-            sources[name] = await listed_source(gateway, name)
-        except ToolError as error:
-            survey.unlisted[name] = error.message
-
-    async with task_group() as tasks:
-        for name in names:
-            tasks.start_soon(start, name)
-    for name in names:
-        if name in sources:
-            survey.add(sources[name], gateway.config)
+    survey = _Survey()
+    for name, outcome in zip(names, await anyio.amap(start, names), strict=True):
+        if isinstance(outcome, ToolError):
+            print_note(f"Left out {name}: {one_line(outcome.message, 400)}")
+            survey.lacks_a_server = True
         else:
-            print_note(f"Left out {name}: {one_line(survey.unlisted[name], 400)}")
+            survey.add(outcome, gateway.config)
     return survey
 
 

@@ -84,10 +84,9 @@ async def _start_all(
 
     tell("Starting the sources.")
     with anyio.move_on_after(patience):
-        async with background() as progress, anyio.create_task_group() as starts:
+        async with background() as progress:
             progress.start_soon(keep_telling)
-            for source in sources:
-                starts.start_soon(start, source)
+            await anyio.amap(start, sources)
     return seconds
 
 

@@ -6,11 +6,13 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+
+import anyio
 
 from mcp_tools.clients.plan import Plan
 from mcp_tools.common.programs import find_program, path_in
-from mcp_tools.common.tasks import task_group
 from mcp_tools.config import ConfigFile
 from mcp_tools.config.base import is_url
 from mcp_tools.config.variables import caller_variables, literal
@@ -208,19 +210,13 @@ async def find_failures(plan: Plan, *, may_need_login: bool) -> dict[str, str]:
     # A server whose table has no cwd runs in the config's folder, which a first install lacks.
     target.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     config = ConfigFile(target.path).load_text(target.text)
-    causes: dict[str, str | None] = dict.fromkeys(plan.moved)
-
-    async def attempt(theirs: str) -> None:
-        causes[theirs] = await _why_not(gateway, plan.moved[theirs], may_need_login)
-
-    async with Gateway(config) as gateway, task_group() as tasks:
+    async with Gateway(config) as gateway:
         gateway.client.answer_nothing()
-        for theirs in plan.moved:
-            tasks.start_soon(attempt, theirs)
-    return {theirs: cause for theirs, cause in causes.items() if cause}
+        causes = await anyio.amap(partial(_why_not, gateway, may_need_login), plan.moved.values())
+    return {theirs: cause for theirs, cause in zip(plan.moved, causes, strict=True) if cause}
 
 
-async def _why_not(gateway: Gateway, name: str, may_need_login: bool) -> str | None:
+async def _why_not(gateway: Gateway, may_need_login: bool, name: str) -> str | None:
     try:
         trial = await try_source(gateway, name)
     except ToolError as error:
