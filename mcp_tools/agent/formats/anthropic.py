@@ -1,11 +1,12 @@
 """Anthropic's Messages."""
 
+from collections import defaultdict
 from collections.abc import Awaitable, Sequence
 from typing import Any
 
 from mcp import types
 
-from mcp_tools.agent.formats.base import Format, Stream, create, json_object, text_and_images
+from mcp_tools.agent.formats.base import Format, create, json_object, text_and_images
 from mcp_tools.agent.turn import Answer, Stop, ToolCall, Turn
 from mcp_tools.tool import Json
 
@@ -70,8 +71,17 @@ class AnthropicMessages(Format):
         usage = response.get("usage") or {}
         return Turn(text, calls, stop, whole, sum(usage.get(key) or 0 for key in _COUNTED) or None)
 
-    def stream(self) -> Stream:
-        return _Events()
+    def text_in(self, event: Json) -> str:
+        return (event.get("delta") or {}).get("text") or ""
+
+    def assemble(self, events: Sequence[Json]) -> Json:
+        response: Json = {"content": _blocks_in(events), "usage": {}}
+        for event in events:
+            usage = (event.get("message") or event).get("usage") or {}
+            response["usage"] |= {key: count for key, count in usage.items() if count}
+            if event.get("type") == "message_delta":
+                response["stop_reason"] = (event.get("delta") or {}).get("stop_reason")
+        return response
 
     def assistant(self, text: str, calls: Sequence[ToolCall]) -> list[Json]:
         blocks: list[Json] = [{"type": "text", "text": text}] if text.strip() else []
@@ -106,36 +116,24 @@ def _content(result: types.CallToolResult) -> str | list[Json]:
     return [{"type": "text", "text": text}, *shown] if shown else text
 
 
-class _Events:
-    def __init__(self) -> None:
-        self._blocks: dict[int, Json] = {}
-        self._fragments: dict[tuple[int, str], list[str]] = {}
-        self._usage: Json = {}
-        self._stop_reason: str | None = None
-
-    def add(self, event: Json) -> str:
+def _blocks_in(events: Sequence[Json]) -> list[Json]:
+    """A stream's content blocks, each with its fragments joined."""
+    blocks: dict[int, Json] = {}
+    fragments: dict[tuple[int, str], list[str]] = defaultdict(list)
+    for event in events:
         delta = event.get("delta") or {}
-        usage = (event.get("message") or event).get("usage") or {}
-        self._usage |= {key: count for key, count in usage.items() if count}
         match event.get("type"):
             case "content_block_start":
-                self._blocks[event["index"]] = dict(event["content_block"])
+                blocks[event["index"]] = dict(event["content_block"])
             case "content_block_delta" if "citation" in delta:
-                block = self._blocks[event["index"]]
+                block = blocks[event["index"]]
                 block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
             case "content_block_delta":
                 for field in delta.keys() & {"text", "thinking", "signature", "partial_json"}:
-                    self._fragments.setdefault((event["index"], field), []).append(delta[field])
-            case "message_delta":
-                self._stop_reason = delta.get("stop_reason")
-        return delta.get("text") or ""
-
-    def response(self) -> Json:
-        blocks = {index: dict(block) for index, block in self._blocks.items()}
-        for (index, field), fragments in self._fragments.items():
-            if field != "partial_json":
-                blocks[index][field] = (blocks[index].get(field) or "") + "".join(fragments)
-            elif any(fragments):
-                blocks[index]["input"] = "".join(fragments)
-        content = list(blocks.values())
-        return {"content": content, "stop_reason": self._stop_reason, "usage": self._usage}
+                    fragments[event["index"], field].append(delta[field])
+    for (index, field), parts in fragments.items():
+        if field != "partial_json":
+            blocks[index][field] = (blocks[index].get(field) or "") + "".join(parts)
+        elif any(parts):
+            blocks[index]["input"] = "".join(parts)
+    return list(blocks.values())

@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterable, Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal
 
 from mcp import types
 
@@ -16,15 +16,6 @@ from mcp_tools.results.storage import repeats
 from mcp_tools.tool import Json
 
 Vendor = Literal["openai", "anthropic"]
-
-
-class Stream(Protocol):
-    """Gathers events into the response that would have come without streaming."""
-
-    def add(self, event: Json) -> str:
-        """Take in one event. Returns any new text for a person to read."""
-
-    def response(self) -> Json: ...
 
 
 class Format(ABC):
@@ -52,7 +43,12 @@ class Format(ABC):
     def read(self, response: Json) -> Turn: ...
 
     @abstractmethod
-    def stream(self) -> Stream: ...
+    def text_in(self, event: Json) -> str:
+        """The new text that one event of a stream has for a person to read."""
+
+    @abstractmethod
+    def assemble(self, events: Sequence[Json]) -> Json:
+        """The response that would have come without streaming, as far as the events go."""
 
     @abstractmethod
     def assistant(self, text: str, calls: Sequence[ToolCall]) -> list[Json]:
@@ -76,11 +72,12 @@ class Format(ABC):
         self, events: AsyncIterable[Any], on_text: Callable[[str], object] | None = None
     ) -> Turn:
         """Read a streamed response. If it ends early, the turn is `CUT`. Errors pass through."""
-        stream = self.stream()
+        received = []
         async for event in events:
-            if (text := stream.add(plain(event))) and on_text:
+            received.append(plain(event))
+            if on_text and (text := self.text_in(received[-1])):
                 on_text(text)
-        return self.read(stream.response())
+        return self.read(self.assemble(received))
 
 
 def plain(value: Any) -> Json:

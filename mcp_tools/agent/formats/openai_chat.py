@@ -7,7 +7,6 @@ from mcp import types
 
 from mcp_tools.agent.formats.base import (
     Format,
-    Stream,
     accepted_name,
     create,
     data_url,
@@ -69,8 +68,14 @@ class OpenAIChat(Format):
         tokens = (response.get("usage") or {}).get("total_tokens")
         return Turn(refusal or text, calls, stop, whole, tokens)
 
-    def stream(self) -> Stream:
-        return _Chunks()
+    def text_in(self, event: Json) -> str:
+        return (_first_choice(event).get("delta") or {}).get("content") or ""
+
+    def assemble(self, events: Sequence[Json]) -> Json:
+        choices = [_first_choice(event) for event in events]
+        message = _message_in([choice.get("delta") or {} for choice in choices])
+        choice = {"message": message, "finish_reason": _last_given("finish_reason", choices)}
+        return {"choices": [choice], "usage": _last_given("usage", events)}
 
     def assistant(self, text: str, calls: Sequence[ToolCall]) -> list[Json]:
         entries = [
@@ -113,51 +118,42 @@ def _for_history(entry: Json) -> Json:
     return entry | {"function": {"name": accepted_name(name), "arguments": json_text(arguments)}}
 
 
-class _Chunks:
-    def __init__(self) -> None:
-        self._texts: dict[str, list[str]] = {}
-        self._others: Json = {}
-        self._calls: list[Json] = []
-        self._latest: dict[object, Json] = {}
-        self._finish_reason: str | None = None
-        self._usage: Json | None = None
+def _first_choice(event: Json) -> Json:
+    return next((choice for choice in event.get("choices") or () if not choice.get("index")), {})
 
-    def add(self, event: Json) -> str:
-        self._usage = event.get("usage") or self._usage
-        choices = (choice for choice in event.get("choices") or () if not choice.get("index"))
-        first: Json = next(choices, {})
-        self._finish_reason = first.get("finish_reason") or self._finish_reason
-        delta = first.get("delta") or {}
+
+def _last_given(key: str, objects: Sequence[Json]) -> Any:
+    return next((each[key] for each in reversed(objects) if each.get(key)), None)
+
+
+def _message_in(deltas: Sequence[Json]) -> Json:
+    """The message that a stream's deltas add up to. Texts and lists are joined."""
+    message: Json = {}
+    texts: dict[str, list[str]] = {}
+    for delta in deltas:
         for key, value in delta.items():
-            if key == "tool_calls":
-                for fragment in value or ():
-                    self._add_fragment(fragment)
-            elif isinstance(value, str) and key != "role":
-                self._texts.setdefault(key, []).append(value)
+            if isinstance(value, str) and key != "role":
+                texts.setdefault(key, []).append(value)
             elif isinstance(value, list):
-                self._others.setdefault(key, []).extend(value)
+                message.setdefault(key, []).extend(value)
             elif value:
-                self._others[key] = value
-        return delta.get("content") or ""
+                message[key] = value
+    message |= {key: "".join(parts) for key, parts in texts.items()}
+    fragments = [fragment for delta in deltas for fragment in delta.get("tool_calls") or ()]
+    return message | {"tool_calls": _calls_in(fragments)}
 
-    def response(self) -> Json:
-        calls = []
-        for call in self._calls:
-            arguments = "".join(call["function"]["arguments"])
-            calls.append(call | {"function": call["function"] | {"arguments": arguments}})
-        texts = {key: "".join(parts) for key, parts in self._texts.items()}
-        message = self._others | texts | {"tool_calls": calls}
-        choice = {"message": message, "finish_reason": self._finish_reason}
-        return {"choices": [choice], "usage": self._usage}
 
-    def _add_fragment(self, fragment: Json) -> None:
-        """Add a fragment to its call, found by index, or by id if a server repeats indexes."""
+def _calls_in(fragments: Sequence[Json]) -> list[Json]:
+    """Add each fragment to its call, found by index, or by id if a server repeats indexes."""
+    calls: list[Json] = []
+    latest: dict[object, Json] = {}
+    for fragment in fragments:
         index, id = fragment.get("index"), fragment.get("id")
-        call = self._latest.get((index, id)) if id else self._latest.get(index)
+        call = latest.get((index, id)) if id else latest.get(index)
         if call is None:
             call = {"function": {"name": "", "arguments": []}}
-            self._calls.append(call)
-        self._latest[index] = self._latest[index, id] = call
+            calls.append(call)
+        latest[index] = latest[index, id] = call
         call |= {k: v for k, v in fragment.items() if v and k not in ("index", "function")}
         function = fragment.get("function") or {}
         name = function.get("name") or ""
@@ -165,3 +161,6 @@ class _Chunks:
             call["function"]["name"] += name
         if arguments := function.get("arguments"):
             call["function"]["arguments"].append(json_text(arguments))
+    for call in calls:
+        call["function"]["arguments"] = "".join(call["function"]["arguments"])
+    return calls

@@ -7,7 +7,6 @@ from mcp import types
 
 from mcp_tools.agent.formats.base import (
     Format,
-    Stream,
     accepted_name,
     data_url,
     json_text,
@@ -61,8 +60,14 @@ class OpenAIResponses(Format):
         whole = [_for_history(item) for item in whole]
         return Turn(text, calls, stop, whole, (response.get("usage") or {}).get("total_tokens"))
 
-    def stream(self) -> Stream:
-        return _Events()
+    def text_in(self, event: Json) -> str:
+        return event["delta"] if event.get("type") == "response.output_text.delta" else ""
+
+    def assemble(self, events: Sequence[Json]) -> Json:
+        """The response in the last event, or else what the fragments of a cut stream give."""
+        endings = [event["response"] for event in events if event.get("type") in _ENDINGS]
+        response: Json = endings[-1] if endings else {}
+        return response | {"output": response.get("output") or _items_in(events)}
 
     def assistant(self, text: str, calls: Sequence[ToolCall]) -> list[Json]:
         said = [{"role": "assistant", "content": text}] if text else []
@@ -103,33 +108,20 @@ def _output(result: types.CallToolResult) -> str | list[Json]:
     return [{"type": "input_text", "text": text}, *shown] if shown else text
 
 
-class _Events:
-    """Takes the response from the last event, or from the fragments if the stream is cut."""
-
-    def __init__(self) -> None:
-        self._ending: Json = {}
-        self._items: dict[int, Json] = {}
-        self._fragments: dict[int, list[str]] = {}
-
-    def add(self, event: Json) -> str:
+def _items_in(events: Sequence[Json]) -> list[Json]:
+    """A stream's output items. One that was cut short has the fragments that came."""
+    items: dict[int, Json] = {}
+    fragments: dict[int, list[str]] = {}
+    for event in events:
         kind, index = event.get("type"), event.get("output_index", 0)
-        if kind in _ENDINGS:
-            self._ending = event["response"]
-        elif kind in ("response.output_item.added", "response.output_item.done"):
-            self._items[index] = event["item"]
-            self._fragments.pop(index, None)
+        if kind in ("response.output_item.added", "response.output_item.done"):
+            items[index] = event["item"]
+            fragments.pop(index, None)
         elif kind in ("response.output_text.delta", "response.function_call_arguments.delta"):
-            self._fragments.setdefault(index, []).append(event["delta"])
-        return event["delta"] if kind == "response.output_text.delta" else ""
-
-    def response(self) -> Json:
-        return self._ending | {"output": self._ending.get("output") or self._gathered()}
-
-    def _gathered(self) -> list[Json]:
-        items = dict(self._items)
-        for index in self._fragments.keys() & items.keys():
-            text = "".join(self._fragments[index])
-            said = {"content": [{"type": "output_text", "text": text}]}
-            is_call = items[index]["type"] == "function_call"
-            items[index] = items[index] | ({"arguments": text} if is_call else said)
-        return list(items.values())
+            fragments.setdefault(index, []).append(event["delta"])
+    for index in fragments.keys() & items.keys():
+        text = "".join(fragments[index])
+        said = {"content": [{"type": "output_text", "text": text}]}
+        is_call = items[index]["type"] == "function_call"
+        items[index] = items[index] | ({"arguments": text} if is_call else said)
+    return list(items.values())
