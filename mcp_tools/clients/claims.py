@@ -75,9 +75,19 @@ def find_claims(plan: Plan) -> dict[str, Claim]:
 
 def find_rules(plan: Plan) -> Iterator[tuple[Rule, str]]:
     """Every rule in the client's settings, with its place."""
-    servers = _servers(plan)
-    yield from _rules_in_files(plan.client, plan.settings, servers)
-    yield from _rules_elsewhere(plan.client, servers)
+    client, settings, servers = plan.client, plan.settings, _servers(plan)
+    own = Place(settings.path, settings.path.parent)
+    for where, part in _parts(settings):
+        yield from ((rule, where) for rule in rules_in(part, own, servers))
+    for place in places_of(client, settings.document):
+        yield from ((rule, str(place.file)) for rule in _rules_of_file(place, servers))
+    for text, key in registry_policies(client):
+        try:
+            yield from ((rule, key) for rule in rules_in(mapping(parse_json(text)), own, servers))
+        except ValueError as error:
+            yield _unreadable(error, servers), key
+    for file in editor_databases(client):
+        yield from ((rule, str(file)) for rule in _switches_in(file, servers))
 
 
 def _servers(plan: Plan) -> Json:
@@ -95,37 +105,12 @@ def _is_generated(client: Client, name: str, entry: Json) -> bool:
     return re.search(_OWN_PROGRAMS[client.name], paths) is not None
 
 
-def _rules_in_files(
-    client: Client, settings: SettingsFile, servers: Json
-) -> Iterator[tuple[Rule, str]]:
-    own = Place(settings.path, settings.path.parent)
-    beside_servers = settings.document | {settings.section: None}
-    for rule in rules_in(beside_servers, own, servers):
-        yield rule, str(own.file)
+def _parts(settings: SettingsFile) -> Iterator[tuple[str, Json]]:
+    """The parts of a client's own file that may hold rules, each after its name."""
+    yield str(settings.path), settings.document | {settings.section: None}
     for key, kind in (("projects", "project"), ("profiles", "profile")):
         for name, part in mapping(settings.document.get(key)).items():
-            for rule in rules_in(mapping(part), own, servers):
-                yield rule, f"the {kind} {name} of {own.file}"
-    for place in places_of(client, settings.document):
-        for rule in _rules_of_file(place, servers):
-            yield rule, str(place.file)
-
-
-def _rules_elsewhere(client: Client, servers: Json) -> Iterator[tuple[Rule, str]]:
-    """The rules in the Windows registry and in an editor's databases, each with its place."""
-    own = Place(client.file, client.file.parent)
-    for text, key in registry_policies(client):
-        try:
-            rules = list(rules_in(mapping(parse_json(text)), own, servers))
-        except ValueError as error:
-            rules = [_unreadable(error, servers)]
-        yield from ((rule, key) for rule in rules)
-    for file in editor_databases(client):
-        try:
-            rules = _switches_in(file, servers)
-        except (sqlite3.Error, ValueError) as error:
-            rules = [_unreadable(error, servers)]
-        yield from ((rule, str(file)) for rule in rules)
+            yield f"the {kind} {name} of {settings.path}", mapping(part)
 
 
 def _rules_of_file(place: Place, servers: Json) -> Iterator[Rule]:
@@ -185,11 +170,14 @@ def _unreadable(error: Exception, servers: Json) -> Rule:
     return Rule(set(servers), f"a setting that cannot be read ({cause})", Stake.UNKNOWN)
 
 
-def _switches_in(file: Path, servers: Collection[str]) -> list[Rule]:
+def _switches_in(file: Path, servers: Json) -> list[Rule]:
     """A rule for each server or tool that a person turned off in VS Code's or Cursor's window."""
-    with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as database:
-        query = "SELECT value FROM ItemTable WHERE key IN (?, ?, ?, ?)"
-        stored = [json.loads(value) for (value,) in database.execute(query, _SWITCH_KEYS)]
+    try:
+        with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as database:
+            query = "SELECT value FROM ItemTable WHERE key IN (?, ?, ?, ?)"
+            stored = [json.loads(value) for (value,) in database.execute(query, _SWITCH_KEYS)]
+    except (sqlite3.Error, ValueError) as error:
+        return [_unreadable(error, servers)]
     return [_rule_of_switch(identifier, servers) for identifier in _ids_that_are_off(stored)]
 
 
