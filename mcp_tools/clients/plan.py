@@ -155,7 +155,7 @@ def _masked(table: Json) -> Json:
         return value if is_plain else MASK
 
     shown: Json = Secrets(find_secrets(table)).mask(table)
-    for key in {"env", "headers"} & table.keys():
+    for key in filter(table.get, ("env", "headers")):
         shown[key] = {name: hide(name, value) for name, value in table[key].items()}
     if "url" in shown:
         shown["url"] = _OPAQUE.sub(MASK, shown["url"])

@@ -104,6 +104,14 @@ def test_the_gateway_never_imports_itself(words):
     assert (report["moved"], report["left"]) == ({"other": "other"}, {})
 
 
+def test_an_entry_whose_env_is_null_is_reported(monkeypatch):
+    for variable in ("MCP_TOOLS_HOME", "XDG_STATE_HOME"):
+        monkeypatch.delenv(variable, raising=False)
+    entry = {"command": "mcp-tools", "args": ["serve"], "env": None}
+    cursor = Settings("cursor").holding({"gateway": entry})
+    assert cursor.run("install", "--dry-run")["entry"]["command"] == sys.executable
+
+
 def test_an_entry_written_by_hand_keeps_its_name_config_and_options(user):
     config = user / "mine.toml"
     config.write_text("# Mine.\nbuiltin = false\n")
