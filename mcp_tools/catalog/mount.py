@@ -15,7 +15,14 @@ from mcp.types import CallToolResult, ResourceLink
 
 from mcp_tools.catalog.admission import checked, named, redacted, with_shared_tools
 from mcp_tools.catalog.health import Circuit, Health, OutageRecord
-from mcp_tools.catalog.renames import History, Rename, confirming, record_listing, report
+from mcp_tools.catalog.renames import (
+    History,
+    Rename,
+    confirming,
+    lacks_a_guarded_tool,
+    record_listing,
+    report,
+)
 from mcp_tools.common.tasks import Activity, Supervisor, Work, supervised
 from mcp_tools.common.waiting import Deadline
 from mcp_tools.config import Config, SourceConfig, stamps
@@ -470,6 +477,7 @@ class Mount:
             if not self.extends:
                 self.history = await record_listing(store, self.name, offered)
         except StoreError:
+            self._require_no_rename(offered)
             # No write starts without the store, and the next call looks for renamed tools again.
             if self._config.tools or self._config.roles:
                 self.mark_stale()
@@ -477,6 +485,14 @@ class Mount:
         for rename in self.renames:
             with suppress(StoreError):
                 await report(store, rename)
+
+    def _require_no_rename(self, offered: Listing) -> None:
+        """Without the history, any new tool may be a guarded one under another name."""
+        new = {tool.name for tool in offered.tools} - {tool.name for tool in self.offered.tools}
+        if new and lacks_a_guarded_tool(offered, self.name, self.prefix, self._config):
+            raise transient_error(
+                f"The state store cannot be read, and {self.name} may have renamed a guarded tool."
+            )
 
     def _announce(self) -> None:
         self.known.set()

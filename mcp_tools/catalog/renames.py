@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from mcp_tools.catalog.admission import tool_names
+from mcp_tools.catalog.admission import names_in, tool_names
 from mcp_tools.common.text import digest
 from mcp_tools.config import Config
 from mcp_tools.config.limits import Globs
@@ -24,6 +24,7 @@ from mcp_tools.tool import Json, Risk, Tool
 _MAX_GONE = 5_000
 _AGAINST_EFFECTS = {"confirm", "ids_from"}
 """On a write, these guard what it does, so a read does not need them. The others hide a tool."""
+_GUARDING = {*_AGAINST_EFFECTS, "enabled", "risk"}
 
 
 class _Seen(NamedTuple):
@@ -133,6 +134,20 @@ def confirming(listing: Listing, renames: Sequence[Rename]) -> Listing:
     suspects = {rename.tool for rename in renames if rename.needs_confirmation}
     tools = [replace(tool, confirm=True) if tool in suspects else tool for tool in listing.tools]
     return replace(listing, tools=tools)
+
+
+def lacks_a_guarded_tool(listing: Listing, pack: str, prefix: str, config: Config) -> bool:
+    """Whether a guard for this source alone matches none of its tools, as after a rename."""
+    guards = [glob for role in config.roles.values() for glob in role.deny]
+    guards += [glob for glob, values in config.tool_rules if _GUARDING & values.keys()]
+    names = names_in(listing, prefix)
+    in_use = Globs(guards).matching(*names.values(), *(f"{pack}__{own}" for own in names))
+    return any(_prefix_of(glob) in (prefix, f"{pack}__") for glob in set(guards) - set(in_use))
+
+
+def _prefix_of(glob: str) -> str:
+    pack, separator, _ = glob.partition("__")
+    return pack + separator if separator else ""
 
 
 async def record_listing(store: Store, source: str, listing: Listing) -> History:

@@ -8,6 +8,7 @@ from mcp import Client
 from mcp.types import ElicitResult
 
 from mcp_tools import Caller, Config, Gateway, ToolPack
+from mcp_tools.errors import StoreError
 from mcp_tools.server.app import create_server
 from tests.support import call, cli, connected, error, gateway, mock, scripted, write_config
 from tests.support.configs import QUICK
@@ -164,6 +165,35 @@ async def test_a_role_has_the_new_tool_once_the_old_is_back_or_the_rule_is_gone(
     assert await is_denied(version(tmp_path, 2, "pay"), DENIED)
     assert not await is_denied(version(tmp_path, 2, "pay"), {})
     assert not await is_denied(version(tmp_path, 3, "pay", "salaries"), DENIED)
+
+
+@pytest.mark.parametrize(
+    ("rules", "meanwhile", "afterwards"),
+    [
+        (DENIED, "SOURCE_UNAVAILABLE", "PERMISSION_DENIED"),
+        (OFF, "SOURCE_UNAVAILABLE", "PERMISSION_DENIED"),
+        # No tool that these guard can have gone from this source.
+        ({"roles": {"user": {"deny": ["up__peek", "other__sal*"]}}}, None, None),
+        ({"tools": {"up__salaries": {"timeout": 5}}}, None, None),
+    ],
+)
+async def test_a_renamed_read_does_not_run_while_its_history_cannot_be_read(
+    tmp_path, monkeypatch, rules, meanwhile, afterwards
+):
+    async def away(*_):
+        raise StoreError("The store is away.")
+
+    async def outcome():
+        result = await opened.call("up__pay")
+        return error(result)["code"] if result.is_error else None
+
+    await waiting(version(tmp_path, 1, "salaries", "peek"), **rules)
+    servers = version(tmp_path, 2, "pay", "peek")
+    async with gateway(servers=servers, role="user", **rules) as opened:
+        with monkeypatch.context() as outage:
+            outage.setattr("mcp_tools.catalog.mount.record_listing", away)
+            assert await outcome() == meanwhile
+        assert await outcome() == afterwards
 
 
 async def test_a_rename_opens_no_resource_to_a_role(tmp_path):
