@@ -111,11 +111,11 @@ class Catalog:
                 await self.read_saved(caller)
         if patience != 0 and only:
             sources = self.current(caller).sources.values()
-            await self.wait([source.mount for source in sources if only(source)], patience)
+            await _wait_for([source.mount for source in sources if only(source)], patience)
         elif patience != 0:
             own = _started(self.personal.of(caller))
-            await self.wait(patience=patience)
-            await self.wait(own, patience)
+            await self.wait(patience)
+            await _wait_for(own, patience)
         recorded: Mapping[str, str] = {}
         if outages:
             with suppress(StoreError):
@@ -154,17 +154,13 @@ class Catalog:
             if has_own and common in self._saving:  # A reload may have replaced it meanwhile.
                 await _bring_up_to_date(self.personal.saved_mount(caller, common, self.config))
 
-    async def wait(
-        self, mounts: Iterable[Mount] | None = None, patience: float | None = None
-    ) -> None:
-        """Start these mounts, or all shared ones, and wait until each is listed or has failed.
+    async def wait(self, patience: float | None = None) -> None:
+        """Start the shared mounts, and wait until each is listed or has failed.
 
         With `patience`, each has that many seconds from its own start, and a listing from an
         earlier run will do.
         """
-        if mounts is not None:
-            await _wait_for(mounts, patience)
-        elif patience is None or self._all_known is not self.mounts:
+        if patience is None or self._all_known is not self.mounts:
             await _wait_for(self.mounts.values(), patience)
             # Remembered, since every search waits and there may be hundreds of sources.
             if all(mount.known.is_set() for mount in self.mounts.values()):
@@ -296,9 +292,9 @@ class Catalog:
                 return
             asked.update(owners)
             failed_before = [mount for mount in owners if mount.state is State.DOWN]
-            await self.wait(owners, patience=math.inf)
+            await _wait_for(owners, patience=math.inf)
             if not self.current(caller).tool(name):
-                await self.wait(owners)
+                await _wait_for(owners, patience=None)
                 for mount in owners:
                     if mount in failed_before or mount.account:
                         await mount.wake()
