@@ -194,7 +194,7 @@ class Catalog:
         tool = view.tool(name)
         if tool is None:
             raise await self._why_missing(name, caller)
-        if (caller.role, tool.name) in view.toolset.withheld:
+        if view.withholds(tool.name):
             step = "Tell the user. Whoever runs this server can allow it: see `mcp-tools doctor`."
             raise denied(name, caller).but(next=step)
         if tool.name not in view.visible:

@@ -114,6 +114,10 @@ class View:
         """The tool that has this name or once had it, even if the role hides it."""
         return self.toolset.by_any_name.get(name)
 
+    def withholds(self, name: str) -> bool:
+        """Whether this tool is hidden since it may replace one that the role could not use."""
+        return (self.role_name, name) in self.toolset.withheld
+
     def present_name(self, name: str) -> str:
         """What the tool that had this name is called now. Any other name stays as it is."""
         tool = self.tool(name)
