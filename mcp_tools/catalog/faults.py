@@ -32,17 +32,20 @@ def for_a_member(source: SourceView, error: ToolError, connect_again: str) -> To
     if source.is_outage and not source.account:
         # The cause is the answer to somebody else's call.
         error = transient_error(f"Calls to {source.name} keep failing.")
-    unexplained = error.but(message=f"{source.name} is off.", next=_ASK_THE_OPERATOR, details=None)
     if error.code == Code.NOT_CONFIGURED:
-        return unexplained
+        return _unexplained(error, source)
     has_own_credential = source.account and source.settings.credential_kind
     if _has_path(error.message) or (_has_path(error.next) and not has_own_credential):
-        error = unexplained
+        error = _unexplained(error, source)
     if has_own_credential and error.code != Code.RATE_LIMITED:
         # A process that is given a wrong secret simply exits.
         step = f"If it fails again, the user's own credential may be wrong. {connect_again}"
         return error.but(next=f"{step} If that does not help, they must ask the operator.")
     return error if error.retryable else error.but(next=_ASK_THE_OPERATOR)
+
+
+def _unexplained(error: ToolError, source: SourceView) -> ToolError:
+    return error.but(message=f"{source.name} is off.", next=_ASK_THE_OPERATOR, details=None)
 
 
 def incomplete(config: Config, is_shared: bool) -> ToolError:
