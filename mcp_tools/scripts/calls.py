@@ -52,7 +52,7 @@ class _Done(NamedTuple):
 
 
 class ScriptCalls:
-    """Starts one run's requests and gathers their answers. It is the sandbox's `Outside`."""
+    """Starts one run's requests and gathers their answers."""
 
     def __init__(
         self,
@@ -63,9 +63,11 @@ class ScriptCalls:
         report: Report,
         pending: Pending,
     ) -> None:
+        self.journal = journal
+        self.failures: dict[int, ToolError] = {}
+        """By request, the whole of each error that the script was given in short."""
         self._tasks: TaskGroup
         self._script = script
-        self._journal = journal
         self._dispatcher = dispatcher
         self._rechecks = rechecks
         self._report = report
@@ -84,24 +86,14 @@ class ScriptCalls:
         self._is_replaying = False
         self._last_step_at = anyio.current_time()
         self._done: list[_Done] = []
-        self._failures: dict[int, ToolError] = {}
         self._stop: ToolError | None = None
         self._changed = anyio.Event()
-
-    @property
-    def seed(self) -> int:
-        return self._journal.key.seed
-
-    def now(self) -> float:
-        return self._journal.now()
-
-    def failure_of(self, request: int) -> ToolError | None:
-        return self._failures.get(request)
 
     async def answer(self, wait: Wait) -> list[str]:
         """Start what the script has asked for, and return the answers that are ready first.
 
-        Calls start only while the script waits, so it sees a failure before the next write.
+        Calls start only while the script waits, so it sees a failure before the next write. Each
+        answer is a header and a value. A `ToolError` ends the script.
         """
         self._accept(wait)
         with anyio.move_on_after(wait.seconds):
@@ -131,7 +123,7 @@ class ScriptCalls:
             self._last_step_at = anyio.current_time()
         self._cancel(wait.cancelled)
         self._open.update(request.id for request in wait.requests)
-        self._asked.extend((request, self._journal.inputs.count) for request in wait.requests)
+        self._asked.extend((request, self.journal.inputs.count) for request in wait.requests)
         if self._open:
             return
         if wait.seconds is None:
@@ -179,12 +171,12 @@ class ScriptCalls:
             raise self._conflict()
 
     def _replay_next(self, *, may_skip: bool) -> bool:
-        while entry := self._journal.trail.next_among(self._held, may_skip=may_skip):
+        while entry := self.journal.trail.next_among(self._held, may_skip=may_skip):
             planned = self._held[entry.digest].popleft()
             if not self._held[entry.digest]:
                 del self._held[entry.digest]
             if planned.request.id in self._open:
-                self._journal.trail.take(entry.id)
+                self.journal.trail.take(entry.id)
                 self._is_replaying = True
                 self._start(planned.request, partial(self._replay, planned, entry), is_write=True)
                 return True
@@ -193,7 +185,7 @@ class ScriptCalls:
     def _queue_new_calls(self) -> None:
         if not self._held:
             return
-        trail = self._journal.trail
+        trail = self.journal.trail
         behind = {write.source for write in trail.writes()}
         held, self._held = self._held_in_order(), {}
         for planned in held:
@@ -215,7 +207,7 @@ class ScriptCalls:
 
     def _conflict(self) -> ToolError:
         request = self._held_in_order()[0].request
-        skipped = self._journal.trail.writes()
+        skipped = self.journal.trail.writes()
         return conflict(
             f"This call of {request.name} is new or has moved, and comes before {len(skipped)} "
             "writes that have already run. It would not meet the state that the script expects.",
@@ -285,7 +277,7 @@ class ScriptCalls:
 
     def _fail(self, request: Ask, error: ToolError, **details: object) -> list[str]:
         self._report.failures[error.code] += 1
-        self._failures[request.id] = _with_details(error, line=request.line, **details)
+        self.failures[request.id] = _with_details(error, line=request.line, **details)
         return error_message(request, error)
 
     def _give(self, done: _Done) -> list[str]:

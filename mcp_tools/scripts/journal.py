@@ -189,6 +189,7 @@ class Journal:
             await self.key.release()
 
     def now(self) -> float:
+        """The script's clock, which a rerun reads as before. Called in the script's thread."""
         if self._earlier_clock:
             return self._earlier_clock.popleft()
         now = time.time()

@@ -16,7 +16,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn
 
 import anyio
 import anyio.to_thread
@@ -30,8 +30,10 @@ from mcp_tools.common.waiting import Deadline
 from mcp_tools.config.limits import Limits
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.replies import MAX_RESULT_BYTES
+from mcp_tools.scripts.calls import ScriptCalls
 from mcp_tools.scripts.failures import no_system, out_of_memory, over_budget, script_error
 from mcp_tools.scripts.image import Image, new_engine, unavailable
+from mcp_tools.scripts.journal import Journal
 from mcp_tools.scripts.values import Ending, Failure, Wait
 
 COMPUTING_AT_ONCE = 16
@@ -46,21 +48,6 @@ _setting_stack_size = threading.Lock()
 
 Execute = Callable[[str, str, str], list[str]]
 """The guest's `run`."""
-
-
-class Outside(Protocol):
-    """All that a script can reach."""
-
-    @property
-    def seed(self) -> int: ...
-
-    def now(self) -> float:
-        """Called in the script's thread."""
-
-    async def answer(self, wait: Wait) -> list[str]:
-        """A header and a value for each request that is answered. A `ToolError` ends the script."""
-
-    def failure_of(self, request: int) -> ToolError | None: ...
 
 
 class _Machine:
@@ -176,17 +163,17 @@ class _Run:
     """The script's side of one run. Its methods are called in the script's thread."""
 
     def __init__(
-        self, script: Request, outside: Outside, limits: Limits, printed: list[str]
+        self, script: Request, journal: Journal, limits: Limits, printed: list[str]
     ) -> None:
         self.limits = limits
-        self.now = outside.now
+        self.now = journal.now
         self.line: int | None = None
         """The last line that ran for the first time."""
         self.seconds_computed = 0.0
         self.messages: asyncio.Queue[Wait | Ending | ToolError] = asyncio.Queue()
         self.answers: SimpleQueue[list[str] | None] = SimpleQueue()
         """None ends the script."""
-        self._seed = str(outside.seed)
+        self._seed = str(journal.key.seed)
         self._text = script.given["script"].encode(errors="backslashreplace").decode()
         self._arguments = dump(script.given["arguments"]) if script.is_saved_script else ""
         self._computed_before = 0.0
@@ -270,19 +257,19 @@ class Sandbox:
     async def run(
         self,
         script: Request,
-        outside: Outside,
+        calls: ScriptCalls,
         limits: Limits,
         deadline: Deadline,
         printed: list[str],
     ) -> Ending:
         """The ending of a script that succeeds. Raises `ToolError`."""
         machine = self._idle.pop() if self._idle else await self._new_machine()
-        run = _Run(script, outside, limits, printed)
+        run = _Run(script, calls.journal, limits, printed)
         try:
             with deadline.scope() as clock:
                 message = await self._compute(run, partial(machine.start, run))
                 while isinstance(message, Wait):
-                    answers = await outside.answer(message)
+                    answers = await calls.answer(message)
                     message = await self._compute(run, partial(run.answers.put, answers))
             if clock.cancelled_caught:
                 raise over_budget(f"{deadline.seconds:g} s")
@@ -298,7 +285,7 @@ class Sandbox:
         assert isinstance(message, Ending)
         if message.failure:
             message.failure.line = message.failure.line or run.line
-            raise _error_of(message.failure, outside, limits)
+            raise _error_of(message.failure, calls, limits)
         return message
 
     async def aclose(self) -> None:
@@ -339,9 +326,9 @@ async def _discard(machine: _Machine) -> None:
         await anyio.to_thread.run_sync(machine.join)
 
 
-def _error_of(failure: Failure, outside: Outside, limits: Limits) -> ToolError:
-    if failure.request is not None and (error := outside.failure_of(failure.request)):
-        return error
+def _error_of(failure: Failure, calls: ScriptCalls, limits: Limits) -> ToolError:
+    if failure.request in calls.failures:
+        return calls.failures[failure.request]
     if failure.is_out_of_memory:
         return out_of_memory(limits.script_megabytes, failure.line)
     return script_error(failure.message, failure.line)
