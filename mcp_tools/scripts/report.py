@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import anyio.to_thread
+from cachetools import FIFOCache
 from mcp.types import CallToolResult, TextContent
 
 from mcp_tools.call import Request
@@ -49,14 +50,14 @@ class Report:
         self._journal = journal
         self._dispatcher = dispatcher
         self._results = results
-        self._shapes: dict[str, Callable[[], str]] = {}
+        self._shapes: FIFOCache[str, Callable[[], str]] = FIFOCache(_SHOWN_SHAPES)
         """Of the latest results, by tool. They are worked out only after a failure."""
         self._calls: Counter[str] = Counter()
         self._notes: dict[tuple[str, str], tuple[str, int]] = {}
         """By tool and gist: the latest text, and how many calls had one."""
 
     def note_result(self, tool: Tool, result: CallToolResult, *, is_full: bool) -> None:
-        self._note_shape(tool.name, partial(shape_of_result, result, tool))
+        self._shapes[tool.name] = partial(shape_of_result, result, tool)
         self._calls[tool.name] += 1
         if text := split_note(result)[1]:
             self._note(tool.name, text)
@@ -64,7 +65,7 @@ class Report:
             self._note(tool.name, _UNSEEN_MEDIA)
 
     def note_stored_value(self, value: Any) -> None:
-        self._note_shape("result()", partial(shape_of, value))
+        self._shapes["result()"] = partial(shape_of, value)
 
     async def result(self, ending: Ending) -> CallToolResult:
         """The script's value, what it printed, and what it may have passed over."""
@@ -176,12 +177,6 @@ class Report:
         if repeats := self._dispatcher.repeats:
             return [also_ran_note(f"{len(repeats)} of its writes", max(repeats))]
         return []
-
-    def _note_shape(self, tool: str, shape: Callable[[], str]) -> None:
-        self._shapes.pop(tool, None)
-        self._shapes[tool] = shape
-        if len(self._shapes) > _SHOWN_SHAPES:
-            del self._shapes[next(iter(self._shapes))]
 
     def _note(self, tool: str, text: str) -> None:
         key = tool, _GIST.findall(text)[0]
