@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 import anyio
@@ -155,6 +155,17 @@ class _ScriptChannel:
 
     def __init__(self, caller: Channel) -> None:
         self.early_answers: InputResponses | None = None
+        self.meta = caller.meta
+        self.wants_progress = caller.wants_progress
+        # Questions go to the caller as they are.
+        self.can_answer = caller.can_answer
+        self.ask = caller.ask
+        self.answered = caller.answered
+        self.invite = caller.invite
+        self.link_completed = caller.link_completed
+        self.insists_on_confirming = caller.insists_on_confirming
+        self.carries_a_no = caller.carries_a_no
+        self.confirm = caller.confirm
         self._caller = caller
         self._steps = 0
         self._reported_at = 0.0
@@ -166,7 +177,3 @@ class _ScriptChannel:
         if time.monotonic() > self._reported_at + _PROGRESS_SECONDS:
             self._reported_at = time.monotonic()
             await self._caller.progress(self._steps, None, message)
-
-    def __getattr__(self, name: str) -> Any:
-        """Questions go to the caller as they are."""
-        return getattr(self._caller, name)
