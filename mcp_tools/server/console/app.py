@@ -76,24 +76,23 @@ class Access:
             return visit.problem(503, "The gateway's state cannot be reached just now.")
 
     async def _serve(self, visit: Visit, page: _Page, is_private: bool) -> Response:
-        has_lapsed = False
         try:
             visit.member, visit.name = await self.login.sessions.member(visit.cookie)
         except AccessError as error:
             # While the issuer is down, one can still log out, or in with a token.
             if error.status == 503 and is_private:
                 raise
-            has_lapsed = isinstance(error, LapsedError)
+            visit.refusal = error
         if refusal := self._too_many(visit):
             return refusal
         if is_private and not visit.member:
-            return await self._ask_to_log_in(visit, has_lapsed)
+            return await self._ask_to_log_in(visit)
         return await self._read_form(visit) or await page(visit)
 
-    async def _ask_to_log_in(self, visit: Visit, has_lapsed: bool) -> Response:
+    async def _ask_to_log_in(self, visit: Visit) -> Response:
         if visit.request.method == "POST":
             return visit.go_to(self.area.login, next=visit.here, unsent="1")
-        if has_lapsed and (openid := self.login.sessions.openid):
+        if isinstance(visit.refusal, LapsedError) and (openid := self.login.sessions.openid):
             # An issuer that still knows them sends them straight back.
             return await self.login.go_to_issuer(visit, openid, visit.here)
         # A source's answer to a login is of use only in the session that asked for it.

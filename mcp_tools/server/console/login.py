@@ -182,7 +182,9 @@ class Login:
             return await self._enter(visit, self.redeem(code), page)
         if openid and visit.query("at") == "issuer":
             return await self.go_to_issuer(visit, openid, page, bool(visit.query("afresh")))
-        return self._page(visit, page, await self._why_forbidden(visit))
+        if visit.refusal and visit.refusal.status == 403:  # A valid session, but not for this area.
+            return self._page(visit, page, visit.refusal)
+        return self._page(visit, page)
 
     def csrf_of(self, visit: Visit) -> str | None:
         """What the posted form must carry. None if the browser has no cookie to tie it to."""
@@ -236,15 +238,6 @@ class Login:
         except AccessError as refusal:
             return self._page(visit, page, refusal)
         return _with_cookie(visit.go_to(page), visit, self.cookie, cookie)
-
-    async def _why_forbidden(self, visit: Visit) -> AccessError | None:
-        """The refusal of a session that is valid, but not for this area."""
-        try:
-            await self.sessions.member(visit.cookie)
-        except AccessError as refusal:
-            if refusal.status == 403:
-                return refusal
-        return None
 
     def _page(self, visit: Visit, page: str, refusal: AccessError | None = None) -> Response:
         is_forbidden = refusal is not None and refusal.status == 403

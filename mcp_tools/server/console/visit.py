@@ -21,6 +21,7 @@ from mcp_tools.catalog.admission import MAX_LENGTH
 from mcp_tools.catalog.describe import summarize
 from mcp_tools.common.exact_json import spaced
 from mcp_tools.common.text import digest, spelt
+from mcp_tools.errors import AccessError
 from mcp_tools.gateway import Gateway
 from mcp_tools.schemas import signature
 from mcp_tools.tool import Caller, Risk
@@ -105,6 +106,8 @@ class Visit:
     member: Caller | None = None
     name: str = ""
     """What the issuer calls the member."""
+    refusal: AccessError | None = None
+    """Why there is no member."""
     form: dict[str, str] = field(default_factory=dict, repr=False)
     kept: dict[str, str] = field(default_factory=dict)
     """Parameters that this page's links carry, so that they lead to the rows that it counted."""
