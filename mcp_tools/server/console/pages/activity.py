@@ -19,7 +19,7 @@ from mcp_tools.server.console.logs import (
     start_of,
 )
 from mcp_tools.server.console.pages.approvals import waiting_for
-from mcp_tools.server.console.pages.run import runs_under_way
+from mcp_tools.server.console.runs import runs_under_way
 from mcp_tools.server.console.visit import Pager, Visit
 from mcp_tools.tool import Tool
 
