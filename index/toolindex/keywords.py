@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from toolindex.arrays import Floats
+from toolindex.arrays import Floats, dots
 from toolindex.text import sentences, terms, words
 from toolindex.types import Document
 
@@ -158,4 +158,4 @@ def _weighted_frequencies(tools: Sequence[TermCounts]) -> Floats:
     usual = np.maximum(lengths.sum(axis=0), 1) / np.maximum(np.count_nonzero(lengths, axis=0), 1)
     damping = 1 - _LENGTH_PENALTY + _LENGTH_PENALTY * lengths / usual
     weights = (np.array(list(_FIELD_WEIGHTS.values())) / damping).astype(np.float32)
-    return np.concatenate([tool.counts @ row for tool, row in zip(tools, weights, strict=True)])
+    return np.concatenate([dots(row, t.counts) for t, row in zip(tools, weights, strict=True)])
