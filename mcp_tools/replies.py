@@ -8,7 +8,7 @@ from typing import Any, TypeGuard
 from mcp_types import CallToolResult, TextContent
 from pydantic_core import to_json, to_jsonable_python
 
-from mcp_tools.common.exact_json import compact, dump, loads, map_scalars, mark
+from mcp_tools.common.exact_json import ARRAYS, compact, dump, is_plain, loads, map_scalars, mark
 from mcp_tools.common.text import encodable
 from mcp_tools.errors import Code, ToolError
 
@@ -42,7 +42,7 @@ def without_surrogates(value: Any) -> Any:
                 name += "?"
             copy[name] = without_surrogates(item)
         return copy
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, ARRAYS):
         return [without_surrogates(item) for item in value]
     return encodable(value) if isinstance(value, str) else value
 
@@ -99,16 +99,13 @@ def with_marked_numbers(result: CallToolResult) -> CallToolResult:
 
     The SDK would write a `Decimal` as a string.
     """
-    is_only_content = result.structured_content is None and not result.meta
-    if is_only_content and all(map(_is_plain, result.content)):
+    texts = [(block.text, block.meta) for block in result.content if isinstance(block, TextContent)]
+    is_only_text = len(texts) == len(result.content)
+    if is_only_text and is_plain([texts, result.structured_content, result.meta]):
         return result  # Most results need no change.
     result = sendable(result)
     structured = map_scalars(result.structured_content, _marked)
     return result.model_copy(update={"structured_content": structured})
-
-
-def _is_plain(block: object) -> bool:
-    return isinstance(block, TextContent) and not block.meta and encodable(block.text) == block.text
 
 
 def _marked(value: Any) -> Any:
@@ -140,7 +137,7 @@ def json_values(value: Any) -> Any:
         return value
     if isinstance(value, dict):
         return {_json_key(key): json_values(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, ARRAYS):
         return [json_values(item) for item in value]
     if isinstance(value, Decimal) and value.is_finite():
         return value

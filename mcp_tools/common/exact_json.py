@@ -18,6 +18,9 @@ _MARKED = re.compile(rf'"{MARK}([-+.\w]+)"')
 _LONG_NUMBER = re.compile(r"[0-9](?:[0-9.]{15}|[eE][-+]?[0-9]{3})")
 _LONG_NUMBER_IN_BYTES = re.compile(_LONG_NUMBER.pattern.encode())
 
+ARRAYS = (list, tuple, set, frozenset)
+"""What a Python tool may give for an array. A union would be built anew for each item tested."""
+
 
 class Parsed(NamedTuple):
     value: Any
@@ -76,11 +79,21 @@ def unmark(text: str) -> str:
 
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=mark)
+_STRICT_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
 
 
 def compact(value: Any) -> str:
     """JSON without spaces."""
     return unmark(_ENCODER.encode(value))
+
+
+def is_plain(value: Any) -> bool:
+    """Whether any JSON library writes a value as it is: no `Decimal`, NaN or lone surrogate."""
+    try:
+        _STRICT_ENCODER.encode(value).encode()
+    except (TypeError, ValueError, RecursionError):
+        return False
+    return True
 
 
 def spaced(value: Any, indent: int | None = None) -> str:
@@ -109,7 +122,7 @@ def scalars(value: Any, *, keys: bool = False) -> Iterator[Any]:
     for item in waiting:
         if isinstance(item, dict):
             waiting += [*item, *item.values()] if keys else item.values()
-        elif isinstance(item, list | tuple | set | frozenset):
+        elif isinstance(item, ARRAYS):
             waiting += item
         else:
             yield item
@@ -118,13 +131,15 @@ def scalars(value: Any, *, keys: bool = False) -> Iterator[Any]:
 def least_size(value: Any, enough: int) -> int:
     """A lower bound on a value's size as JSON. It stops past `enough`, so it is always quick."""
     total, waiting = 0, [value]
-    while waiting:
-        item = waiting.pop()
-        total += len(item) if isinstance(item, str | list | dict) else 1
+    for item in waiting:
+        if isinstance(item, str):
+            total += len(item)
+        elif isinstance(item, (list, dict)):
+            total += len(item)
+            if total <= enough:
+                waiting += [*item, *item.values()] if isinstance(item, dict) else item
+        else:
+            total += 1
         if total > enough:
             break
-        if isinstance(item, dict):
-            waiting += [*item, *item.values()]
-        elif isinstance(item, list):
-            waiting += item
     return total
