@@ -13,6 +13,7 @@ from mcp_tools.secrets import MASK, MIN_PASSWORD_LENGTH
 from mcp_tools.tool import Tool
 
 _MAX_PASSWORDS = 100
+_PASSWORD = Shape.of({"format": "password"})
 
 
 def split_passwords(arguments: Any, tool: Tool) -> tuple[Any, list[str]]:
@@ -32,21 +33,31 @@ def _shape_with_passwords(tool: Tool) -> Shape | None:
 
 
 def _masked(value: Any, shape: Shape, taken: list[Any], depth: int = 0) -> Any:
+    """What does not fit the schema is masked whole, since it may be a password in the wrong place.
+
+    Its call is refused, but logged.
+    """
     if shape.keyword("format") == "password" or depth > MAX_DEPTH:
-        taken.append(value)
-        return MASK
-    match value:
-        case dict() if "object" not in shape.types:  # It may be one item in place of a list.
-            return _masked(value, shape.item(0), taken, depth + 1)
-        case dict():
-            return {k: _masked(v, shape.field(k), taken, depth + 1) for k, v in value.items()}
-        case list() | tuple():
-            return [_masked(v, shape.item(i), taken, depth + 1) for i, v in enumerate(value)]
-        case str() if "string" not in shape.types and value.lstrip().startswith(("{", "[")):
-            if parsed := parse(value):  # The checker would decode it.
-                return _masked(parsed.value, shape, taken, depth + 1)
-            taken.append(value)  # Broken JSON may hold a password that cannot be found.
-            return MASK
-    # One item in place of a list, which the call is refused for.
+        return _taken(value, taken)
+    is_json_text = isinstance(value, str) and value.lstrip().startswith(("{", "["))
+    if is_json_text and "string" not in shape.types:  # The checker would decode it.
+        parsed = parse(value)
+        return _masked(parsed.value, shape, taken, depth + 1) if parsed else _taken(value, taken)
+    if isinstance(value, dict) and "object" in shape.types:
+        return {k: _masked(v, _field(shape, k), taken, depth + 1) for k, v in value.items()}
+    if isinstance(value, list | tuple) and "array" in shape.types:
+        return [_masked(v, shape.item(i), taken, depth + 1) for i, v in enumerate(value)]
     is_stray_item = shape.item(0).keyword("format") == "password"
-    return _masked(value, shape.item(0), taken) if is_stray_item else value
+    if is_stray_item or isinstance(value, dict | list | tuple):
+        return _taken(value, taken)
+    return value
+
+
+def _field(shape: Shape, name: str) -> Shape:
+    is_known = name in shape.properties or shape.allows_extras or shape.is_free_form
+    return shape.field(name) if is_known else _PASSWORD
+
+
+def _taken(value: Any, taken: list[Any]) -> str:
+    taken.append(value)
+    return MASK

@@ -40,12 +40,22 @@ async def test_neither_an_error_nor_the_log_shows_it(cards):
         f'[{{"digits": "{CODE}"',
         f'[{{"digits": "{CODE}", "holder": "{"x" * 100}',
         {"holder": "bo", "digits": CODE},
+        [[{"holder": "bo", "digits": CODE}]],
+        [{"holder": "bo", "digit": CODE}],
+        [{"card": {"holder": "bo", "digits": CODE}}],
     ],
-    ids=["broken JSON", "long broken JSON", "one item in place of the list"],
+    ids=[
+        "broken JSON",
+        "long broken JSON",
+        "one item in place of the list",
+        "a list in place of an item",
+        "a misspelled field",
+        "a wrapped item",
+    ],
 )
 async def test_the_log_of_a_refused_call_does_not_show_it(cards):
     async with gateway(door) as opened:
         failure = error(await opened.call("door__check", {"cards": cards}))
-    assert failure["code"] == "INVALID_ARGUMENTS"
+    assert (failure["code"], CODE in str(failure)) == ("INVALID_ARGUMENTS", False)
     logged = cli("log", "--json").stdout
     assert ("door__check" in logged, CODE in logged) == (True, False)
