@@ -202,8 +202,7 @@ async def _as_of_now(caller: Caller) -> Caller:
 def _require_same_rules(call: Call, caller: Caller, now: View, is_approved: bool) -> None:
     tool = now.tool(call.tool.name)
     is_enabled = now.config.rules_for(tool or call.tool).get("enabled", True)
-    is_withheld = (caller.role, call.tool.name) in now.toolset.withheld
-    if is_withheld or not (is_enabled and now.role.permits(tool or call.tool)):
+    if now.withholds(call.tool.name) or not (is_enabled and now.role.permits(tool or call.tool)):
         raise denied(call.name, caller)
     if tool is None:
         raise _changed(f"{call.name} left the catalog while this call waited.")

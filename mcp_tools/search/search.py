@@ -187,7 +187,7 @@ class Search:
             *_source_notes(self._catalog, sources, best, about),
             *_connect_notes(self._catalog, sources, best, about, is_weak=ranking.weak or not tools),
         ]
-        notes += [_withheld_note(s) for s in view.sources.values() if _withholds(s, view.role_name)]
+        notes += [_withheld_note(s) for s in view.sources.values() if _withholds(view, s)]
         reply: Json = {"tools": hits}
         if found.more:
             reply["more"] = list(found.more)
@@ -407,7 +407,8 @@ def _check_length(query: str) -> None:
 
 def _check_pack(view: View, pack: str) -> None:
     packs = [source.name for source in view.visible_sources]
-    if pack not in packs:
+    # A source that withholds all of its tools is searched, so that the reply's note says why.
+    if pack not in packs and not (pack in view.sources and _withholds(view, view.sources[pack])):
         raise ToolError(
             Code.INVALID_ARGUMENTS,
             f"There is no pack named {shorten(pack, 100)}.{did_you_mean(pack, packs)}",
@@ -498,8 +499,8 @@ def _connect_notes(
     ]
 
 
-def _withholds(source: SourceView, role: str) -> bool:
-    return any(role in rename.hidden_from for rename in source.renames)
+def _withholds(view: View, source: SourceView) -> bool:
+    return any(view.withholds(rename.tool.name) for rename in source.renames)
 
 
 def _withheld_note(source: SourceView) -> str:

@@ -134,7 +134,10 @@ async def test_a_search_says_so_when_every_tool_of_a_source_is_hidden(tmp_path):
     await waiting(version(tmp_path, 1, "salaries"), **OFF)
     async with gateway(servers=version(tmp_path, 2, "pay"), **OFF) as opened:
         await opened.ready()
-        assert "New tools of up are hidden" in (await opened.search("pay"))["note"]
+        for asked in ({"query": "pay"}, {"query": "pay", "pack": "up"}, {"pack": "up"}):
+            found = await opened.search(**asked)
+            assert "New tools of up are hidden" in found["note"]
+            assert "up__pay" not in str(found)
 
 
 async def test_a_tool_that_is_hidden_while_its_call_waits_does_not_run(tmp_path):
