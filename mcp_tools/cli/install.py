@@ -60,7 +60,7 @@ def install(
         # Planned anew in any case, since the files may change during a first download.
         plan = make_plan(failed=_try_servers(plan, remote))
     _carry_out(plan, "move", dry_run, as_json)
-    if plan.moved and not dry_run and not as_json:
+    if plan.moved and not (dry_run or no_start or as_json):
         offer_risks_of(plan.moved.values(), plan.configs[0].path)
 
 

@@ -163,6 +163,8 @@ def test_install_makes_the_offer(home, tmp_path, monkeypatch):
     client.parent.mkdir()
     client.write_text(json.dumps({"mcpServers": {"chat": published(home, SLACK, *SLACK_TOOLS)}}))
     assert "Write these" not in at_terminal("install", "cursor", "--dry-run", typing="y").stdout
+    assert "Write these" not in at_terminal("install", "cursor", "--no-start", typing="y").stdout
+    assert cli("uninstall", "cursor").returncode == 0
     assert "Write these 3" in at_terminal("install", "cursor", typing="y").stdout
     assert risks_in(config)["chat__slack_list_channels"] == "read"
     assert cli("uninstall", "cursor").returncode == 0
