@@ -1,11 +1,13 @@
 """The unpublished parts of other libraries. A failure here says that a new version moved one."""
 
+import asyncio
 import inspect
 import os
 import re
 import signal
 import subprocess
 import sys
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import anyio
@@ -14,12 +16,16 @@ import pytest
 import uvicorn
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.server import Server
+from mcp.types import ListToolsResult, Tool
 from starlette.responses import PlainTextResponse
 
 from mcp_tools.common import sdk_internals
-from mcp_tools.common.anyio_internals import open_process_in_group
+from mcp_tools.common.anyio_internals import open_process_in_group, write_to
+from mcp_tools.common.streams import Incoming, Outgoing
+from mcp_tools.common.tasks import background
 from mcp_tools.server.http.run import address_of, listen
-from tests.support import eventually
+from tests.support import both_eras, eventually
 
 ROOT = Path(__file__).parents[1]
 
@@ -76,10 +82,48 @@ async def test_anyio_starts_a_process_in_a_given_group():
         assert os.getpgid(member.pid) == leader.pid != os.getpgrp()
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="There, anyio's own send is used.")
+async def test_anyio_keeps_a_processs_input_in_an_asyncio_writer():
+    async with await anyio.open_process(["cat"]) as process:
+        await write_to(process, b"hello")
+        assert await process.stdout.receive() == b"hello"
+
+
+@both_eras
+async def test_the_sdk_serves_and_calls_through_our_short_cuts(mode):
+    seen = []
+
+    async def middleware(message, send):
+        seen.append(message.method)
+        return await send(message)
+
+    async def list_tools(*_):
+        return ListToolsResult(tools=[Tool(name="only", input_schema={"type": "object"})])
+
+    @asynccontextmanager
+    async def transport():
+        to_server, to_client = asyncio.Queue(), asyncio.Queue()
+
+        async def drain(queue):
+            while True:
+                yield await queue.get()
+
+        server = Server("test", on_list_tools=list_tools)
+        async with background() as tasks:
+            ends = Incoming(drain(to_server)), Outgoing(to_client.put)
+            tasks.start_soon(sdk_internals.serve_streams, server, *ends)
+            yield Incoming(drain(to_client)), Outgoing(to_server.put)
+
+    client = sdk_internals.DirectClient(transport(), mode=mode, middleware=[middleware])
+    async with client:
+        assert [tool.name for tool in (await client.list_tools()).tools] == ["only"]
+    assert seen[-1] == "tools/list"
+
+
 async def test_uvicorn_has_the_hooks_that_draining_needs():
     hooks = []
 
-    class Server(uvicorn.Server):
+    class Hooked(uvicorn.Server):
         def handle_exit(self, sig, frame):
             hooks.append("handle_exit")
 
@@ -88,7 +132,7 @@ async def test_uvicorn_has_the_hooks_that_draining_needs():
             await super().main_loop()
 
     config = uvicorn.Config(PlainTextResponse("ok"), lifespan="off", ws="none", log_config=None)
-    server, listener = Server(config), listen("127.0.0.1", 0)
+    server, listener = Hooked(config), listen("127.0.0.1", 0)
     async with anyio.create_task_group() as tasks, httpx2.AsyncClient(trust_env=False) as http:
         tasks.start_soon(server.serve, [listener])
         await http.get(address_of(listener))

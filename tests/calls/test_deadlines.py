@@ -70,8 +70,10 @@ async def ends(waiting):
 @every_kind
 async def test_a_source_that_hangs(kind, pack):
     async with calling(kind, "shop__order", pack, **QUICKLY) as (_, make):
-        while not pack.runs:  # On a busy machine, the time may be up before the call is sent.
+        for _ in range(20):  # On a busy machine, the time may be up before the call is sent.
             failed = await ends(make())
+            if pack.runs:
+                break
     assert (failed["code"], pack.runs) == ("OUTCOME_UNKNOWN", 1)
 
 

@@ -11,7 +11,8 @@ from mcp_tools import Config, Gateway
 from mcp_tools.errors import StoreError
 from mcp_tools.state import SqliteStore
 from mcp_tools.state.redis import RedisStore
-from tests.support import QUICK, free_port, redis_server
+from mcp_tools.state.store import syncing_later
+from tests.support import QUICK, eventually, free_port, redis_server
 
 
 @pytest.fixture
@@ -38,6 +39,23 @@ async def test_a_blob_is_kept_until_it_expires(store):
     await store.put_blob("gone", b"b", ttl=0)
     await asyncio.sleep(0.01)
     assert [await store.get_blob(key) for key in ("kept", "gone", "never")] == [b"a", None, None]
+
+
+async def test_a_write_that_may_sync_later_reaches_the_file_with_no_further_write(tmp_path):
+    def in_the_file_without_its_log(key):
+        return key.encode() in (tmp_path / "state.db").read_bytes()
+
+    async with aclosing(SqliteStore(tmp_path / "state.db")) as store:
+        for key in ("first-key", "second-key"):
+            for _ in range(5):  # For longer than one wait, each is synced by the write after it.
+                await store.update("synced", lambda count: (count or 0) + 1)
+                with syncing_later():
+                    await store.update("unsynced", lambda count: (count or 0) + 1)
+                await asyncio.sleep(0.05)
+            with syncing_later():
+                await store.update(key, lambda _: True)
+            await store.update("unchanged", lambda _: None)  # This one syncs nothing.
+            assert await eventually(partial(in_the_file_without_its_log, key), timeout=10)
 
 
 async def test_the_oldest_blobs_leave_first(store):

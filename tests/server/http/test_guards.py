@@ -1,11 +1,13 @@
 import json
 import socket
 from datetime import timedelta
+from functools import partial
 
 import anyio
 import httpx2
 import pytest
 from mcp.shared.exceptions import MCPError
+from mcp.types import HEADER_MISMATCH
 from starlette.applications import Starlette
 from starlette.routing import Mount
 from typer.testing import CliRunner
@@ -101,6 +103,22 @@ async def post(team, token, method, params, **headers):
     body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
     headers |= {"content-type": "application/json", "accept": "application/json, text/event-stream"}
     return await request(f"{team.url}/mcp", token, "POST", body, **headers)
+
+
+async def test_a_call_cannot_pass_for_a_search_by_its_headers():
+    version = "2026-07-28"
+    headers = {"mcp-protocol-version": version, "mcp-method": "tools/call"}
+    headers["mcp-name"] = "search_tools"
+    meta = {
+        "io.modelcontextprotocol/protocolVersion": version,
+        "io.modelcontextprotocol/clientCapabilities": {},
+    }
+    async with team_server(notes) as team:
+        send = partial(post, team, await team.token("ann"), "tools/call", **headers)
+        found = await send({"name": "search_tools", "arguments": {"pack": "notes"}, "_meta": meta})
+        refused = await send({"name": "notes__add", "arguments": {}, "_meta": meta})
+    assert "notes__add" in found.json()["result"]["content"][0]["text"]
+    assert (refused.status_code, refused.json()["error"]["code"]) == (400, HEADER_MISMATCH)
 
 
 async def test_a_session_belongs_to_its_caller():
