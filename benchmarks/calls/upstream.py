@@ -1,5 +1,7 @@
 """An upstream that does next to nothing, so that what stands before it is what gets measured."""
 
+import json
+from functools import cache
 from typing import Any
 
 import anyio
@@ -9,7 +11,11 @@ from mcp.server.stdio import stdio_server
 
 _SCHEMA = {
     "type": "object",
-    "properties": {"text": {"type": "string"}, "fail": {"type": "boolean"}},
+    "properties": {
+        "text": {"type": "string"},
+        "fail": {"type": "boolean"},
+        "rows": {"type": "integer"},
+    },
     "required": ["text"],
 }
 _TOOLS = [
@@ -29,9 +35,21 @@ async def _list_tools(context: object, params: object) -> types.ListToolsResult:
 
 async def _call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
     arguments = params.arguments or {}
+    if "rows" in arguments:
+        table = {"text": arguments["text"], "rows": _rows(arguments["rows"])}
+        content = types.TextContent(text=json.dumps(table))
+        return types.CallToolResult(content=[content], structured_content=table)
     return types.CallToolResult(
         content=[types.TextContent(text=arguments["text"])], is_error=arguments.get("fail", False)
     )
+
+
+@cache
+def _rows(count: int) -> list[dict[str, Any]]:
+    return [
+        {"id": n, "name": f"Customer {n}", "email": f"c{n}@example.com", "tags": ["new", "paid"]}
+        for n in range(count)
+    ]
 
 
 async def serve(server: Server[Any]) -> None:
