@@ -5,6 +5,7 @@ connected.
 """
 
 import math
+import os
 import re
 import sys
 import time
@@ -43,7 +44,7 @@ _HITS = 5
 _HITS_OF_EACH = 3
 _MORE = 10
 _MOST_OFF_TOOLS = 200
-_THREADS = 4
+_THREADS = min(4, os.cpu_count() or 4)
 """More would only fight for the GIL, and take threads from tools that need them."""
 _EMBEDDING_SECONDS = 2
 _WARM_SECONDS = 5
