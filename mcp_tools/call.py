@@ -133,6 +133,7 @@ class Attempt:
     """Those of an HTTP answer, which a script may need."""
     tool: Tool | None = None
     """None until it has been found."""
+    is_admitted: bool = False
     reached_source: bool = False
     """Whether it passed every guard, so that a failure is its source's doing."""
     sent: bool = False

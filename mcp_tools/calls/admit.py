@@ -100,6 +100,7 @@ class Admission:
         arguments = await in_thread_if(request.is_large, partial(checked_arguments, request, tool))
         if request.name != tool.name:
             request.attempt.add_note(f"{request.name} is now named {tool.name}. Use that name.")
+        request.attempt.is_admitted = True
         return Admitted(request, tool, arguments, view)
 
     async def require_still_allowed(self, call: Admitted, *, is_approved: bool) -> None:

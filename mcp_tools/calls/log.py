@@ -135,7 +135,9 @@ def _entry(request: Request, snapshot: Snapshot, at: datetime, seconds: float) -
         "pack": tool.pack if tool else pack_of(request.name, snapshot),
         "risk": tool.risk if tool else request.risk,
         "ms": round(1_000 * max(0, seconds - waited), 1),
-        "arguments": shown_arguments(request, tool, _MAX_TEXT_BYTES, is_compact=False),
+        "arguments": shown_arguments(
+            request, tool, _MAX_TEXT_BYTES, is_compact=False, are_checked=attempt.is_admitted
+        ),
     }
     if request.is_script:
         text = shown_text(request.given["script"], attempt.scrubber, _MAX_SCRIPT_BYTES)

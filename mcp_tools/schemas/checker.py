@@ -343,17 +343,21 @@ def _wrong_type(error: jsonschema_rs.ValidationError, wanted: Collection[str]) -
             return f"{name} would lose digits. Round to 15 significant digits."
         except (ValueError, ArithmeticError, RecursionError):
             pass
-    return _mismatch(error, " or ".join(map(_with_article, wanted)))
+    wants_a_scalar = {"object", "array"}.isdisjoint(wanted)
+    return _mismatch(error, " or ".join(map(_with_article, wanted)), may_quote=wants_a_scalar)
 
 
-def _mismatch(error: jsonschema_rs.ValidationError, wanted: str) -> str:
-    # Masked here, since a secret that has been cut short can no longer be recognised.
-    path = error.instance_path
-    is_secret = not path or any(is_secret_argument(name, error.instance) for name in path)
-    if isinstance(error.instance, str) and error.instance.lstrip().startswith(("{", "[")):
-        is_secret = True  # JSON text that was not decoded may hold a password.
-    got = _with_article(json_type(error.instance)) if is_secret else _show(error.instance, 80)
-    return f"{_name(path)} must be {wanted}, got {got}."
+def _mismatch(error: jsonschema_rs.ValidationError, wanted: str, *, may_quote: bool = True) -> str:
+    """Say what was wanted, and what was sent. Only a plain scalar is quoted.
+
+    Anything else may hold a password, which could not be recognised once it is cut short.
+    """
+    path, value = error.instance_path, error.instance
+    is_secret = not path or any(is_secret_argument(name, value) for name in path)
+    is_json_text = isinstance(value, str) and value.lstrip().startswith(("{", "["))
+    if is_secret or is_json_text or isinstance(value, dict | list) or not may_quote:
+        return f"{_name(path)} must be {wanted}, got {_with_article(json_type(value))}."
+    return f"{_name(path)} must be {wanted}, got {_show(value, 80)}."
 
 
 def _name(path: _Path) -> str:

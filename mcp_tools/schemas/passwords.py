@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 from cachetools import cached
 
-from mcp_tools.common.exact_json import parse, scalars
+from mcp_tools.common.exact_json import compact, parse, scalars
 from mcp_tools.schemas.portable import own_names, without_aliases
 from mcp_tools.schemas.shape import Shape
 from mcp_tools.schemas.walk import MAX_DEPTH
@@ -13,7 +13,6 @@ from mcp_tools.secrets import MASK, MIN_PASSWORD_LENGTH
 from mcp_tools.tool import Tool
 
 _MAX_PASSWORDS = 100
-_PASSWORD = Shape.of({"format": "password"})
 
 
 def split_passwords(arguments: Any, tool: Tool) -> tuple[Any, list[str]]:
@@ -26,38 +25,54 @@ def split_passwords(arguments: Any, tool: Tool) -> tuple[Any, list[str]]:
     return masked, [text for text in texts if len(text) >= MIN_PASSWORD_LENGTH][:_MAX_PASSWORDS]
 
 
+def mask_misplaced(arguments: Any, tool: Tool) -> Any:
+    """Unchecked arguments, with all masked that has no place in the schema and may be a password.
+
+    They come from `split_passwords`, which has bounded their depth.
+    """
+    shape = _shape_with_passwords(tool)
+    return _in_place(arguments, shape) if shape else arguments
+
+
 @cached(WeakKeyDictionary(), key=lambda tool: tool)
 def _shape_with_passwords(tool: Tool) -> Shape | None:
     """None if the tool takes no password, so that its arguments need not be walked."""
-    return Shape.of(tool.input_schema) if "password" in scalars(tool.input_schema) else None
+    has_any = '"format":"password"' in compact(tool.input_schema)
+    return Shape.of(tool.input_schema) if has_any else None
 
 
 def _masked(value: Any, shape: Shape, taken: list[Any], depth: int = 0) -> Any:
-    """What does not fit the schema is masked whole, since it may be a password in the wrong place.
-
-    Its call is refused, but logged.
-    """
+    """A copy of the value with each password masked, and added to `taken`."""
     if shape.keyword("format") == "password" or depth > MAX_DEPTH:
-        return _taken(value, taken)
-    is_json_text = isinstance(value, str) and value.lstrip().startswith(("{", "["))
-    if is_json_text and "string" not in shape.types:  # The checker would decode it.
-        parsed = parse(value)
-        return _masked(parsed.value, shape, taken, depth + 1) if parsed else _taken(value, taken)
-    if isinstance(value, dict) and "object" in shape.types:
-        return {k: _masked(v, _field(shape, k), taken, depth + 1) for k, v in value.items()}
-    if isinstance(value, list | tuple) and "array" in shape.types:
-        return [_masked(v, shape.item(i), taken, depth + 1) for i, v in enumerate(value)]
+        taken.append(value)
+        return MASK
+    match value:
+        case dict() if "object" not in shape.types:  # It may be one item in place of a list.
+            return _masked(value, shape.item(0), taken, depth + 1)
+        case dict():
+            return {k: _masked(v, shape.field(k), taken, depth + 1) for k, v in value.items()}
+        case list() | tuple():
+            return [_masked(v, shape.item(i), taken, depth + 1) for i, v in enumerate(value)]
+        case str() if "string" not in shape.types and value.lstrip().startswith(("{", "[")):
+            if parsed := parse(value):  # The checker would decode it.
+                return _masked(parsed.value, shape, taken, depth + 1)
+            taken.append(value)  # Broken JSON may hold a password that cannot be found.
+            return MASK
+    # One item in place of a list, which the call is refused for.
     is_stray_item = shape.item(0).keyword("format") == "password"
-    if is_stray_item or isinstance(value, dict | list | tuple):
-        return _taken(value, taken)
-    return value
+    return _masked(value, shape.item(0), taken) if is_stray_item else value
 
 
-def _field(shape: Shape, name: str) -> Shape:
-    is_known = name in shape.properties or shape.allows_extras or shape.is_free_form
-    return shape.field(name) if is_known else _PASSWORD
-
-
-def _taken(value: Any, taken: list[Any]) -> str:
-    taken.append(value)
-    return MASK
+def _in_place(value: Any, shape: Shape) -> Any:
+    match value:
+        case dict() if "object" in shape.types:
+            takes_any = shape.allows_extras or shape.is_free_form
+            known = value.keys() if takes_any else value.keys() & shape.properties.keys()
+            fields = {name: _in_place(value[name], shape.field(name)) for name in known}
+            return dict.fromkeys(value, MASK) | fields
+        case list() if "array" in shape.types:
+            return [_in_place(item, shape.item(index)) for index, item in enumerate(value)]
+        case dict() | list():
+            return MASK
+    takes_a_scalar = shape.types - {"object", "array", "null"}
+    return value if takes_a_scalar else MASK

@@ -1,5 +1,8 @@
 """A password is found in every form of the arguments that the checker repairs."""
 
+import json
+from typing import Literal
+
 import pytest
 from pydantic import BaseModel, SecretStr
 
@@ -43,6 +46,9 @@ async def test_neither_an_error_nor_the_log_shows_it(cards):
         [[{"holder": "bo", "digits": CODE}]],
         [{"holder": "bo", "digit": CODE}],
         [{"card": {"holder": "bo", "digits": CODE}}],
+        [{"holder": {"digits": CODE}}],
+        [CODE],
+        json.dumps(json.dumps([{"holder": "bo", "digits": CODE}])),
     ],
     ids=[
         "broken JSON",
@@ -51,6 +57,9 @@ async def test_neither_an_error_nor_the_log_shows_it(cards):
         "a list in place of an item",
         "a misspelled field",
         "a wrapped item",
+        "an object in place of a string",
+        "a bare password in place of an item",
+        "JSON text inside JSON text",
     ],
 )
 async def test_the_log_of_a_refused_call_does_not_show_it(cards):
@@ -59,3 +68,26 @@ async def test_the_log_of_a_refused_call_does_not_show_it(cards):
     assert (failure["code"], CODE in str(failure)) == ("INVALID_ARGUMENTS", False)
     logged = cli("log", "--json").stdout
     assert ("door__check" in logged, CODE in logged) == (True, False)
+
+
+@door.tool(risk="read")
+def note(body: str, digits: SecretStr) -> str:
+    """Leave a note."""
+    raise ToolError("NO_ROOM", f"The hall has no room, even with {digits.get_secret_value()}.")
+
+
+@door.tool(risk="read")
+def enter(name: str, method: Literal["password", "card"]) -> str:
+    """Go in."""
+    return name
+
+
+async def test_what_is_no_password_stays_in_the_error_and_the_log():
+    async with gateway(door) as opened:
+        arguments = {"body": '{"place": "hall"}', "digits": CODE}
+        failure = error(await opened.call("door__note", arguments))
+        assert failure["message"] == "The hall has no room, even with ***."
+        failure = error(await opened.call("door__enter", {"nme": "name", "method": "card"}))
+        assert "name is required" in failure["message"]
+    logged = cli("log", "--json").stdout
+    assert (logged.count("hall"), "card" in logged, CODE in logged) == (2, True, False)
