@@ -15,7 +15,7 @@ _SLEEP_SECONDS = 4
 """A tick that is this late means that the machine slept, or that the process was stopped."""
 _WAKING_SECONDS = 3
 
-_told_of_sleep = WeakKeyDictionary[asyncio.AbstractEventLoop, set[Callable[[float], None]]]()
+_sleep_listeners = WeakKeyDictionary[asyncio.AbstractEventLoop, set[Callable[[float], None]]]()
 _woke_at = -math.inf
 _wall_clock_lead = time.time() - time.monotonic()
 
@@ -92,18 +92,21 @@ class Deadline:
     def scope(self) -> Iterator[anyio.CancelScope]:
         """One step, which is cancelled at the deadline."""
 
-        def follow(slept: float = 0) -> None:
-            self._start += slept
+        def follow() -> None:
             scope.deadline = self._waiting.until = self.at
 
-        told_of_sleep = _watch_for_sleep()
+        def leave_out(slept: float) -> None:
+            self._start += min(slept, time.monotonic() - began)  # It may have begun since.
+            follow()
+
+        listeners, began = _watch_for_sleep(), time.monotonic()
         with anyio.CancelScope(deadline=self.at) as scope:
-            told_of_sleep.add(follow)
+            listeners.add(leave_out)
             self._waiting.on_change = follow
             try:
                 yield scope
             finally:
-                told_of_sleep.remove(follow)
+                listeners.remove(leave_out)
                 self._waiting.on_change = _do_nothing
 
 
@@ -114,10 +117,10 @@ def _do_nothing() -> None:
 def _watch_for_sleep() -> set[Callable[[float], None]]:
     """The functions that are told how long this event loop has slept. It ticks while it has any."""
     loop = asyncio.get_running_loop()
-    if loop not in _told_of_sleep:
-        _told_of_sleep[loop] = set()
+    if loop not in _sleep_listeners:
+        _sleep_listeners[loop] = set()
         _tick_soon(loop)
-    return _told_of_sleep[loop]
+    return _sleep_listeners[loop]
 
 
 def _tick_soon(loop: asyncio.AbstractEventLoop) -> None:
@@ -129,12 +132,12 @@ def _tick(loop: asyncio.AbstractEventLoop, due: float) -> None:
     late = loop.time() - due
     if late > _SLEEP_SECONDS:
         _note_waking()
-        for tell in _told_of_sleep[loop]:
+        for tell in _sleep_listeners[loop]:
             tell(late)
-    if _told_of_sleep[loop]:
+    if _sleep_listeners[loop]:
         _tick_soon(loop)
     else:
-        del _told_of_sleep[loop]
+        del _sleep_listeners[loop]
 
 
 def has_just_woken() -> bool:

@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from mcp_tools import ToolPack
+from mcp_tools.common.waiting import Deadline
 from mcp_tools.errors import StoreError
 from mcp_tools.scripts.journal import ScriptKey
 from tests.calls.kinds import calling, every_kind, say_yes
@@ -243,6 +244,21 @@ async def test_a_reader_outlasts_the_machines_sleep(pack, monkeypatch):
         await anyio.sleep(0.2)
         pack.let_go.set()
         assert not (await reading).is_error
+
+
+async def test_a_sleep_between_two_calls_adds_nothing_to_the_second(monkeypatch):
+    monkeypatch.setattr("mcp_tools.common.waiting._TICK_SECONDS", 0.01)
+    monkeypatch.setattr("mcp_tools.common.waiting._SLEEP_SECONDS", 0.2)
+    monkeypatch.setattr("mcp_tools.common.waiting._note_waking", lambda: None)
+    with Deadline(60).scope():
+        pass
+    time.sleep(0.6)
+    deadline = Deadline(60)
+    with deadline.scope():
+        at_first = deadline.at
+        await anyio.sleep(0.001)
+        passed = anyio.current_time() - (at_first - 60)
+        assert deadline.at - at_first <= passed
 
 
 @pytest.mark.slow
