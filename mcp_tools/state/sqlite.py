@@ -252,10 +252,11 @@ class SqliteStore:
         began, changes = time.perf_counter(), db.total_changes
         _commit(writes, db)
         if db.total_changes == changes:
-            return
-        if is_synced:  # That has synced the earlier commits too, which are in the same log.
+            return  # SQLite has neither written nor synced.
+        if is_synced:
             self._commit_seconds += (time.perf_counter() - began - self._commit_seconds) / 8
-            self._sync_at = None
+            if not any(write.error for write in writes):  # Else the changes may have been undone.
+                self._sync_at = None  # The earlier commits are in the log that it has synced.
         elif self._sync_at is None:
             self._sync_at = time.monotonic() + _SYNC_SECONDS
             self._set_sync_timer()

@@ -41,7 +41,9 @@ async def test_a_blob_is_kept_until_it_expires(store):
     assert [await store.get_blob(key) for key in ("kept", "gone", "never")] == [b"a", None, None]
 
 
-async def test_a_write_that_may_sync_later_reaches_the_file_with_no_further_write(tmp_path):
+async def test_a_write_that_may_sync_later_reaches_the_file_by_itself(tmp_path, monkeypatch):
+    monkeypatch.setattr("mcp_tools.state.sqlite._SWEEP_SECONDS", 0)
+
     def in_the_file_without_its_log(key):
         return key.encode() in (tmp_path / "state.db").read_bytes()
 
@@ -54,7 +56,10 @@ async def test_a_write_that_may_sync_later_reaches_the_file_with_no_further_writ
                 await asyncio.sleep(0.05)
             with syncing_later():
                 await store.update(key, lambda _: True)
-            await store.update("unchanged", lambda _: None)  # This one syncs nothing.
+                await store.update("expired", lambda _: True, ttl=0)
+            await store.update("unchanged", lambda _: None)  # These two sync nothing.
+            with pytest.raises(TypeError):
+                await store.update("undone", lambda _: {"a set is no JSON"})
             assert await eventually(partial(in_the_file_without_its_log, key), timeout=10)
 
 
