@@ -19,7 +19,7 @@ from mcp_tools.catalog.renames import (
     History,
     Rename,
     confirming,
-    lacks_a_guarded_tool,
+    may_lack_a_guarded_tool,
     record_listing,
     report,
 )
@@ -489,7 +489,7 @@ class Mount:
     def _require_no_rename(self, offered: Listing) -> None:
         """Without the history, any new tool may be a guarded one under another name."""
         new = {tool.name for tool in offered.tools} - {tool.name for tool in self.offered.tools}
-        if new and lacks_a_guarded_tool(offered, self.name, self.prefix, self._config):
+        if new and may_lack_a_guarded_tool(offered, self.name, self.prefix, self._config):
             raise transient_error(
                 f"The state store cannot be read, and {self.name} may have renamed a guarded tool."
             )

@@ -8,6 +8,7 @@ calls.
 The history goes by the source's name alone, since a new version has another command or file.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -24,7 +25,6 @@ from mcp_tools.tool import Json, Risk, Tool
 _MAX_GONE = 5_000
 _AGAINST_EFFECTS = {"confirm", "ids_from"}
 """On a write, these guard what it does, so a read does not need them. The others hide a tool."""
-_GUARDING = {*_AGAINST_EFFECTS, "enabled", "risk"}
 
 
 class _Seen(NamedTuple):
@@ -136,18 +136,30 @@ def confirming(listing: Listing, renames: Sequence[Rename]) -> Listing:
     return replace(listing, tools=tools)
 
 
-def lacks_a_guarded_tool(listing: Listing, pack: str, prefix: str, config: Config) -> bool:
-    """Whether a guard for this source alone matches none of its tools, as after a rename."""
-    guards = [glob for role in config.roles.values() for glob in role.deny]
-    guards += [glob for glob, values in config.tool_rules if _GUARDING & values.keys()]
+def may_lack_a_guarded_tool(listing: Listing, pack: str, prefix: str, config: Config) -> bool:
+    """Whether a guard could have matched a tool that this source no longer lists.
+
+    This is all that can be told without the history.
+    """
     names = names_in(listing, prefix)
-    in_use = Globs(guards).matching(*names.values(), *(f"{pack}__{own}" for own in names))
-    return any(_prefix_of(glob) in (prefix, f"{pack}__") for glob in set(guards) - set(in_use))
+    listed = {*names.values(), *(f"{pack}__{own}" for own in names)}
+    patterns = {pattern for role in config.roles.values() for pattern in role.deny}
+    patterns |= {pattern for pattern, rule in config.tool_rules if _restricts(rule)}
+    starts = (prefix, f"{pack}__")
+    return any(_matches_only_some(pattern, starts) for pattern in patterns - listed)
 
 
-def _prefix_of(glob: str) -> str:
-    pack, separator, _ = glob.partition("__")
-    return pack + separator if separator else ""
+def _restricts(rule: Json) -> bool:
+    is_riskier = rule.get("risk", Risk.READ) is not Risk.READ
+    return is_riskier or not rule.get("enabled", True) or any(map(rule.get, _AGAINST_EFFECTS))
+
+
+def _matches_only_some(pattern: str, starts: tuple[str, ...]) -> bool:
+    """Whether a glob may match a name with one of these starts, and yet not match them all."""
+    literal, *wild = re.split(r"[*?[]", pattern, maxsplit=1)
+    if wild and any(start.startswith(literal) for start in starts):
+        return pattern != f"{literal}*"
+    return literal.startswith(starts)
 
 
 async def record_listing(store: Store, source: str, listing: Listing) -> History:

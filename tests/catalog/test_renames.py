@@ -175,9 +175,12 @@ async def test_a_role_has_the_new_tool_once_the_old_is_back_or_the_rule_is_gone(
     [
         (DENIED, "SOURCE_UNAVAILABLE", "PERMISSION_DENIED"),
         (OFF, "SOURCE_UNAVAILABLE", "PERMISSION_DENIED"),
+        ({"roles": {"user": {"deny": ["*__salaries"]}}}, "SOURCE_UNAVAILABLE", "PERMISSION_DENIED"),
+        ({"roles": {"user": {"deny": ["up__*e*"]}}}, "SOURCE_UNAVAILABLE", "PERMISSION_DENIED"),
         # No tool that these guard can have gone from this source.
         ({"roles": {"user": {"deny": ["up__peek", "other__sal*"]}}}, None, None),
-        ({"tools": {"up__salaries": {"timeout": 5}}}, None, None),
+        ({"roles": {"user": {}, "guest": {"deny": ["up__*"]}}}, None, None),
+        ({"tools": {"up__salaries": {"timeout": 5, "risk": "read", "confirm": False}}}, None, None),
     ],
 )
 async def test_a_renamed_read_does_not_run_while_its_history_cannot_be_read(
