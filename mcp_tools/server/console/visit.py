@@ -71,8 +71,7 @@ def way_up(request: Request) -> str:
 
 def mounted_at(request: Request) -> str:
     """The full address of that folder, as the request names it."""
-    scope = request.scope
-    return f"{scope['scheme']}://{request.headers['host']}{scope.get('root_path', '')}"
+    return f"{request.url.scheme}://{request.url.netloc}{request.scope.get('root_path', '')}"
 
 
 def _own_path(request: Request) -> str:

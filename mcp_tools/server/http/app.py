@@ -134,23 +134,23 @@ async def _transport(gateway: Gateway, *, has_sessions: bool) -> AsyncIterator[A
     plain = manager(stateless=True, json_response=True)
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
-        chosen = plain if _is_look_up(Headers(scope=scope)) else streaming
+        chosen = plain if _is_search(Headers(scope=scope)) else streaming
         await chosen.handle_request(scope, receive, send)
 
     async with streaming.run(), plain.run():
         yield SessionShares(RefusingApp(UnmarkingApp(answer)))
 
 
-def _is_look_up(headers: Headers) -> bool:
-    """Whether a request is for a search or a description, and belongs to no session.
+def _is_search(headers: Headers) -> bool:
+    """Whether a request is a search that belongs to no session.
 
-    Those send no progress and leave nothing to cancel, so they need none of a stream's tasks. The
-    SDK refuses a request whose body differs from these headers.
+    A search sends no progress and waits a few seconds at most, so it needs no stream. The SDK
+    refuses a request whose body differs from these headers.
     """
     return (
         headers.get("mcp-protocol-version") in MODERN_PROTOCOL_VERSIONS
         and headers.get("mcp-method") == "tools/call"
-        and headers.get("mcp-name") in ("search_tools", "describe_tools")
+        and headers.get("mcp-name") == "search_tools"
     )
 
 
