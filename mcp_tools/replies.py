@@ -99,13 +99,16 @@ def with_marked_numbers(result: CallToolResult) -> CallToolResult:
 
     The SDK would write a `Decimal` as a string.
     """
-    texts = [(block.text, block.meta) for block in result.content if isinstance(block, TextContent)]
-    is_only_text = len(texts) == len(result.content)
-    if is_only_text and is_plain([texts, result.structured_content, result.meta]):
+    is_plain_text = all(map(_is_plain_text, result.content))
+    if is_plain_text and is_plain([result.structured_content, result.meta]):
         return result  # Most results need no change.
     result = sendable(result)
     structured = map_scalars(result.structured_content, _marked)
     return result.model_copy(update={"structured_content": structured})
+
+
+def _is_plain_text(block: object) -> bool:
+    return isinstance(block, TextContent) and not block.meta and encodable(block.text) == block.text
 
 
 def _marked(value: Any) -> Any:

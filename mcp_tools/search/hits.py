@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Literal
 from weakref import WeakKeyDictionary
 
@@ -29,17 +28,12 @@ def hit(tool: Tool, query: str, detail: Detail) -> Json:
     shown = dict(_brief(tool))
     if shown["signature"].endswith("…)"):
         asked = set(terms(query))
-        kept = tuple(name for name, its in _parameter_terms(tool).items() if its & asked)
+        kept = [name for name, its in _parameter_terms(tool).items() if its & asked]
         if kept:
-            shown["signature"] = _signature_keeping(tool, kept[:_MOST_KEPT_PARAMETERS])
+            shown["signature"] = signature(tool.input_schema, keep=kept[:_MOST_KEPT_PARAMETERS])
     if detail == "full":
         shown |= {"description": tool.description, "inputSchema": tool.input_schema}
     return shown
-
-
-@lru_cache(maxsize=1_000)
-def _signature_keeping(tool: Tool, parameters: tuple[str, ...]) -> str:
-    return signature(tool.input_schema, keep=parameters)
 
 
 @cached(WeakKeyDictionary(), key=lambda tool: tool)

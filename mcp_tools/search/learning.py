@@ -9,6 +9,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakSet
@@ -170,11 +171,11 @@ class Pairing:
         changed: list[LoggedSearch] = []
 
         def apply(stored: list[Json] | None) -> list[Json] | None:
-            try:
-                records = {record["id"]: record for record in stored or ()}
-                searches = {id: LoggedSearch(**record) for id, record in records.items()}
-            except (KeyError, TypeError):  # They are damaged, and would soon have expired.
-                records, searches = {}, {}
+            searches, records = {}, {}
+            for record in stored or ():
+                with suppress(TypeError):  # A damaged one is dropped.
+                    search = LoggedSearch(**record)
+                    searches[search.id], records[search.id] = search, record
             changed[:] = _apply(events, searches)
             if not changed:
                 return stored
