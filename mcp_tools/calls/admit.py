@@ -98,9 +98,9 @@ class Admission:
         _require_within_ceiling(request, tool)
         await require_no_handle(request, tool, self.pending, view.config)
         arguments = await in_thread_if(request.is_large, partial(checked_arguments, request, tool))
+        request.attempt.has_valid_arguments = True
         if request.name != tool.name:
             request.attempt.add_note(f"{request.name} is now named {tool.name}. Use that name.")
-        request.attempt.is_admitted = True
         return Admitted(request, tool, arguments, view)
 
     async def require_still_allowed(self, call: Admitted, *, is_approved: bool) -> None:

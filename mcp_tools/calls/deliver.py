@@ -17,7 +17,7 @@ from mcp_tools.errors import Code, StoreError, ToolError, transient_error
 from mcp_tools.logs import hide_in_logs
 from mcp_tools.replies import note
 from mcp_tools.results.blocks import change_encoded_text, fits, has_binary
-from mcp_tools.schemas.passwords import mask_misplaced, split_passwords
+from mcp_tools.schemas.passwords import split_misplaced, split_passwords
 from mcp_tools.secrets import Scrubber, Secrets, hide_named_secrets, secrets_in_arguments
 from mcp_tools.tool import Tool
 
@@ -70,9 +70,7 @@ async def without_credentials(result: CallToolResult, attempt: Attempt) -> CallT
     return await in_thread_if(is_heavy, lambda: change_encoded_text(hide(result), hide))
 
 
-def shown_arguments(
-    request: Request, tool: Tool | None, limit: int, *, is_compact: bool, are_checked: bool = True
-) -> str:
+def shown_arguments(request: Request, tool: Tool | None, limit: int, *, is_compact: bool) -> str:
     """The start of the arguments as JSON, for a log or an error."""
     arguments = request.opened
     if not isinstance(arguments, dict):
@@ -80,8 +78,10 @@ def shown_arguments(
     if tool:
         arguments, passwords = split_passwords(arguments, tool)
         _hide(request, passwords)
-        if not are_checked:
-            arguments = mask_misplaced(arguments, tool)
+        if not request.attempt.has_valid_arguments:
+            arguments, misplaced = split_misplaced(arguments, tool)
+            for outer in request.ancestors:
+                outer.attempt.misplaced_in_nested.update(misplaced)
     elif not request.is_script:
         arguments = dict.fromkeys(arguments, "…")  # Any of them may be a password.
     arguments = hide_named_secrets(_start_of(arguments, limit))

@@ -17,6 +17,7 @@ from mcp_tools.common.exact_json import may_round, number
 from mcp_tools.common.text import did_you_mean, shorten
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.schemas.normalize import SchemaError, compile_schema
+from mcp_tools.schemas.passwords import takes_a_password
 from mcp_tools.schemas.patterns import holds_disputed_text, in_any_dialect
 from mcp_tools.schemas.shape import Shape, fields, invalid_arguments, json_type
 from mcp_tools.schemas.walk import MAX_DEPTH, TOO_DEEP, multiplies
@@ -53,7 +54,8 @@ class Checker:
     ) -> None:
         self._schema = schema
         self._shape = Shape.of(schema)
-        self._validator = compile_schema(schema)
+        self._mask = "the value" if takes_a_password(schema) else None
+        self._validator = compile_schema(schema, self._mask)
         self._null_parameters = null_parameters
         self._refuses_nulls = refuses_nulls
 
@@ -123,7 +125,7 @@ class Checker:
     @cached_property
     def _lenient_validator(self) -> jsonschema_rs.Validator:
         try:
-            return compile_schema(in_any_dialect(self._schema))
+            return compile_schema(in_any_dialect(self._schema), self._mask)
         except SchemaError:  # A reference points into a rule that was given up.
             return self._validator
 

@@ -58,12 +58,15 @@ def normalize(schema: Any) -> Json:
     return root
 
 
-def compile_schema(schema: Json) -> "Validator":
-    """A validator. A `$ref` to a URL or a file is an error: nothing is ever fetched."""
+def compile_schema(schema: Json, mask: str | None = None) -> "Validator":
+    """A validator. A `$ref` to a URL or a file is an error: nothing is ever fetched.
+
+    Its messages quote the value that fails, or else have `mask` in its place.
+    """
     import jsonschema_rs  # A pack's own process lacks it.
 
     try:
-        return jsonschema_rs.validator_for(schema, offline=True, validate_formats=False)
+        return jsonschema_rs.validator_for(schema, offline=True, validate_formats=False, mask=mask)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         cause = shorten(str(error).partition("\n")[0], 300)
         raise SchemaError(f"its input schema is not valid: {cause}") from None

@@ -10,9 +10,14 @@ from mcp_tools.schemas.portable import own_names, without_aliases
 from mcp_tools.schemas.shape import Shape
 from mcp_tools.schemas.walk import MAX_DEPTH
 from mcp_tools.secrets import MASK, MIN_PASSWORD_LENGTH
-from mcp_tools.tool import Tool
+from mcp_tools.tool import Json, Tool
 
 _MAX_PASSWORDS = 100
+
+
+def takes_a_password(schema: Json) -> bool:
+    """Whether it names one anywhere, since a `$ref` may point outside the usual keywords."""
+    return '"format":"password"' in compact(schema)
 
 
 def split_passwords(arguments: Any, tool: Tool) -> tuple[Any, list[str]]:
@@ -21,24 +26,30 @@ def split_passwords(arguments: Any, tool: Tool) -> tuple[Any, list[str]]:
         return arguments, []
     taken: list[Any] = []
     masked = _masked(without_aliases(arguments, own_names(shape.properties)), shape, taken)
-    texts = (str(value) for value in scalars(taken) if type(value) in (str, int))
-    return masked, [text for text in texts if len(text) >= MIN_PASSWORD_LENGTH][:_MAX_PASSWORDS]
+    return masked, _findable(taken)
 
 
-def mask_misplaced(arguments: Any, tool: Tool) -> Any:
-    """Unchecked arguments, with all masked that has no place in the schema and may be a password.
+def split_misplaced(masked: Any, tool: Tool) -> tuple[Any, list[str]]:
+    """Mask each value that has no place in the schema, since it may be a password, and list them.
 
-    They come from `split_passwords`, which has bounded their depth.
+    It takes what `split_passwords` gives, for arguments that have not passed their check.
     """
-    shape = _shape_with_passwords(tool)
-    return _in_place(arguments, shape) if shape else arguments
+    if (shape := _shape_with_passwords(tool)) is None:
+        return masked, []
+    taken: list[Any] = []
+    masked = _without_misplaced(masked, shape, taken)
+    return masked, _findable(taken)
+
+
+def _findable(taken: list[Any]) -> list[str]:
+    texts = (str(value) for value in scalars(taken) if type(value) in (str, int))
+    return [text for text in texts if len(text) >= MIN_PASSWORD_LENGTH][:_MAX_PASSWORDS]
 
 
 @cached(WeakKeyDictionary(), key=lambda tool: tool)
 def _shape_with_passwords(tool: Tool) -> Shape | None:
     """None if the tool takes no password, so that its arguments need not be walked."""
-    has_any = '"format":"password"' in compact(tool.input_schema)
-    return Shape.of(tool.input_schema) if has_any else None
+    return Shape.of(tool.input_schema) if takes_a_password(tool.input_schema) else None
 
 
 def _masked(value: Any, shape: Shape, taken: list[Any], depth: int = 0) -> Any:
@@ -63,16 +74,20 @@ def _masked(value: Any, shape: Shape, taken: list[Any], depth: int = 0) -> Any:
     return _masked(value, shape.item(0), taken) if is_stray_item else value
 
 
-def _in_place(value: Any, shape: Shape) -> Any:
-    match value:
-        case dict() if "object" in shape.types:
-            takes_any = shape.allows_extras or shape.is_free_form
-            known = value.keys() if takes_any else value.keys() & shape.properties.keys()
-            fields = {name: _in_place(value[name], shape.field(name)) for name in known}
-            return dict.fromkeys(value, MASK) | fields
-        case list() if "array" in shape.types:
-            return [_in_place(item, shape.item(index)) for index, item in enumerate(value)]
-        case dict() | list():
-            return MASK
-    takes_a_scalar = shape.types - {"object", "array", "null"}
-    return value if takes_a_scalar else MASK
+def _without_misplaced(value: Any, shape: Shape | None, taken: list[Any]) -> Any:
+    """A copy with each misplaced value masked, and added to `taken`.
+
+    The value of an unknown field has no shape.
+    """
+    types = shape.types if shape else frozenset()
+    if shape and isinstance(value, dict) and "object" in types:
+        takes_any = shape.allows_extras or shape.is_free_form
+        field = shape.field if takes_any else shape.properties.get
+        return {name: _without_misplaced(item, field(name), taken) for name, item in value.items()}
+    if shape and isinstance(value, list) and "array" in types:
+        return [_without_misplaced(item, shape.item(i), taken) for i, item in enumerate(value)]
+    takes_a_scalar = types - {"object", "array", "null"}
+    if value is None or (takes_a_scalar and not isinstance(value, dict | list)):
+        return value
+    taken.append(value)
+    return MASK

@@ -1,13 +1,13 @@
 """A password is found in every form of the arguments that the checker repairs."""
 
 import json
-from typing import Literal
+from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel, Field, SecretStr
 
 from mcp_tools import ToolError, ToolPack
-from tests.support import cli, error, gateway
+from tests.support import cli, connected, error, gateway
 
 CODE = "90817263"
 door = ToolPack("door", "The front door.")
@@ -19,7 +19,7 @@ class Card(BaseModel):
 
 
 @door.tool(risk="read")
-def check(cards: list[Card]) -> str:
+def check(cards: Annotated[list[Card], Field(max_length=1)]) -> str:
     """Check the cards' codes."""
     raise ToolError("WRONG_CODE", f"{cards[0].digits.get_secret_value()} is wrong.")
 
@@ -48,6 +48,7 @@ async def test_neither_an_error_nor_the_log_shows_it(cards):
         [{"card": {"holder": "bo", "digits": CODE}}],
         [{"holder": {"digits": CODE}}],
         [CODE],
+        [{"digit": CODE}, {"digit": "0000"}],
         json.dumps(json.dumps([{"holder": "bo", "digits": CODE}])),
     ],
     ids=[
@@ -59,6 +60,7 @@ async def test_neither_an_error_nor_the_log_shows_it(cards):
         "a wrapped item",
         "an object in place of a string",
         "a bare password in place of an item",
+        "too many items",
         "JSON text inside JSON text",
     ],
 )
@@ -68,6 +70,15 @@ async def test_the_log_of_a_refused_call_does_not_show_it(cards):
     assert (failure["code"], CODE in str(failure)) == ("INVALID_ARGUMENTS", False)
     logged = cli("log", "--json").stdout
     assert ("door__check" in logged, CODE in logged) == (True, False)
+
+
+async def test_nor_does_the_error_or_the_log_of_the_script_that_made_it():
+    script = f'await call("door__check", {{"cards": [{{"holder": "bo", "digit": "{CODE}"}}]}})'
+    async with connected(door) as client:
+        failure = error(await client.call_tool("call_read_tool", {"script": script}))
+    assert (failure["code"], CODE in str(failure)) == ("INVALID_ARGUMENTS", False)
+    logged = cli("log", "--json").stdout
+    assert ("await call" in logged, CODE in logged) == (True, False)
 
 
 @door.tool(risk="read")
