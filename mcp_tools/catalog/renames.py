@@ -8,7 +8,6 @@ calls.
 The history goes by the source's name alone, since a new version has another command or file.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -143,23 +142,17 @@ def may_lack_a_guarded_tool(listing: Listing, pack: str, prefix: str, config: Co
     """
     names = names_in(listing, prefix)
     listed = {*names.values(), *(f"{pack}__{own}" for own in names)}
-    patterns = {pattern for role in config.roles.values() for pattern in role.deny}
-    patterns |= {pattern for pattern, rule in config.tool_rules if _restricts(rule)}
-    starts = (prefix, f"{pack}__")
-    return any(_matches_only_some(pattern, starts) for pattern in patterns - listed)
+    # A role that is denied every name of the source is denied a new one too.
+    patterns = {glob for role in config.roles.values() for glob in role.deny}
+    patterns -= {"*", f"{prefix}*", f"{pack}__*"}
+    patterns |= {glob for glob, rule in config.tool_rules if _restricts(rule)}
+    others = Globs(patterns - listed)
+    return others.may_match(prefix) or others.may_match(f"{pack}__")
 
 
 def _restricts(rule: Json) -> bool:
     is_riskier = rule.get("risk", Risk.READ) is not Risk.READ
     return is_riskier or not rule.get("enabled", True) or any(map(rule.get, _AGAINST_EFFECTS))
-
-
-def _matches_only_some(pattern: str, starts: tuple[str, ...]) -> bool:
-    """Whether a glob may match a name with one of these starts, and yet not match them all."""
-    literal, *wild = re.split(r"[*?[]", pattern, maxsplit=1)
-    if wild and any(start.startswith(literal) for start in starts):
-        return pattern != f"{literal}*"
-    return literal.startswith(starts)
 
 
 async def record_listing(store: Store, source: str, listing: Listing) -> History:

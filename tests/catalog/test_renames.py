@@ -177,6 +177,11 @@ async def test_a_role_has_the_new_tool_once_the_old_is_back_or_the_rule_is_gone(
         (OFF, "SOURCE_UNAVAILABLE", "PERMISSION_DENIED"),
         ({"roles": {"user": {"deny": ["*__salaries"]}}}, "SOURCE_UNAVAILABLE", "PERMISSION_DENIED"),
         ({"roles": {"user": {"deny": ["up__*e*"]}}}, "SOURCE_UNAVAILABLE", "PERMISSION_DENIED"),
+        (
+            {"tools": {"up__*": {"enabled": False}, "up__p*": {"enabled": True}}},
+            "SOURCE_UNAVAILABLE",
+            "PERMISSION_DENIED",
+        ),
         # No tool that these guard can have gone from this source.
         ({"roles": {"user": {"deny": ["up__peek", "other__sal*"]}}}, None, None),
         ({"roles": {"user": {}, "guest": {"deny": ["up__*"]}}}, None, None),
