@@ -96,7 +96,8 @@ class Deadline:
             scope.deadline = self._waiting.until = self.at
 
         def leave_out(slept: float) -> None:
-            self._start += min(slept, time.monotonic() - began)  # It may have begun since.
+            # A step may begin after a sleep, and before the tick that notices the sleep.
+            self._start += min(slept, time.monotonic() - began)
             follow()
 
         listeners, began = _watch_for_sleep(), time.monotonic()

@@ -256,7 +256,7 @@ class SqliteStore:
         if is_synced:
             self._commit_seconds += (time.perf_counter() - began - self._commit_seconds) / 8
             if not any(write.error for write in writes):  # Else the changes may have been undone.
-                self._sync_at = None  # The earlier commits are in the log that it has synced.
+                self._sync_at = None  # Syncing the WAL has synced the earlier commits too.
         elif self._sync_at is None:
             self._sync_at = time.monotonic() + _SYNC_SECONDS
             self._set_sync_timer()
