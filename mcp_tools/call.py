@@ -135,8 +135,6 @@ class Attempt:
     """None until it has been found."""
     has_valid_arguments: bool = False
     """Whether they have passed their check, so that no password is out of its place."""
-    misplaced_in_nested: set[str] = field(default_factory=set)
-    """Values that may be passwords, from its own calls that were refused. The log hides them."""
     reached_source: bool = False
     """Whether it passed every guard, so that a failure is its source's doing."""
     sent: bool = False

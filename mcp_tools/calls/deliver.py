@@ -70,7 +70,9 @@ async def without_credentials(result: CallToolResult, attempt: Attempt) -> CallT
     return await in_thread_if(is_heavy, lambda: change_encoded_text(hide(result), hide))
 
 
-def shown_arguments(request: Request, tool: Tool | None, limit: int, *, is_compact: bool) -> str:
+def shown_arguments(
+    request: Request, tool: Tool | None, limit: int, *, is_compact: bool, was_refused: bool = False
+) -> str:
     """The start of the arguments as JSON, for a log or an error."""
     arguments = request.opened
     if not isinstance(arguments, dict):
@@ -78,10 +80,9 @@ def shown_arguments(request: Request, tool: Tool | None, limit: int, *, is_compa
     if tool:
         arguments, passwords = split_passwords(arguments, tool)
         _hide(request, passwords)
-        if not request.attempt.has_valid_arguments:
+        if was_refused:
             arguments, misplaced = split_misplaced(arguments, tool)
-            for outer in request.ancestors:
-                outer.attempt.misplaced_in_nested.update(misplaced)
+            request.attempt.scrubber.add(misplaced)  # For the script or tool that made the call.
     elif not request.is_script:
         arguments = dict.fromkeys(arguments, "…")  # Any of them may be a password.
     arguments = hide_named_secrets(_start_of(arguments, limit))

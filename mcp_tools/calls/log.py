@@ -128,7 +128,7 @@ def _entry(request: Request, snapshot: Snapshot, at: datetime, seconds: float) -
     attempt = request.attempt
     tool = None if request.is_script else attempt.tool or snapshot.tool(request.name)
     waited = attempt.waiting.seconds
-    attempt.scrubber.add(attempt.misplaced_in_nested)  # Only now, so that its error is left whole.
+    was_refused = not attempt.has_valid_arguments
     entry = {
         "at": at.isoformat(timespec="milliseconds"),
         "caller": request.caller.id,
@@ -136,7 +136,9 @@ def _entry(request: Request, snapshot: Snapshot, at: datetime, seconds: float) -
         "pack": tool.pack if tool else pack_of(request.name, snapshot),
         "risk": tool.risk if tool else request.risk,
         "ms": round(1_000 * max(0, seconds - waited), 1),
-        "arguments": shown_arguments(request, tool, _MAX_TEXT_BYTES, is_compact=False),
+        "arguments": shown_arguments(
+            request, tool, _MAX_TEXT_BYTES, is_compact=False, was_refused=was_refused
+        ),
     }
     if request.is_script:
         text = shown_text(request.given["script"], attempt.scrubber, _MAX_SCRIPT_BYTES)

@@ -29,15 +29,15 @@ def split_passwords(arguments: Any, tool: Tool) -> tuple[Any, list[str]]:
     return masked, _findable(taken)
 
 
-def split_misplaced(masked: Any, tool: Tool) -> tuple[Any, list[str]]:
+def split_misplaced(arguments: Any, tool: Tool) -> tuple[Any, list[str]]:
     """Mask each value that has no place in the schema, since it may be a password, and list them.
 
     It takes what `split_passwords` gives, for arguments that have not passed their check.
     """
     if (shape := _shape_with_passwords(tool)) is None:
-        return masked, []
+        return arguments, []
     taken: list[Any] = []
-    masked = _without_misplaced(masked, shape, taken)
+    masked = _without_misplaced(arguments, shape, taken)
     return masked, _findable(taken)
 
 

@@ -102,3 +102,13 @@ async def test_what_is_no_password_stays_in_the_error_and_the_log():
         assert "name is required" in failure["message"]
     logged = cli("log", "--json").stdout
     assert (logged.count("hall"), "card" in logged, CODE in logged) == (2, True, False)
+
+
+async def test_it_stays_in_those_of_a_script_too():
+    script = f"""await call("door__note", {{"body": '{{"place": "hall"}}', "digits": "{CODE}"}})"""
+    async with connected(door) as client:
+        failure = error(await client.call_tool("call_read_tool", {"script": script}))
+    assert ("hall" in failure["details"]["arguments"], CODE in str(failure)) == (True, False)
+    entries = map(json.loads, cli("log", "--json").stdout.splitlines())
+    [logged] = [entry["script"] for entry in entries if "script" in entry]
+    assert logged == script.replace(CODE, "***")
