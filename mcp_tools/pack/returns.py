@@ -12,6 +12,7 @@ import mcp_types as types
 import pydantic_core
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
+from mcp_tools.common.exact_json import ARRAYS
 from mcp_tools.common.text import digest, shorten
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.replies import (
@@ -159,7 +160,7 @@ def is_small(value: Any) -> bool:
 
 
 def _parts(value: Any) -> abc.Iterable[Any]:
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, ARRAYS):
         return value
     if isinstance(value, BaseModel):
         sent = (name for name, field in type(value).model_fields.items() if not field.exclude)
