@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Final, Protocol
 
-from mcp_tools.common.exact_json import least_size
+from mcp_tools.common.exact_json import least_size, looks_like_json
 from mcp_tools.common.tasks import QUICK_BYTES, Slots
 from mcp_tools.common.text import digest
 from mcp_tools.common.waiting import Deadline, Waiting
@@ -307,7 +307,7 @@ class Call:
 
 
 def _opened(value: Any, depth: int = 0) -> Any:
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+    if looks_like_json(value):
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
     if isinstance(value, dict) and depth < 8:

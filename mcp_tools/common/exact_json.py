@@ -43,6 +43,11 @@ def may_round(text: str | bytes) -> bool:
     return _LONG_NUMBER.search(text) is not None
 
 
+def looks_like_json(value: object) -> bool:
+    """Whether a value is text that starts as a JSON object or array does. It may be broken."""
+    return isinstance(value, str) and value.lstrip().startswith(("{", "["))
+
+
 def parse(text: str, fraction: Callable[[str], Any] = number) -> Parsed | None:
     """Parse a JSON text, or give None. `fraction` reads each number that is not an integer."""
     has_repeated_keys = False

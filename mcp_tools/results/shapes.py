@@ -14,7 +14,7 @@ import anyio.to_thread
 import pydantic_core
 from mcp.types import CallToolResult
 
-from mcp_tools.common.exact_json import dump
+from mcp_tools.common.exact_json import dump, looks_like_json
 from mcp_tools.common.tasks import WriteBehind
 from mcp_tools.common.text import digest, shorten
 from mcp_tools.errors import StoreError
@@ -186,7 +186,7 @@ def shape_of_result(result: CallToolResult, tool: Tool) -> str:
     value = unparsed_value(result, tool)
     if isinstance(value, Unparsed):
         return _shape_of_json(value.text) or "string"
-    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+    if looks_like_json(value):
         inside = _shape_of_json(value)
         return f"string of JSON: {inside}" if inside else "string"
     return shape_of(value)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import jsonschema_rs
 
-from mcp_tools.common.exact_json import may_round, number
+from mcp_tools.common.exact_json import looks_like_json, may_round, number
 from mcp_tools.common.text import did_you_mean, shorten
 from mcp_tools.errors import Code, ToolError
 from mcp_tools.schemas.normalize import SchemaError, compile_schema
@@ -356,8 +356,7 @@ def _mismatch(error: jsonschema_rs.ValidationError, wanted: str, *, may_quote: b
     """
     path, value = error.instance_path, error.instance
     is_secret = not path or any(is_secret_argument(name, value) for name in path)
-    is_json_text = isinstance(value, str) and value.lstrip().startswith(("{", "["))
-    if is_secret or is_json_text or isinstance(value, dict | list) or not may_quote:
+    if is_secret or looks_like_json(value) or isinstance(value, dict | list) or not may_quote:
         return f"{_name(path)} must be {wanted}, got {_with_article(json_type(value))}."
     return f"{_name(path)} must be {wanted}, got {_show(value, 80)}."
 

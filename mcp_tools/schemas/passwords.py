@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 from cachetools import cached
 
-from mcp_tools.common.exact_json import compact, parse, scalars
+from mcp_tools.common.exact_json import compact, looks_like_json, parse, scalars
 from mcp_tools.schemas.portable import own_names, without_aliases
 from mcp_tools.schemas.shape import Shape
 from mcp_tools.schemas.walk import MAX_DEPTH
@@ -64,7 +64,7 @@ def _masked(value: Any, shape: Shape, taken: list[Any], depth: int = 0) -> Any:
             return {k: _masked(v, shape.field(k), taken, depth + 1) for k, v in value.items()}
         case list() | tuple():
             return [_masked(v, shape.item(i), taken, depth + 1) for i, v in enumerate(value)]
-        case str() if "string" not in shape.types and value.lstrip().startswith(("{", "[")):
+        case str() if "string" not in shape.types and looks_like_json(value):
             if parsed := parse(value):  # The checker would decode it.
                 return _masked(parsed.value, shape, taken, depth + 1)
             taken.append(value)  # Broken JSON may hold a password that cannot be found.

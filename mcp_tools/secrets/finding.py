@@ -14,6 +14,8 @@ from itertools import islice, pairwise
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
+from mcp_tools.common.exact_json import looks_like_json
+
 MIN_LENGTH = 8
 MIN_PASSWORD_LENGTH = 4
 _MAX_TEXT = 10_000
@@ -208,7 +210,7 @@ def _by_name(text: str, name: str, is_secret: _Judge) -> Iterator[_Named]:
 
 def _in_wrapping(text: str, name: str, is_secret: _Judge, depth: int) -> Iterator[_Named]:
     """Secrets inside a longer text: JSON, a connection string, a URL, a header or a command."""
-    if text.lstrip().startswith(("{", "[")):
+    if looks_like_json(text):
         with suppress(ValueError, RecursionError):
             yield from _in_value(json.loads(text), name, is_secret, depth + 1)
     yield from ((name, token) for token in _VENDOR_TOKEN.findall(text))
